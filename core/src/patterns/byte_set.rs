@@ -25,6 +25,14 @@ impl ByteSet {
         self.0.iter().map(|word| word.count_ones()).sum()
     }
 
+    /// How many members are less than `byte`.
+    #[inline]
+    pub(super) fn rank(&self, byte: u8) -> usize {
+        let word = usize::from(byte / 64);
+        let earlier: u32 = self.0[..word].iter().map(|word| word.count_ones()).sum();
+        (earlier + (self.0[word] & ((1 << (byte % 64)) - 1)).count_ones()) as usize
+    }
+
     pub(super) fn first(&self) -> Option<u8> {
         (0..=u8::MAX).find(|&byte| self.contains(byte))
     }

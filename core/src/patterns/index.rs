@@ -8,15 +8,20 @@ use super::key::Key;
 use super::pattern::Pattern;
 use super::syntax::Parsed;
 use super::trie::Trie;
+use super::unmatched::UnmatchedChannels;
 
 /// A glob takes tens of times the memory of its subscription. Patterns beyond this many match
 /// uncompiled: evicting instead could mean compiling at every publish.
 const MAX_COMPILED_GLOBS: usize = 128;
 
+/// With fewer patterns, a search is about as quick as recalling its result.
+const MIN_PATTERNS_TO_REMEMBER: usize = 8;
+
 pub(crate) struct PatternIndex<V> {
     /// A pattern's position here is its id in the trie.
     entries: IndexMap<Arc<[u8]>, Entry<V>>,
     trie: Trie,
+    unmatched: UnmatchedChannels,
     compiled_globs: usize,
 }
 
@@ -31,6 +36,7 @@ impl<V> Default for PatternIndex<V> {
         Self {
             entries: IndexMap::new(),
             trie: Trie::default(),
+            unmatched: UnmatchedChannels::default(),
             compiled_globs: 0,
         }
     }
@@ -87,9 +93,11 @@ impl<V> PatternIndex<V> {
     /// on the history of insertions and removals.
     #[inline]
     pub(crate) fn for_each_match(&mut self, channel: &[u8], mut visit: impl FnMut(&Arc<[u8]>, &V)) {
-        if self.is_empty() {
+        let remembers = self.entries.len() >= MIN_PATTERNS_TO_REMEMBER;
+        if self.is_empty() || (remembers && self.unmatched.contains(channel)) {
             return;
         }
+        let mut matched = false;
         self.trie.search(channel, &mut |id| {
             let Some((pattern, entry)) = self.entries.get_index_mut(id) else {
                 return;
@@ -102,8 +110,12 @@ impl<V> PatternIndex<V> {
                     return;
                 }
             }
+            matched = true;
             visit(pattern, &entry.value);
         });
+        if remembers && !matched {
+            self.unmatched.insert(channel);
+        }
     }
 
     fn insert_new(&mut self, pattern: &[u8], value: V) -> usize {
@@ -118,6 +130,7 @@ impl<V> PatternIndex<V> {
             },
         );
         self.trie.insert(&key.steps, id);
+        self.unmatched.clear();
         id
     }
 }

@@ -14,6 +14,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod trie;
+mod unmatched;
 
 pub(crate) use index::PatternIndex;
 pub(crate) use pattern::Pattern;

@@ -148,6 +148,26 @@ fn a_changing_index_reports_what_a_naive_matcher_does() {
 }
 
 #[test]
+fn a_channel_that_matched_nothing_matches_a_pattern_added_later() {
+    let mut index = PatternIndex::default();
+    for n in 0..100 {
+        index.get_or_insert_with(format!("*idle{n}*").as_bytes(), || ());
+    }
+    for channel in [
+        "news".to_owned(),
+        "n".repeat(119),
+        "n".repeat(120),
+        String::new(),
+    ] {
+        let channel = channel.as_bytes();
+        assert!(matching(&mut index, channel).is_empty());
+        index.get_or_insert_with(channel, || ());
+        assert_eq!(matching(&mut index, channel), [channel]);
+        assert_eq!(matching(&mut index, channel), [channel]);
+    }
+}
+
+#[test]
 fn patterns_longer_than_their_keys_match_as_a_naive_matcher_does() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..150 {

@@ -21,7 +21,7 @@ struct Node {
     label: Box<[Step]>,
     /// Sorted by the first step of their labels, which all differ.
     children: Vec<(Step, Node)>,
-    /// The bytes that begin a child's label.
+    /// The bytes that begin a child's label. A byte's rank here is that child's position.
     next_bytes: ByteSet,
     /// The patterns whose keys end here.
     ids: BTreeSet<usize>,
@@ -77,7 +77,6 @@ impl Node {
     }
 
     /// Where the child that begins with `step` is, or else belongs.
-    #[inline]
     fn slot(&self, step: Step) -> Result<usize, usize> {
         self.children
             .binary_search_by_key(&step, |&(first, _)| first)

@@ -54,8 +54,8 @@ impl Search<'_> {
         }
         if let Some(byte) = { unread }.take()
             && node.next_bytes.contains(byte)
-            && let Ok(slot) = node.slot(Step::Byte(byte))
         {
+            let slot = node.next_bytes.rank(byte);
             self.enter(&mut node.children[slot].1, unread);
         }
         for (first, child) in node.children.iter_mut().rev() {

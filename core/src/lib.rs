@@ -1,1 +1,56 @@
+//! Redis Pub/Sub as a library: threads and processes publish and subscribe with no server.
+//!
+//! ```
+//! use nearcast::{Client, Event};
+//!
+//! let client = Client::connect("memory://")?;
+//! let mut subscriber = client.subscriber()?;
+//! subscriber.subscribe(["prices"])?;
+//! assert_eq!(client.publish("prices", "42")?, 1);
+//!
+//! for event in subscriber {
+//!     if let Event::Message(message) = event? {
+//!         assert_eq!(message.data, b"42");
+//!         break;
+//!     }
+//! }
+//! # Ok::<(), nearcast::Error>(())
+//! ```
+//!
+//! | Address | Reach |
+//! |---|---|
+//! | `memory://[name]` | this process |
+//! | `local://[name]`, `local:///abs/dir` | this user's processes on the host |
+//! | `redis://`, `rediss://`, `valkey://`, `unix://`, `host:port` | a Redis or Valkey server |
+//!
+//! Event loops use [`Poller`] to wait, and [`Queue`] to send without blocking.
+
+#![warn(missing_docs)]
+
+mod address;
+mod broker;
+mod bus;
+mod client;
+mod commands;
+mod error;
+mod event;
+pub mod limits;
+mod local;
+mod memory;
+mod options;
 mod patterns;
+mod reply;
+mod sys;
+
+pub use broker::Backlog;
+pub use bus::{Pending, Publication, Step};
+pub use client::{
+    Client, EventStream, Idle, Poller, Queue, Request, Subscriber, SubscriberHandle, Wake, Watch,
+};
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Event, Message, Scope};
+pub use options::{Options, Pem, ServerOptions, Tls};
+pub use reply::Reply;
+
+/// The version that the crate and every binding share.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

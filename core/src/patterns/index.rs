@@ -49,20 +49,14 @@ impl<V> PatternIndex<V> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Arc<[u8]>, &V)> {
-        self.entries
-            .iter()
-            .map(|(pattern, entry)| (pattern, &entry.value))
+        self.entries.iter().map(|(pattern, entry)| (pattern, &entry.value))
     }
 
     pub(crate) fn get_mut(&mut self, pattern: &[u8]) -> Option<&mut V> {
         self.entries.get_mut(pattern).map(|entry| &mut entry.value)
     }
 
-    pub(crate) fn get_or_insert_with(
-        &mut self,
-        pattern: &[u8],
-        make: impl FnOnce() -> V,
-    ) -> &mut V {
+    pub(crate) fn get_or_insert_with(&mut self, pattern: &[u8], make: impl FnOnce() -> V) -> &mut V {
         let known = self.entries.get_index_of(pattern);
         let id = known.unwrap_or_else(|| self.insert_new(pattern, make()));
         &mut self.entries[id].value
@@ -77,10 +71,7 @@ impl<V> PatternIndex<V> {
             self.trie.insert(&key.steps, id);
             self.trie.remove(&key.steps, self.entries.len());
         }
-        if entry
-            .confirmation
-            .is_some_and(|pattern| pattern.is_compiled())
-        {
+        if entry.confirmation.is_some_and(|pattern| pattern.is_compiled()) {
             self.compiled_globs -= 1;
         }
         if self.entries.len() < self.entries.capacity() / 8 {
@@ -122,13 +113,7 @@ impl<V> PatternIndex<V> {
         let parsed = Parsed::new(pattern);
         let key = Key::new(&parsed);
         let confirmation = (!key.is_exact).then(|| Box::new(Pattern::uncompiled(parsed)));
-        let (id, _) = self.entries.insert_full(
-            pattern.into(),
-            Entry {
-                value,
-                confirmation,
-            },
-        );
+        let (id, _) = self.entries.insert_full(pattern.into(), Entry { value, confirmation });
         self.trie.insert(&key.steps, id);
         self.unmatched.clear();
         id
@@ -141,9 +126,7 @@ mod tests {
 
     #[test]
     fn removal_leaves_the_trie_as_if_the_pattern_had_never_been_added() {
-        let patterns: Vec<_> = (0..500)
-            .map(|n| format!("a{}*{}*{n}", n % 7, n % 11))
-            .collect();
+        let patterns: Vec<_> = (0..500).map(|n| format!("a{}*{}*{n}", n % 7, n % 11)).collect();
         let (kept, removed) = patterns.split_at(20);
         let mut index = PatternIndex::default();
         for pattern in kept {
@@ -165,9 +148,7 @@ mod tests {
 
     #[test]
     fn compiled_globs_are_bounded_and_freed() {
-        let patterns: Vec<_> = (0..2 * MAX_COMPILED_GLOBS)
-            .map(|n| format!("{n}:[ab]"))
-            .collect();
+        let patterns: Vec<_> = (0..2 * MAX_COMPILED_GLOBS).map(|n| format!("{n}:[ab]")).collect();
         let mut index = PatternIndex::default();
         for (n, pattern) in patterns.iter().enumerate() {
             index.get_or_insert_with(pattern.as_bytes(), || n);
@@ -186,23 +167,13 @@ mod tests {
 
     #[test]
     fn idle_patterns_are_not_even_candidates() {
-        let shapes = [
-            "user:#*",
-            "*:#",
-            "*:#:*",
-            "user:*:#",
-            "user:?:#",
-            "[tu]ser:*#*",
-            "*:*#*:*",
-        ];
+        let shapes = ["user:#*", "*:#", "*:#:*", "user:*:#", "user:?:#", "[tu]ser:*#*", "*:*#*:*"];
         let mut index = PatternIndex::default();
         for shape in shapes {
             for n in 100..300 {
                 index.get_or_insert_with(shape.replace('#', &n.to_string()).as_bytes(), || ());
             }
         }
-        index.trie.search(b"user:7:999", &mut |id| {
-            panic!("pattern {id} is a candidate")
-        });
+        index.trie.search(b"user:7:999", &mut |id| panic!("pattern {id} is a candidate"));
     }
 }

@@ -27,11 +27,7 @@ impl Pattern {
     }
 
     pub(super) fn uncompiled(parsed: Parsed) -> Self {
-        Self {
-            may_compile: CompiledGlob::suits(&parsed),
-            glob: None,
-            parsed,
-        }
+        Self { may_compile: CompiledGlob::suits(&parsed), glob: None, parsed }
     }
 
     /// Returns whether this call compiled a glob.

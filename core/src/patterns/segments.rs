@@ -20,9 +20,7 @@ pub(super) fn matches(pattern: &Parsed, name: &[u8]) -> bool {
     fits(pattern, head, name)
         && fits(pattern, tail, end)
         && segments
-            .try_fold(middle, |rest, segment| {
-                Some(&rest[find(pattern, segment, rest)? + segment.len()..])
-            })
+            .try_fold(middle, |rest, segment| Some(&rest[find(pattern, segment, rest)? + segment.len()..]))
             .is_some()
 }
 
@@ -57,8 +55,7 @@ fn find_bit_parallel(pattern: &Parsed, segment: &[Token], bytes: &[u8]) -> Optio
     let mut alive = vec![0_u64; segment.len().div_ceil(64)];
     let mut masks = [const { None }; 256];
     for (position, &byte) in bytes.iter().enumerate() {
-        let mask =
-            masks[usize::from(byte)].get_or_insert_with(|| accepting(pattern, segment, byte));
+        let mask = masks[usize::from(byte)].get_or_insert_with(|| accepting(pattern, segment, byte));
         let mut carry = 1;
         for (word, accepted) in alive.iter_mut().zip(mask) {
             (*word, carry) = ((*word << 1 | carry) & *accepted, *word >> 63);

@@ -35,10 +35,7 @@ impl Parsed {
         if tokens == [Token::Star] {
             tokens.insert(0, Token::AnyByte);
         }
-        Self {
-            tokens: tokens.into(),
-            classes: classes.into(),
-        }
+        Self { tokens: tokens.into(), classes: classes.into() }
     }
 
     #[inline]
@@ -78,11 +75,7 @@ fn parse_class(pattern: &mut &[u8]) -> ByteSet {
             }
         };
     };
-    if negated {
-        members.complement()
-    } else {
-        members
-    }
+    if negated { members.complement() } else { members }
 }
 
 /// Prefers the simpler tokens, which the index can decide without help.

@@ -11,17 +11,11 @@ const MAX_PATTERN: usize = 16 * 1024;
 const MAX_CHANNEL: usize = 64 * 1024;
 
 fn redis_cases() -> impl Iterator<Item = (Vec<u8>, Vec<u8>, bool)> {
-    include_str!("../../../tests/data/glob-cases.jsonl")
-        .lines()
-        .map(|line| {
-            let case: serde_json::Value = serde_json::from_str(line).unwrap();
-            let bytes = |field: &str| hex::decode(case[field].as_str().unwrap()).unwrap();
-            (
-                bytes("pattern"),
-                bytes("channel"),
-                case["match"].as_bool().unwrap(),
-            )
-        })
+    include_str!("../../../tests/data/glob-cases.jsonl").lines().map(|line| {
+        let case: serde_json::Value = serde_json::from_str(line).unwrap();
+        let bytes = |field: &str| hex::decode(case[field].as_str().unwrap()).unwrap();
+        (bytes("pattern"), bytes("channel"), case["match"].as_bool().unwrap())
+    })
 }
 
 fn matching<V>(index: &mut PatternIndex<V>, channel: &[u8]) -> Vec<Vec<u8>> {
@@ -35,10 +29,7 @@ fn matching<V>(index: &mut PatternIndex<V>, channel: &[u8]) -> Vec<Vec<u8>> {
 fn assert_answer(pattern: &[u8], channel: &[u8], expected: bool) {
     let mut index = PatternIndex::default();
     index.get_or_insert_with(pattern, || ());
-    let answers = (
-        Pattern::new(pattern).matches(channel),
-        matching(&mut index, channel).len(),
-    );
+    let answers = (Pattern::new(pattern).matches(channel), matching(&mut index, channel).len());
     let case = format_args!("{} on {}", pattern.escape_ascii(), channel.escape_ascii());
     assert_eq!(answers, (expected, usize::from(expected)), "{case}");
 }
@@ -92,30 +83,22 @@ fn naive_step(pattern: &[u8], byte: u8) -> (bool, usize) {
 }
 
 fn random_bytes(rng: &mut Rng, alphabet: &[u8], max_len: usize) -> Vec<u8> {
-    (0..rng.usize(..=max_len))
-        .map(|_| *rng.choice(alphabet).unwrap())
-        .collect()
+    (0..rng.usize(..=max_len)).map(|_| *rng.choice(alphabet).unwrap()).collect()
 }
 
 #[test]
 fn every_matcher_gives_redis_answers() {
     for (pattern, channel, expected) in redis_cases() {
         assert_answer(&pattern, &channel, expected);
-        assert_eq!(
-            segments::matches(&Parsed::new(&pattern), &channel),
-            expected
-        );
+        assert_eq!(segments::matches(&Parsed::new(&pattern), &channel), expected);
         assert_eq!(naive_matches(&pattern, &channel), expected);
     }
 }
 
 #[test]
 fn a_changing_index_reports_what_a_naive_matcher_does() {
-    let alphabets: [(&[u8], &[u8]); 3] = [
-        (b"ab*", b"ab"),
-        (b"aabb**?", b"aabbc"),
-        (b"aab***?[[]]^-\\\xff", b"aaabb]^-\\\xff\0"),
-    ];
+    let alphabets: [(&[u8], &[u8]); 3] =
+        [(b"ab*", b"ab"), (b"aabb**?", b"aabbc"), (b"aab***?[[]]^-\\\xff", b"aaabb]^-\\\xff\0")];
     for seed in 0..12 {
         let mut rng = Rng::with_seed(seed);
         let (pattern_bytes, channel_bytes) = alphabets[seed as usize % alphabets.len()];
@@ -134,15 +117,9 @@ fn a_changing_index_reports_what_a_naive_matcher_does() {
             let channel = random_bytes(&mut rng, channel_bytes, 10);
             let mut expected: Vec<_> = model.keys().cloned().collect();
             expected.retain(|pattern| naive_matches(pattern, &channel));
-            assert_eq!(
-                matching(&mut index, &channel),
-                expected,
-                "seed {seed}, round {round}"
-            );
+            assert_eq!(matching(&mut index, &channel), expected, "seed {seed}, round {round}");
         }
-        let listed = index
-            .iter()
-            .map(|(pattern, &value)| (pattern.to_vec(), value));
+        let listed = index.iter().map(|(pattern, &value)| (pattern.to_vec(), value));
         assert_eq!(listed.collect::<BTreeMap<_, _>>(), model);
     }
 }
@@ -153,12 +130,7 @@ fn a_channel_that_matched_nothing_matches_a_pattern_added_later() {
     for n in 0..100 {
         index.get_or_insert_with(format!("*idle{n}*").as_bytes(), || ());
     }
-    for channel in [
-        "news".to_owned(),
-        "n".repeat(119),
-        "n".repeat(120),
-        String::new(),
-    ] {
+    for channel in ["news".to_owned(), "n".repeat(119), "n".repeat(120), String::new()] {
         let channel = channel.as_bytes();
         assert!(matching(&mut index, channel).is_empty());
         index.get_or_insert_with(channel, || ());

@@ -25,11 +25,7 @@ struct Slot {
     bytes: [u8; MAX_CHANNEL_BYTES],
 }
 
-const VACANT: Slot = Slot {
-    generation: u64::MAX,
-    len: 0,
-    bytes: [0; MAX_CHANNEL_BYTES],
-};
+const VACANT: Slot = Slot { generation: u64::MAX, len: 0, bytes: [0; MAX_CHANNEL_BYTES] };
 
 impl UnmatchedChannels {
     #[inline]

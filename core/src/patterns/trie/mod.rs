@@ -58,11 +58,7 @@ impl Trie {
     #[cfg(test)]
     pub(super) fn node_count(&self) -> usize {
         fn count(node: &Node) -> usize {
-            1 + node
-                .children
-                .iter()
-                .map(|(_, child)| count(child))
-                .sum::<usize>()
+            1 + node.children.iter().map(|(_, child)| count(child)).sum::<usize>()
         }
         count(&self.root)
     }
@@ -70,16 +66,12 @@ impl Trie {
 
 impl Node {
     fn labelled(label: &[Step]) -> Self {
-        Self {
-            label: label.into(),
-            ..Self::default()
-        }
+        Self { label: label.into(), ..Self::default() }
     }
 
     /// Where the child that begins with `step` is, or else belongs.
     fn slot(&self, step: Step) -> Result<usize, usize> {
-        self.children
-            .binary_search_by_key(&step, |&(first, _)| first)
+        self.children.binary_search_by_key(&step, |&(first, _)| first)
     }
 
     fn add_child(&mut self, slot: usize, child: Node) {

@@ -25,10 +25,7 @@ struct Unread<'a> {
 
 impl<'a> Unread<'a> {
     fn forwards(bytes: &'a [u8]) -> Self {
-        Self {
-            bytes,
-            from_end: false,
-        }
+        Self { bytes, from_end: false }
     }
 
     #[inline]
@@ -87,10 +84,7 @@ impl Search<'_> {
         if !self.is_first_to_mark(&mut node.skipped_in) {
             return;
         }
-        while let Some(width) = node.label[from..]
-            .iter()
-            .position(|&step| step == Step::Skip)
-        {
+        while let Some(width) = node.label[from..].iter().position(|&step| step == Step::Skip) {
             let Some(start) = find(&node.label[from..from + width], bytes) else {
                 return;
             };
@@ -117,9 +111,7 @@ impl Search<'_> {
 #[inline]
 fn find_last_run(node: &Node, from: usize, bytes: &[u8]) -> Option<usize> {
     match (&node.label[from..], node.children.last()) {
-        ([], Some((Step::Byte(_), _))) => bytes
-            .iter()
-            .position(|&byte| node.next_bytes.contains(byte)),
+        ([], Some((Step::Byte(_), _))) => bytes.iter().position(|&byte| node.next_bytes.contains(byte)),
         ([], _) => (!bytes.is_empty()).then_some(0),
         (run, _) => find(run, bytes),
     }
@@ -128,7 +120,5 @@ fn find_last_run(node: &Node, from: usize, bytes: &[u8]) -> Option<usize> {
 #[inline]
 fn find(run: &[Step], bytes: &[u8]) -> Option<usize> {
     let fits = |(&step, &byte): (&Step, &u8)| step == Step::Byte(byte) || step == Step::AnyByte;
-    bytes
-        .windows(run.len())
-        .position(|window| run.iter().zip(window).all(fits))
+    bytes.windows(run.len()).position(|window| run.iter().zip(window).all(fits))
 }

@@ -1,0 +1,1 @@
+//! nearcast's node interface.

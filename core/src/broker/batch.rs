@@ -1,0 +1,260 @@
+//! A run of events, packed so that neither queueing nor reading one allocates.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use crate::{Event, Message, Scope};
+
+/// What one event counts against a limit, beyond its bytes.
+pub(super) const EVENT_WEIGHT: usize = 32;
+
+// A reader shows that it is alive by taking a batch, so one must not keep it busy for long.
+const MAX_EVENTS: usize = 256;
+const MAX_WEIGHT: usize = 128 << 10;
+
+/// A message that many mailboxes point at: its payload, then its channel.
+pub(super) struct SharedMessage {
+    bytes: Vec<u8>,
+    meter: Arc<AtomicUsize>,
+}
+
+impl SharedMessage {
+    pub fn new(bytes: Vec<u8>, meter: &Arc<AtomicUsize>) -> Arc<Self> {
+        meter.fetch_add(bytes.len(), Relaxed);
+        Arc::new(Self { bytes, meter: meter.clone() })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for SharedMessage {
+    fn drop(&mut self) {
+        self.meter.fetch_sub(self.bytes.len(), Relaxed);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tag {
+    Message,
+    Subscribed,
+    Unsubscribed,
+    UnsubscribedFromNothing,
+    Pong,
+    Gap,
+    UnknownGap,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    tag: Tag,
+    scope: Scope,
+    is_shared: bool,
+    /// An index into `shared`, or an offset into `bytes`. The data comes first, then the name.
+    at: u32,
+    data_len: u32,
+    name_len: u32,
+    /// A count, or for a pattern's message an index into `patterns`.
+    number: u64,
+}
+
+/// What a subscriber has not read yet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    /// Unread messages.
+    pub messages: u64,
+    /// The bytes of their payloads.
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    entries: Vec<Entry>,
+    bytes: Vec<u8>,
+    shared: Vec<Arc<SharedMessage>>,
+    patterns: Vec<Arc<[u8]>>,
+    weight: usize,
+}
+
+impl Batch {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.entries.len() >= MAX_EVENTS || self.weight >= MAX_WEIGHT
+    }
+
+    /// What the batch counts against its mailbox's limit.
+    #[inline]
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// The memory in use that no other batch shares.
+    #[inline]
+    pub(super) fn private_bytes(&self) -> usize {
+        self.entries.len() * EVENT_WEIGHT + self.bytes.len()
+    }
+
+    #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        self.entries.capacity() * EVENT_WEIGHT + self.bytes.capacity()
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.bytes.clear();
+        self.shared.clear();
+        self.patterns.clear();
+        self.weight = 0;
+    }
+
+    #[inline]
+    pub(super) fn push_message(
+        &mut self,
+        message: Message<&[u8]>,
+        shared: Option<&Arc<SharedMessage>>,
+        pattern: Option<&Arc<[u8]>>,
+    ) {
+        let Message { channel, data, sharded, .. } = message;
+        let at = match shared {
+            Some(shared) => {
+                self.shared.push(shared.clone());
+                self.shared.len() - 1
+            }
+            None => self.copy_in(data, channel),
+        };
+        let (scope, number) = match pattern {
+            Some(pattern) => (Scope::Pattern, self.pattern_index(pattern)),
+            None if sharded => (Scope::Shard, 0),
+            None => (Scope::Channel, 0),
+        };
+        self.entries.push(Entry {
+            tag: Tag::Message,
+            scope,
+            is_shared: shared.is_some(),
+            at: at as u32,
+            data_len: data.len() as u32,
+            name_len: channel.len() as u32,
+            number,
+        });
+        self.weight += EVENT_WEIGHT + channel.len() + data.len();
+    }
+
+    /// Queues the last message again for another pattern, without copying it.
+    pub(super) fn repeat_message(&mut self, pattern: &Arc<[u8]>) {
+        let number = self.pattern_index(pattern);
+        if let Some(&last) = self.entries.last() {
+            self.entries.push(Entry { scope: Scope::Pattern, number, ..last });
+            self.weight += EVENT_WEIGHT;
+        }
+    }
+
+    /// Queues a confirmation, a pong or a gap.
+    pub(super) fn push_notice(&mut self, notice: Event<&[u8]>) {
+        let none: &[u8] = &[];
+        let (tag, scope, name, number) = match notice {
+            Event::Subscribed { scope, name, count } => (Tag::Subscribed, scope, name, count),
+            Event::Unsubscribed { scope, name: Some(name), count } => (Tag::Unsubscribed, scope, name, count),
+            Event::Unsubscribed { scope, name: None, count } => {
+                (Tag::UnsubscribedFromNothing, scope, none, count)
+            }
+            Event::Pong(data) => (Tag::Pong, Scope::Channel, data, 0),
+            Event::Gap { lost: Some(lost) } => (Tag::Gap, Scope::Channel, none, lost),
+            Event::Gap { lost: None } => (Tag::UnknownGap, Scope::Channel, none, 0),
+            Event::Message(_) => unreachable!("messages are subject to the mailbox's limit"),
+        };
+        let at = self.copy_in(none, name) as u32;
+        let name_len = name.len() as u32;
+        self.entries.push(Entry { tag, scope, is_shared: false, at, data_len: 0, name_len, number });
+        self.weight += EVENT_WEIGHT + name.len();
+    }
+
+    /// Adds a loss to the last event, if that is a gap of the same sort.
+    #[inline]
+    pub(super) fn widen_gap(&mut self, lost: Option<u64>) -> bool {
+        match (self.entries.last_mut(), lost) {
+            (Some(Entry { tag: Tag::Gap, number, .. }), Some(lost)) => {
+                *number += lost;
+                true
+            }
+            (last, None) => last.is_some_and(|last| last.tag == Tag::UnknownGap),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    fn copy_in(&mut self, data: &[u8], name: &[u8]) -> usize {
+        let at = self.bytes.len();
+        self.bytes.extend_from_slice(data);
+        self.bytes.extend_from_slice(name);
+        at
+    }
+
+    #[inline]
+    fn pattern_index(&mut self, pattern: &Arc<[u8]>) -> u64 {
+        let recent = self.patterns.iter().rev().take(8).position(|kept| Arc::ptr_eq(kept, pattern));
+        if recent.is_none() {
+            self.patterns.push(pattern.clone());
+        }
+        (self.patterns.len() - 1 - recent.unwrap_or(0)) as u64
+    }
+
+    #[inline]
+    pub fn event(&self, index: usize) -> Event<&[u8]> {
+        let Entry { tag, scope, is_shared, at, data_len, name_len, number } = self.entries[index];
+        let bytes = match is_shared {
+            true => self.shared[at as usize].bytes(),
+            false => &self.bytes[at as usize..],
+        };
+        let (data, rest) = bytes.split_at(data_len as usize);
+        let name = &rest[..name_len as usize];
+        match tag {
+            Tag::Message => Event::Message(Message {
+                channel: name,
+                data,
+                pattern: (scope == Scope::Pattern).then(|| &*self.patterns[number as usize]),
+                sharded: scope == Scope::Shard,
+            }),
+            Tag::Subscribed => Event::Subscribed { scope, name, count: number },
+            Tag::Unsubscribed => Event::Unsubscribed { scope, name: Some(name), count: number },
+            Tag::UnsubscribedFromNothing => Event::Unsubscribed { scope, name: None, count: number },
+            Tag::Pong => Event::Pong(name),
+            Tag::Gap => Event::Gap { lost: Some(number) },
+            Tag::UnknownGap => Event::Gap { lost: None },
+        }
+    }
+
+    /// Adds the messages from index `from` on.
+    pub fn count_into(&self, backlog: &mut Backlog, from: usize) {
+        for entry in self.entries.iter().skip(from).filter(|entry| entry.tag == Tag::Message) {
+            backlog.messages += 1;
+            backlog.bytes += u64::from(entry.data_len);
+        }
+    }
+
+    /// A batch of only the confirmations and pongs from index `from` on.
+    pub fn without_messages(&self, from: usize) -> Batch {
+        let mut kept = Batch::default();
+        self.answers(from).for_each(|answer| kept.push_notice(answer));
+        kept
+    }
+
+    /// The confirmations and pongs from index `from` on.
+    pub(super) fn answers(&self, from: usize) -> impl Iterator<Item = Event<&[u8]>> {
+        (from..self.len())
+            .map(|index| self.event(index))
+            .filter(|event| !matches!(event, Event::Message(_) | Event::Gap { .. }))
+    }
+}

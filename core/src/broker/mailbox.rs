@@ -1,0 +1,149 @@
+//! One subscriber's unread events, and those who wait for more.
+
+use std::{collections::VecDeque, mem, task::Waker};
+
+use super::{
+    Backlog, Batch,
+    pacing::{PATIENCE_MS, Pressure, channel_bit},
+    store::Store,
+};
+use crate::{Event, sys::clock};
+
+pub(super) struct Mailbox {
+    pub serial: u64,
+    limit: usize,
+    paces: bool,
+    filled: VecDeque<Batch>,
+    filled_weight: usize,
+    filling: Batch,
+    /// The last message offered, and whether it was admitted: a second match goes the same way.
+    pub last_offer: (u64, bool),
+    /// Set while the mailbox is past half.
+    pub pressure: Option<Pressure>,
+    /// The heaviest message since the mailbox passed half.
+    heaviest: usize,
+    /// Rises with each event, so that a waiter can tell whether it missed one.
+    pub arrivals: u64,
+    pub lost: u64,
+    pub wakers: Vec<Waker>,
+    /// Whether a waiter relies on someone else to bring its messages in.
+    pub is_unattended: bool,
+}
+
+impl Mailbox {
+    pub fn new(serial: u64, limit: usize, paces: bool) -> Self {
+        Self {
+            serial,
+            limit,
+            paces,
+            filled: VecDeque::new(),
+            filled_weight: 0,
+            filling: Batch::default(),
+            last_offer: (0, false),
+            pressure: None,
+            heaviest: 0,
+            arrivals: 0,
+            lost: 0,
+            wakers: Vec::new(),
+            is_unattended: false,
+        }
+    }
+
+    #[inline]
+    fn weight(&self) -> usize {
+        self.filled_weight + self.filling.weight()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.filling.is_empty() && self.filled.is_empty()
+    }
+
+    pub fn batches(&self) -> impl Iterator<Item = &Batch> {
+        self.filled.iter().chain([&self.filling])
+    }
+
+    /// Whether `more` leaves the mailbox within half of both its limit and its `share` of memory.
+    #[inline]
+    pub fn has_ample_room(&self, more: usize, share: usize) -> bool {
+        self.weight() + more <= self.limit.min(share) / 2
+    }
+
+    /// Decides on a message that takes the mailbox past half, and starts to push back.
+    pub fn admits(&mut self, weight: usize, channel: &[u8], share: usize) -> bool {
+        let now_ms = clock::coarse_ms();
+        let until_ms = if self.paces { now_ms + PATIENCE_MS } else { 0 };
+        let pressure = self.pressure.get_or_insert(Pressure { until_ms, channels: 0 });
+        // Pacing starts only after a huge message is in, so that one does not count against a reader.
+        let allowance = if pressure.is_on(now_ms) {
+            pressure.channels |= channel_bit(channel);
+            self.heaviest
+        } else {
+            0
+        };
+        let admitted = self.weight() < self.limit.min(share).saturating_add(allowance);
+        if admitted {
+            self.heaviest = self.heaviest.max(weight);
+        }
+        admitted
+    }
+
+    /// Adds to the newest batch, or with `may_start_batch` to a new one if that is full.
+    #[inline]
+    pub fn append(&mut self, store: &mut Store, may_start_batch: bool, add: impl FnOnce(&mut Batch)) {
+        if may_start_batch && (self.filling.is_full() || self.filling.capacity() == 0) {
+            self.start_batch(store);
+        }
+        let before = self.filling.private_bytes();
+        add(&mut self.filling);
+        store.private_bytes += self.filling.private_bytes() - before;
+        self.arrivals += 1;
+    }
+
+    fn start_batch(&mut self, store: &mut Store) {
+        let filled = mem::replace(&mut self.filling, store.spare());
+        if !filled.is_empty() {
+            self.filled_weight += filled.weight();
+            self.filled.push_back(filled);
+        }
+    }
+
+    pub fn push_notice(&mut self, store: &mut Store, notice: Event<&[u8]>) {
+        if let Event::Gap { lost } = notice {
+            self.lost += lost.unwrap_or(0);
+            if self.filling.widen_gap(lost) {
+                return;
+            }
+        }
+        let is_full = self.filling.is_full();
+        self.append(store, is_full, |batch| batch.push_notice(notice));
+    }
+
+    /// Swaps the oldest batch, which is empty when there is nothing to read, for `spent`.
+    pub fn take(&mut self, store: &mut Store, spent: &mut Batch) {
+        if let Some(oldest) = self.filled.pop_front() {
+            self.filled_weight -= oldest.weight();
+            store.recycle(mem::replace(spent, oldest));
+        } else if self.filling.is_empty() {
+            store.reclaim_if_large(spent);
+            store.reclaim_if_large(&mut self.filling);
+        } else {
+            mem::swap(&mut self.filling, spent);
+        }
+        store.private_bytes -= spent.private_bytes();
+    }
+
+    /// After a read of a mailbox that was past half: the reader is alive, and may have caught up.
+    pub fn note_read(&mut self, share: usize) {
+        if self.has_ample_room(0, share) {
+            self.pressure = None;
+            self.heaviest = 0;
+        } else if let Some(pressure) = self.pressure.as_mut().filter(|_| self.paces) {
+            pressure.until_ms = clock::coarse_ms() + PATIENCE_MS;
+        }
+    }
+
+    pub fn count_into(&self, backlog: &mut Backlog) {
+        self.batches().for_each(|batch| batch.count_into(backlog, 0));
+    }
+}

@@ -1,0 +1,76 @@
+//! The memory behind all of a broker's mailboxes: how much is in use, and buffers to use again.
+
+use std::{
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use super::Batch;
+
+const DEFAULT_LIMIT: usize = 1 << 30;
+const MAX_SPARE_BYTES: usize = 4 << 20;
+/// An idle subscriber keeps buffers up to this size.
+const SMALL_BATCH: usize = 4 << 10;
+
+pub(super) struct Store {
+    pub limit: usize,
+    pub private_bytes: usize,
+    pub shared_bytes: Arc<AtomicUsize>,
+    spares: Vec<Batch>,
+    spare_bytes: usize,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self {
+            limit: DEFAULT_LIMIT,
+            private_bytes: 0,
+            shared_bytes: Arc::default(),
+            spares: Vec::new(),
+            spare_bytes: 0,
+        }
+    }
+}
+
+impl Store {
+    /// The most that one mailbox may hold now. Half of the limit goes to whoever comes first; the
+    /// other half is split evenly, so that stalled subscribers cannot starve those that read.
+    #[inline]
+    pub fn share(&self, mailboxes: usize) -> usize {
+        let half = self.limit / 2;
+        let used = self.private_bytes + self.shared_bytes.load(Relaxed);
+        if used < half / 2 {
+            return usize::MAX;
+        }
+        half.saturating_sub(used).saturating_mul(2).max(half / mailboxes.max(1)).max(1)
+    }
+
+    pub fn spare(&mut self) -> Batch {
+        let batch = self.spares.pop().unwrap_or_default();
+        self.spare_bytes -= batch.capacity();
+        batch
+    }
+
+    /// Keeps an empty batch's buffers, within bounds.
+    pub fn recycle(&mut self, batch: Batch) {
+        if (1..=MAX_SPARE_BYTES - self.spare_bytes).contains(&batch.capacity()) {
+            self.spare_bytes += batch.capacity();
+            self.spares.push(batch);
+        }
+    }
+
+    #[inline]
+    pub fn reclaim_if_large(&mut self, batch: &mut Batch) {
+        if batch.capacity() > SMALL_BATCH {
+            self.recycle(mem::take(batch));
+        }
+    }
+
+    pub fn free_spares(&mut self) {
+        self.spares = Vec::new();
+        self.spare_bytes = 0;
+    }
+}

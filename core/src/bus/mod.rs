@@ -1,0 +1,79 @@
+//! The seam between clients and the back ends: memory, local and Redis.
+
+mod bell;
+mod publication;
+mod step;
+
+use std::sync::Arc;
+
+pub(crate) use bell::Bell;
+pub use publication::Publication;
+pub use step::{Pending, Step};
+
+use crate::{
+    Event, Reply, Result,
+    broker::{Change, Hub, MailboxId},
+};
+
+/// One process's attachment to a bus. No method blocks: what takes time is a [`Step`].
+pub(crate) trait Bus: Send + Sync {
+    /// The mailboxes of this process's subscribers.
+    fn hub(&self) -> &Hub;
+
+    /// The publication is within the limits. After [`Step::Wait`], it is offered again.
+    fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>>;
+
+    /// Applies and confirms a change. Never [`Step::Wait`]. Unsubscribing cannot fail.
+    fn change(&self, change: &Change) -> Result<Step<()>>;
+
+    /// Runs any command but a publish or a subscription change. `command` is not empty.
+    fn execute(&self, command: &[Vec<u8>], db: u32) -> Result<Step<Reply>>;
+
+    /// Runs commands as one transaction. `None` leaves the caller to run them one by one.
+    fn transact(&self, _commands: &[Vec<Vec<u8>>], _db: u32) -> Option<Pending<Reply>> {
+        None
+    }
+
+    /// Queues a pong behind every message published so far. Never [`Step::Wait`].
+    fn ping(&self, mailbox: MailboxId, data: &[u8]) -> Result<Step<()>> {
+        if let Some(feed) = self.feed() {
+            feed.pull(Pull::Everything)?;
+        }
+        self.hub().lock().notify(mailbox, Event::Pong(data));
+        Ok(Step::Done(()))
+    }
+
+    /// Frees a mailbox that has been unsubscribed from everything.
+    fn close(&self, mailbox: MailboxId) {
+        self.hub().lock().close(mailbox);
+    }
+
+    /// Present when messages wait outside the mailboxes until someone brings them in.
+    fn feed(&self) -> Option<&dyn Feed> {
+        None
+    }
+}
+
+/// Messages that readers bring in themselves, which spares them a hop through another thread.
+pub(crate) trait Feed {
+    /// Moves waiting messages into mailboxes. Returns whether it moved any.
+    fn pull(&self, how_much: Pull) -> Result<bool>;
+
+    /// Becomes readable when there is something to pull. `None` before the first subscription.
+    fn bell(&self) -> Option<Arc<Bell>>;
+
+    /// Silences the bell and pulls everything. Call it before sleeping on a bell that has rung.
+    fn reset_bell(&self) -> Result<()>;
+
+    /// Has the back end pull on behalf of the broker's unattended waiters.
+    fn attend(&self);
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Pull {
+    /// All that was published before the call.
+    Everything,
+    /// As `Everything`, but stops early once this mailbox has something to read.
+    For(MailboxId),
+    OneBatch,
+}

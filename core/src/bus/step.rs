@@ -1,0 +1,78 @@
+//! How far a call got without blocking.
+
+use std::{
+    future::Future,
+    pin::Pin,
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use crate::{Result, sys::Parker};
+
+/// The outcome of a call that never blocks.
+#[must_use]
+pub enum Step<T> {
+    /// Finished.
+    Done(T),
+    /// Not sent yet, because a reader is catching up. Try again after this long.
+    Wait(Duration),
+    /// Sent to a server, whose answer is to come.
+    Later(Pending<T>),
+}
+
+impl<T: 'static> Step<T> {
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U + Send + 'static) -> Step<U> {
+        match self {
+            Step::Done(value) => Step::Done(convert(value)),
+            Step::Wait(pause) => Step::Wait(pause),
+            Step::Later(pending) => Step::Later(Pending::new(async { pending.await.map(convert) })),
+        }
+    }
+}
+
+/// A server's answer to come. It is a future that needs no runtime; dropping it cancels nothing.
+pub struct Pending<T>(Pin<Box<dyn Future<Output = Result<T>> + Send>>);
+
+impl<T> Pending<T> {
+    pub(crate) fn new(answer: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        Self(Box::pin(answer))
+    }
+
+    pub(crate) fn poll_with(&mut self, waker: &Waker) -> Poll<Result<T>> {
+        self.0.as_mut().poll(&mut Context::from_waker(waker))
+    }
+
+    /// Blocks until the answer comes.
+    pub fn wait(mut self) -> Result<T> {
+        loop {
+            if let Some(answer) = self.wait_for(None) {
+                return answer;
+            }
+        }
+    }
+
+    /// Blocks at most once. `None` means not yet: the time ran out, or a signal handler ran.
+    pub fn wait_for(&mut self, timeout: Option<Duration>) -> Option<Result<T>> {
+        let parker = match Parker::new() {
+            Ok(parker) => parker,
+            Err(error) => return Some(Err(error)),
+        };
+        let mut answer = self.poll_with(&parker.waker());
+        if answer.is_pending() {
+            parker.park(timeout);
+            answer = self.poll_with(Waker::noop());
+        }
+        match answer {
+            Poll::Ready(answer) => Some(answer),
+            Poll::Pending => None,
+        }
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.as_mut().poll(context)
+    }
+}

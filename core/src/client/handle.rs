@@ -1,0 +1,249 @@
+//! Changes a subscriber's subscriptions, from any thread.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use super::{Client, Request, holdings::Holdings};
+use crate::{
+    Error, ErrorKind, Event, Pending, Result, Scope, Step,
+    broker::{Change, MailboxId},
+    bus::Bus,
+    limits,
+    sys::{
+        Lock,
+        fork::{Generation, Heritable, PerProcess},
+    },
+};
+
+/// The part of a [`Subscriber`](super::Subscriber) that other threads may use while one reads.
+///
+/// Once a subscribe call returns, every later publish counts it and reaches it. Each name is also
+/// confirmed by an [`Event`] in the subscriber's stream.
+#[derive(Clone)]
+pub struct SubscriberHandle(Arc<Shared>);
+
+struct Shared {
+    client: Client,
+    holdings: Heritable<Holdings>,
+    attachment: PerProcess<Attachment>,
+    is_closed: AtomicBool,
+    is_interrupted: AtomicBool,
+}
+
+/// The subscriber's mailbox in this process.
+pub(super) struct Attachment {
+    pub bus: Arc<dyn Bus>,
+    pub mailbox: MailboxId,
+    pub generation: Generation,
+    /// Whether the last wait was so short that the next should begin by spinning.
+    pub is_busy: AtomicBool,
+    /// Keeps changes in the same order in the holdings and on the bus.
+    changing: Lock<()>,
+}
+
+impl Attachment {
+    /// Applies `holdings` to the bus, or takes them off it, with no confirmation.
+    fn apply_silently(&self, holdings: &Heritable<Holdings>, subscribing: bool) -> Result<()> {
+        for scope in Scope::ALL {
+            let names = holdings.with(|holdings| holdings.names(scope));
+            if !names.is_empty() {
+                let mailbox = self.mailbox;
+                let change = Change { mailbox, scope, subscribing, names, confirmations: Vec::new() };
+                drop(self.bus.change(&change)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&self, holdings: &Heritable<Holdings>) {
+        let _changing = self.changing.lock();
+        // Unsubscribing cannot fail.
+        let _ = self.apply_silently(holdings, false);
+        self.bus.close(self.mailbox);
+    }
+}
+
+impl SubscriberHandle {
+    pub(super) fn new(client: Client) -> Self {
+        Self(Arc::new(Shared {
+            client,
+            holdings: Heritable::default(),
+            attachment: PerProcess::new(),
+            is_closed: AtomicBool::new(false),
+            is_interrupted: AtomicBool::new(false),
+        }))
+    }
+
+    #[inline]
+    pub(super) fn attachment(&self) -> Result<&Attachment> {
+        self.0.attachment.get().map_or_else(|| self.attach(), Ok)
+    }
+
+    /// Opens the mailbox. In a forked child it also takes up the parent's subscriptions.
+    #[cold]
+    fn attach(&self) -> Result<&Attachment> {
+        static ONE_AT_A_TIME: PerProcess<Lock<()>> = PerProcess::new();
+        let _only_one = ONE_AT_A_TIME.get_or_make(|_| Ok::<_, Error>(Lock::default()))?.lock();
+        self.0.attachment.get_or_make(|inherited| {
+            self.check_open()?;
+            let bus = self.0.client.bus()?.clone();
+            let options = self.0.client.options();
+            let mailbox = bus.hub().lock().open(options.mailbox_limit, options.pacing);
+            let attachment = Attachment {
+                bus,
+                mailbox,
+                generation: Generation::now(),
+                is_busy: AtomicBool::new(false),
+                changing: Lock::default(),
+            };
+            if let Some(inherited) = inherited {
+                self.resume(inherited, &attachment).inspect_err(|_| attachment.close(&self.0.holdings))?;
+            }
+            Ok(attachment)
+        })
+    }
+
+    /// The parent reads the messages that were queued at the fork, so the child reports a gap.
+    fn resume(&self, inherited: &Attachment, own: &Attachment) -> Result<()> {
+        let mut broker = own.bus.hub().lock();
+        // A broker that was locked at the fork may be half changed, and is left alone.
+        if let Some(mut parents) = inherited.bus.hub().try_lock() {
+            parents.answers(inherited.mailbox).for_each(|answer| broker.notify(own.mailbox, answer));
+        }
+        if self.is_subscribed() {
+            broker.notify(own.mailbox, Event::Gap { lost: None });
+        }
+        drop(broker);
+        own.apply_silently(&self.0.holdings, true)
+    }
+
+    fn check_open(&self) -> Result<()> {
+        if self.0.is_closed.load(SeqCst) { Err(Error::closed()) } else { Ok(()) }
+    }
+
+    /// The client that made this subscriber.
+    pub fn client(&self) -> &Client {
+        &self.0.client
+    }
+
+    /// Subscribes to channels.
+    pub fn subscribe(&self, channels: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<()> {
+        self.run(Request::subscribe(self, Scope::Channel, channels))
+    }
+
+    /// Subscribes to patterns, by Redis's glob rules.
+    pub fn psubscribe(&self, patterns: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<()> {
+        self.run(Request::subscribe(self, Scope::Pattern, patterns))
+    }
+
+    /// Subscribes to shard channels.
+    pub fn ssubscribe(&self, channels: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<()> {
+        self.run(Request::subscribe(self, Scope::Shard, channels))
+    }
+
+    /// Unsubscribes from these channels, or from all if none is given.
+    pub fn unsubscribe(&self, channels: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<()> {
+        self.run(Request::unsubscribe(self, Scope::Channel, channels))
+    }
+
+    /// Unsubscribes from these patterns, or from all if none is given.
+    pub fn punsubscribe(&self, patterns: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<()> {
+        self.run(Request::unsubscribe(self, Scope::Pattern, patterns))
+    }
+
+    /// Unsubscribes from these shard channels, or from all if none is given.
+    pub fn sunsubscribe(&self, channels: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<()> {
+        self.run(Request::unsubscribe(self, Scope::Shard, channels))
+    }
+
+    /// Has an [`Event::Pong`] with `data` queued behind every message published so far.
+    pub fn ping(&self, data: impl AsRef<[u8]>) -> Result<()> {
+        self.run(Request::ping(self, data.as_ref()))
+    }
+
+    fn run(&self, request: Request) -> Result<()> {
+        self.0.client.run(request).map(drop)
+    }
+
+    /// The names held in one scope, whether or not their confirmations have been read.
+    pub fn subscriptions(&self, scope: Scope) -> Vec<Vec<u8>> {
+        let names = self.0.holdings.with(|holdings| holdings.names(scope));
+        names.iter().map(|name| name.to_vec()).collect()
+    }
+
+    /// Whether any subscription is held.
+    pub fn is_subscribed(&self) -> bool {
+        self.0.holdings.with(|holdings| Scope::ALL.iter().any(|&scope| holdings.count(scope) > 0))
+    }
+
+    /// Makes the [`receive`](super::Subscriber::receive) that is blocked, or else the next to
+    /// block, fail with [`ErrorKind::Interrupted`]. Any [`Idle`](super::Idle) wait ends too.
+    pub fn interrupt(&self) {
+        self.0.is_interrupted.store(true, SeqCst);
+        if let Some(attachment) = self.0.attachment.get() {
+            attachment.bus.hub().lock().nudge(attachment.mailbox);
+        }
+    }
+
+    pub(super) fn check_interrupt(&self) -> Result<()> {
+        match self.0.is_interrupted.load(SeqCst) && self.0.is_interrupted.swap(false, SeqCst) {
+            true => Err(Error::new(ErrorKind::Interrupted, "the receive was interrupted")),
+            false => Ok(()),
+        }
+    }
+
+    /// Ends all subscriptions and drops what is queued. Reads fail with [`ErrorKind::Closed`]
+    /// once the few events already handed to the subscriber are used up.
+    pub fn close(&self) {
+        if self.0.is_closed.swap(true, SeqCst) {
+            return;
+        }
+        if let Some(attachment) = self.0.attachment.get() {
+            attachment.close(&self.0.holdings);
+        }
+        self.0.holdings.with(|holdings| *holdings = Holdings::default());
+    }
+
+    /// Starts a change, whose result is the count in its last confirmation.
+    pub(super) fn start_change(
+        &self,
+        scope: Scope,
+        subscribing: bool,
+        names: Vec<Arc<[u8]>>,
+    ) -> Result<Step<u64>> {
+        if subscribing && names.is_empty() {
+            return Err(crate::commands::wrong_arity(scope.subscribe_word().as_bytes()));
+        }
+        names.iter().try_for_each(|name| limits::check_name(scope, name))?;
+        let attachment = self.attachment()?;
+        let _changing = attachment.changing.lock();
+        self.check_open()?;
+        let change =
+            self.0.holdings.with(|holdings| holdings.change(attachment.mailbox, scope, subscribing, names));
+        let count = change.confirmations.last().map_or(0, |(_, count)| *count);
+        let step = attachment.bus.change(&change);
+        let shared = self.0.clone();
+        let take_back = move |_: &Error| {
+            if subscribing {
+                shared.holdings.with(|holdings| holdings.forget(scope, &change.names));
+            }
+        };
+        match step {
+            Ok(Step::Later(answer)) => {
+                Ok(Step::Later(Pending::new(
+                    async move { answer.await.inspect_err(take_back).map(|()| count) },
+                )))
+            }
+            step => step.inspect_err(take_back).map(|step| step.map(move |()| count)),
+        }
+    }
+
+    pub(super) fn start_ping(&self, data: &[u8]) -> Result<Step<()>> {
+        limits::check_payload(data)?;
+        self.check_open()?;
+        let attachment = self.attachment()?;
+        attachment.bus.ping(attachment.mailbox, data)
+    }
+}

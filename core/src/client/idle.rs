@@ -1,0 +1,121 @@
+//! Blocks a thread until a subscriber has news.
+
+use std::{
+    hint,
+    sync::atomic::Ordering::Relaxed,
+    task::Waker,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{SubscriberHandle, handle::Attachment};
+use crate::{
+    Result,
+    bus::Pull,
+    sys::{Parker, clock::Deadline},
+};
+
+/// A wait that ends within this shows traffic dense enough for the next one to spin.
+const SHORT_WAIT: Duration = Duration::from_micros(200);
+const SPIN: Duration = Duration::from_micros(50);
+/// After this much spinning, the sender may be waiting for this very core.
+const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(5);
+
+/// Why [`Idle::wait`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wake {
+    /// Something arrived, or the subscriber was interrupted or closed: receive again.
+    News,
+    /// The time ran out.
+    TimedOut,
+    /// A signal handler ran on this thread.
+    Signal,
+}
+
+/// The moment at which a [`Subscriber`](super::Subscriber) had nothing to read.
+pub struct Idle {
+    handle: SubscriberHandle,
+    seen: u64,
+}
+
+impl Idle {
+    pub(super) fn new(handle: SubscriberHandle, seen: u64) -> Self {
+        Self { handle, seen }
+    }
+
+    /// Blocks until there is news since that moment. `None` as the timeout waits for ever.
+    pub fn wait(&self, timeout: Option<Duration>) -> Result<Wake> {
+        let attachment = self.handle.attachment()?;
+        let began = Instant::now();
+        let deadline = Deadline::after(timeout);
+        if attachment.is_busy.load(Relaxed) && self.spin(attachment, began, timeout)? {
+            return Ok(Wake::News);
+        }
+        let wake = loop {
+            let undisturbed = self.sleep(attachment, deadline.remaining())?;
+            if self.has_news(attachment)? {
+                break Wake::News;
+            } else if !undisturbed {
+                break Wake::Signal;
+            } else if deadline.has_passed() {
+                break Wake::TimedOut;
+            }
+        };
+        let is_busy = wake == Wake::News && began.elapsed() < SHORT_WAIT;
+        attachment.is_busy.store(is_busy && self.handle.client().is_embedded(), Relaxed);
+        Ok(wake)
+    }
+
+    fn has_news(&self, attachment: &Attachment) -> Result<bool> {
+        if let Some(feed) = attachment.bus.feed() {
+            feed.pull(Pull::For(attachment.mailbox))?;
+        }
+        Ok(attachment.bus.hub().lock().has_news(attachment.mailbox, self.seen))
+    }
+
+    fn spin(&self, attachment: &Attachment, began: Instant, timeout: Option<Duration>) -> Result<bool> {
+        let limit = timeout.map_or(SPIN, |timeout| timeout.min(SPIN));
+        loop {
+            (0..4).for_each(|_| hint::spin_loop());
+            if self.has_news(attachment)? {
+                return Ok(true);
+            }
+            match began.elapsed() {
+                spun if spun >= limit => return Ok(false),
+                spun if spun >= SPIN_WITHOUT_YIELDING => thread::yield_now(),
+                _ => {}
+            }
+        }
+    }
+
+    /// Sleeps once, unless there is news. Returns false if a signal handler ran.
+    fn sleep(&self, attachment: &Attachment, timeout: Option<Duration>) -> Result<bool> {
+        let feed = attachment.bus.feed();
+        let bell = feed.and_then(|feed| feed.bell());
+        if let (Some(feed), Some(post)) = (feed, bell.as_deref().and_then(|bell| bell.take_post())) {
+            feed.reset_bell()?;
+            return Ok(self.with_waker(attachment, &post.waker(), false, || post.sleep(timeout)));
+        }
+        let parker = Parker::new()?;
+        Ok(self.with_waker(attachment, &parker.waker(), feed.is_some(), || {
+            feed.inspect(|feed| feed.attend());
+            parker.park(timeout)
+        }))
+    }
+
+    fn with_waker(
+        &self,
+        attachment: &Attachment,
+        waker: &Waker,
+        unattended: bool,
+        sleep: impl FnOnce() -> bool,
+    ) -> bool {
+        let hub = attachment.bus.hub();
+        if !hub.lock().add_waker(attachment.mailbox, self.seen, waker, unattended) {
+            return true;
+        }
+        let undisturbed = sleep();
+        hub.lock().remove_waker(attachment.mailbox, waker);
+        undisturbed
+    }
+}

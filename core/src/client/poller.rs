@@ -1,0 +1,197 @@
+//! Lets an event loop wait for any number of subscribers and queues on one descriptor.
+
+use std::{
+    mem,
+    os::fd::{AsFd, BorrowedFd},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    task::{Wake, Waker},
+};
+
+use crate::{
+    Error, ErrorKind, Result,
+    bus::{Bell, Bus, Pull},
+    sys::{
+        Lock, Selector,
+        fork::Generation,
+        pipe::{self, Pipe},
+    },
+};
+
+/// One for each event loop.
+///
+/// Watch its descriptor for reading, level-triggered. When that is readable, call
+/// [`Poller::turn`], and for each token go back to the subscriber or queue whose [`Watch`] has it.
+/// A token is reported once; polling its owner until there is nothing left asks for the next report.
+///
+/// A forked child needs a new poller.
+#[derive(Clone)]
+pub struct Poller(Arc<Shared>);
+
+struct Shared {
+    selector: Selector,
+    pipe: Pipe,
+    generation: Generation,
+    due: Lock<Due>,
+    followed: Lock<Vec<Followed>>,
+}
+
+#[derive(Default)]
+struct Due {
+    alarms: Vec<Arc<Alarm>>,
+    /// A turn collects what it wakes itself, with no need for the pipe.
+    is_turning: bool,
+    pipe_is_readable: bool,
+}
+
+/// A bus whose bell is in the selector.
+struct Followed {
+    bus: Weak<dyn Bus>,
+    bell: Option<Arc<Bell>>,
+}
+
+impl Poller {
+    /// Makes a poller with nothing to watch.
+    pub fn new() -> Result<Self> {
+        let (selector, pipe) = (Selector::new()?, Pipe::new()?);
+        selector.add(&pipe)?;
+        let generation = Generation::now();
+        Ok(Self(Arc::new(Shared {
+            selector,
+            pipe,
+            generation,
+            due: Lock::default(),
+            followed: Lock::default(),
+        })))
+    }
+
+    /// A watch that makes this poller report `token`.
+    pub fn watch(&self, token: u64) -> Watch {
+        let alarm = Alarm { poller: Arc::downgrade(&self.0), token, is_due: AtomicBool::new(false) };
+        Watch { poller: self.clone(), waker: Waker::from(Arc::new(alarm)) }
+    }
+
+    /// Whether this process is a forked child of the one that made the poller, which it cannot use.
+    pub fn is_inherited(&self) -> bool {
+        !self.0.generation.is_current()
+    }
+
+    /// Does a bounded amount of work and appends the tokens that are due, even if it also fails.
+    pub fn turn(&self, tokens: &mut Vec<u64>) -> Result<()> {
+        self.check_own()?;
+        self.0.due.lock().is_turning = true;
+        let pulled = self.pull();
+        let mut due = self.0.due.lock();
+        due.is_turning = false;
+        if mem::take(&mut due.pipe_is_readable) {
+            pipe::empty(&self.0.pipe);
+        }
+        for alarm in due.alarms.drain(..) {
+            alarm.is_due.store(false, SeqCst);
+            tokens.push(alarm.token);
+        }
+        pulled
+    }
+
+    fn check_own(&self) -> Result<()> {
+        match self.is_inherited() {
+            true => {
+                Err(Error::new(ErrorKind::Argument, "a poller cannot be used after a fork; make a new one"))
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// While messages keep coming the bell is left ringing: that brings the loop back for the next
+    /// batch, and spares publishers a system call each.
+    fn pull(&self) -> Result<()> {
+        let mut outcome = Ok(());
+        self.0.followed.lock().retain_mut(|followed| {
+            let bus = followed.bus.upgrade();
+            let feed = bus.as_deref().and_then(Bus::feed);
+            let mut pulled = self.track(followed, feed.and_then(|feed| feed.bell()));
+            if let (Some(feed), Ok(())) = (feed, &pulled) {
+                pulled = match feed.pull(Pull::OneBatch) {
+                    Ok(true) => Ok(()),
+                    idle => feed.reset_bell().and(idle.map(drop)),
+                };
+            }
+            outcome = mem::replace(&mut outcome, Ok(())).and(pulled);
+            feed.is_some()
+        });
+        outcome
+    }
+
+    /// A bus gets its bell at the first subscription, and a new one when it is rejoined.
+    fn track(&self, followed: &mut Followed, bell: Option<Arc<Bell>>) -> Result<()> {
+        if followed.bell.as_ref().map(Arc::as_ptr) != bell.as_ref().map(Arc::as_ptr) {
+            if let Some(old) = followed.bell.take() {
+                self.0.selector.remove(old);
+            }
+            bell.iter().try_for_each(|bell| self.0.selector.add(bell))?;
+            followed.bell = bell;
+        }
+        Ok(())
+    }
+}
+
+impl AsFd for Poller {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.selector.as_fd()
+    }
+}
+
+/// Ties one subscriber or queue to a [`Poller`].
+pub struct Watch {
+    poller: Poller,
+    waker: Waker,
+}
+
+impl Watch {
+    /// Waking this, from any thread, has the token reported at the next turn. Do so to come back
+    /// to a subscriber that was not read to its end.
+    pub fn waker(&self) -> &Waker {
+        &self.waker
+    }
+
+    pub(super) fn follow(&self, bus: &Arc<dyn Bus>) -> Result<()> {
+        self.poller.check_own()?;
+        let Some(feed) = bus.feed() else { return Ok(()) };
+        let mut all = self.poller.0.followed.lock();
+        let known =
+            all.iter().position(|followed| std::ptr::addr_eq(followed.bus.as_ptr(), Arc::as_ptr(bus)));
+        let index = known.unwrap_or_else(|| {
+            all.push(Followed { bus: Arc::downgrade(bus), bell: None });
+            all.len() - 1
+        });
+        self.poller.track(&mut all[index], feed.bell())
+    }
+}
+
+struct Alarm {
+    poller: Weak<Shared>,
+    token: u64,
+    is_due: AtomicBool,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if self.is_due.load(SeqCst) || self.is_due.swap(true, SeqCst) {
+            return;
+        }
+        let Some(poller) = self.poller.upgrade().filter(|poller| poller.generation.is_current()) else {
+            return;
+        };
+        let mut due = poller.due.lock();
+        due.alarms.push(self.clone());
+        if !due.is_turning && !mem::replace(&mut due.pipe_is_readable, true) {
+            poller.pipe.signal();
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Keeps a caller's requests in order when some of them have to wait.
+
+use std::{
+    collections::VecDeque,
+    task::{Poll, Waker},
+    time::Duration,
+};
+
+use super::{Client, Request};
+use crate::{Pending, Publication, Reply, Result, Step, sys::Parker};
+
+/// One call to [`Queue::advance`] starts at most this many requests, so that a loop keeps turning.
+const REQUESTS_PER_ADVANCE: usize = 4096;
+
+/// Requests that start and finish in order and never block. `T` tags each for its caller.
+pub struct Queue<T> {
+    client: Client,
+    started: VecDeque<(T, Started)>,
+    waiting: VecDeque<(T, Request)>,
+    /// Whether the started requests are a subscriber's, rather than the client's.
+    started_for_subscriber: bool,
+}
+
+enum Started {
+    Finished(Result<Reply>),
+    Sent(Pending<Reply>),
+}
+
+impl<T> Queue<T> {
+    /// An empty queue for `client`'s requests.
+    pub fn new(client: Client) -> Self {
+        Self { client, started: VecDeque::new(), waiting: VecDeque::new(), started_for_subscriber: false }
+    }
+
+    /// How many requests have not been reported yet.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.started.len() + self.waiting.len()
+    }
+
+    /// Whether every request has been reported.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Adds a request, which [`Queue::advance`] will start.
+    pub fn push(&mut self, request: Request, tag: T) {
+        self.waiting.push_back((tag, request));
+    }
+
+    /// Publishes at once and without copying, if it can, and returns the number of deliveries.
+    /// `None` means that the publication was queued under `tag()`, for [`Queue::advance`].
+    #[inline]
+    pub fn publish(
+        &mut self,
+        mut publication: Publication<'_>,
+        tag: impl FnOnce() -> T,
+    ) -> Option<Result<u64>> {
+        let may_start = self.waiting.is_empty() && (self.started.is_empty() || !self.started_for_subscriber);
+        if may_start {
+            match self.client.try_publish(&mut publication) {
+                Ok(Step::Done(count)) if self.started.is_empty() => return Some(Ok(count)),
+                Err(error) if self.started.is_empty() => return Some(Err(error)),
+                step => {
+                    if let Ok(started) = Started::from_step(step.map(|step| step.map(Reply::count))) {
+                        self.started_for_subscriber = false;
+                        self.started.push_back((tag(), started));
+                        return None;
+                    }
+                }
+            }
+        }
+        self.push(Request::publish(&publication), tag());
+        None
+    }
+
+    /// Starts what can start, and reports what has finished, in order.
+    ///
+    /// Call it again when `waker` is woken, or after the time that it returns.
+    pub fn advance(&mut self, waker: &Waker, mut report: impl FnMut(T, Result<Reply>)) -> Option<Duration> {
+        let mut pause = None;
+        for starts in 0.. {
+            // While a server has not answered the oldest, there is no point in asking after each start.
+            if starts == 0 || self.started.len() == 1 {
+                self.report_finished(waker, &mut report);
+            }
+            let Some((_, request)) = self.waiting.front_mut() else { break };
+            let for_subscriber = request.is_for_subscriber();
+            if !self.started.is_empty() && for_subscriber != self.started_for_subscriber {
+                break;
+            }
+            if starts == REQUESTS_PER_ADVANCE {
+                waker.wake_by_ref();
+                break;
+            }
+            match Started::from_step(request.attempt(&self.client)) {
+                Ok(started) => {
+                    self.started_for_subscriber = for_subscriber;
+                    self.started.extend(self.waiting.pop_front().map(|(tag, _)| (tag, started)));
+                }
+                Err(wait) => {
+                    pause = Some(wait);
+                    break;
+                }
+            }
+        }
+        pause
+    }
+
+    /// [`Queue::advance`] for a thread with no event loop. If requests remain, it then sleeps until
+    /// another call is worthwhile, `timeout` has passed, or a signal handler has run.
+    pub fn advance_blocking(&mut self, timeout: Option<Duration>, report: impl FnMut(T, Result<Reply>)) {
+        match Parker::new() {
+            Ok(parker) => {
+                let pause = self.advance(&parker.waker(), report);
+                if !self.is_empty() {
+                    parker.park(pause.into_iter().chain(timeout).min());
+                }
+            }
+            Err(error) => self.abandon().map(|tag| (tag, Err(error.clone()))).for_each({
+                let mut report = report;
+                move |(tag, failure)| report(tag, failure)
+            }),
+        }
+    }
+
+    /// Gives up on every request, in order. One already sent to a server still runs there.
+    pub fn abandon(&mut self) -> impl Iterator<Item = T> {
+        let started = self.started.drain(..).map(|(tag, _)| tag);
+        started.chain(self.waiting.drain(..).map(|(tag, _)| tag))
+    }
+
+    fn report_finished(&mut self, waker: &Waker, report: &mut impl FnMut(T, Result<Reply>)) {
+        while let Some((tag, started)) = self.started.pop_front() {
+            match started {
+                Started::Finished(reply) => report(tag, reply),
+                Started::Sent(mut answer) => match answer.poll_with(waker) {
+                    Poll::Ready(reply) => report(tag, reply),
+                    Poll::Pending => return self.started.push_front((tag, Started::Sent(answer))),
+                },
+            }
+        }
+    }
+}
+
+impl Started {
+    /// Fails with the time to wait if the request did not start.
+    fn from_step(step: Result<Step<Reply>>) -> Result<Self, Duration> {
+        match step {
+            Ok(Step::Done(reply)) => Ok(Started::Finished(Ok(reply))),
+            Ok(Step::Later(answer)) => Ok(Started::Sent(answer)),
+            Ok(Step::Wait(pause)) => Err(pause),
+            Err(error) => Ok(Started::Finished(Err(error))),
+        }
+    }
+}

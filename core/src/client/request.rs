@@ -1,0 +1,209 @@
+//! Work for a client that owns its arguments, so that it can wait its turn.
+
+use std::{
+    collections::VecDeque,
+    mem,
+    sync::Arc,
+    task::{Poll, Waker},
+    time::Duration,
+};
+
+use super::{Client, SubscriberHandle, last_count};
+use crate::{
+    Error, ErrorKind, Pending, Publication, Reply, Result, Scope, Step, commands, limits,
+    sys::clock::Deadline,
+};
+
+const FIRST_LOOK_AGAIN: Duration = Duration::from_micros(250);
+const SLOWEST_LOOK_AGAIN: Duration = Duration::from_millis(20);
+
+/// One thing to do, for [`Client::run`], [`Client::pipeline`] or a [`Queue`](super::Queue).
+pub struct Request(Work);
+
+enum Work {
+    Publish { channel: Vec<u8>, data: Vec<u8>, sharded: bool, transfer: u64 },
+    Command(Vec<Vec<u8>>),
+    Change { subscriber: SubscriberHandle, scope: Scope, subscribing: bool, names: Vec<Arc<[u8]>> },
+    Ping { subscriber: SubscriberHandle, data: Vec<u8> },
+    Transaction(Vec<Vec<Vec<u8>>>),
+    Sequence { rest: VecDeque<Request>, replies: Vec<Reply> },
+    Headcount(Box<Headcount>),
+    Refused(Error),
+}
+
+impl Request {
+    /// Publishes. The reply is the number of deliveries.
+    pub fn publish(publication: &Publication<'_>) -> Self {
+        let Publication { channel, data, sharded, transfer, .. } = *publication;
+        // Checked first, so that what is too large is not copied.
+        Self(match limits::check_payload(data) {
+            Ok(()) => Work::Publish { channel: channel.to_vec(), data: data.to_vec(), sharded, transfer },
+            Err(error) => Work::Refused(error),
+        })
+    }
+
+    /// Runs a Redis command, named in any case. Subscription commands are refused.
+    pub fn command(command: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
+        Self::from(command.into_iter().map(|part| part.as_ref().to_vec()).collect::<Vec<_>>())
+    }
+
+    /// Runs commands as `MULTI` and `EXEC` would. The reply is an array of their replies.
+    ///
+    /// On the embedded addresses they run in order, but another client's may come between them.
+    pub fn transaction(commands: Vec<Vec<Vec<u8>>>) -> Self {
+        Self(Work::Transaction(commands))
+    }
+
+    /// Subscribes. The reply is the count in the last confirmation.
+    pub fn subscribe(
+        subscriber: &SubscriberHandle,
+        scope: Scope,
+        names: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Self {
+        Self::change(subscriber, scope, true, names)
+    }
+
+    /// Unsubscribes, from all if no name is given. The reply is the count in the last confirmation.
+    pub fn unsubscribe(
+        subscriber: &SubscriberHandle,
+        scope: Scope,
+        names: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Self {
+        Self::change(subscriber, scope, false, names)
+    }
+
+    /// Queues a pong in a subscriber's stream. The reply is nil.
+    pub fn ping(subscriber: &SubscriberHandle, data: &[u8]) -> Self {
+        Self(Work::Ping { subscriber: subscriber.clone(), data: data.to_vec() })
+    }
+
+    /// Waits until a channel has `count` subscribers; the reply is how many it has.
+    /// It holds up the requests behind it, so give it a queue of its own.
+    pub fn wait_for_subscribers(channel: &[u8], count: u64, timeout: Option<Duration>) -> Self {
+        Self(Work::Headcount(Box::new(Headcount {
+            query: vec![b"PUBSUB".to_vec(), b"NUMSUB".to_vec(), channel.to_vec()],
+            wanted: count,
+            deadline: Deadline::after(timeout),
+            pause: FIRST_LOOK_AGAIN,
+            asked: None,
+        })))
+    }
+
+    fn change(
+        subscriber: &SubscriberHandle,
+        scope: Scope,
+        subscribing: bool,
+        names: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Self {
+        let names = names.into_iter().map(|name| Arc::from(name.as_ref())).collect();
+        Self(Work::Change { subscriber: subscriber.clone(), scope, subscribing, names })
+    }
+
+    /// A server gets these on the subscriber's connection, where they could overtake commands.
+    pub(super) fn is_for_subscriber(&self) -> bool {
+        matches!(self.0, Work::Change { .. } | Work::Ping { .. })
+    }
+
+    /// Does what can be done without blocking. Call it again after [`Step::Wait`], and only then.
+    pub fn attempt(&mut self, client: &Client) -> Result<Step<Reply>> {
+        let db = client.options().db;
+        match &mut self.0 {
+            Work::Publish { channel, data, sharded, transfer } => {
+                let mut publication =
+                    Publication { transfer: *transfer, ..Publication::new(channel, data, *sharded) };
+                let step = client.try_publish(&mut publication)?;
+                *transfer = publication.transfer;
+                Ok(step.map(Reply::count))
+            }
+            Work::Command(command) => client.bus()?.execute(command, db),
+            Work::Change { subscriber, scope, subscribing, names } => {
+                Ok(subscriber.start_change(*scope, *subscribing, mem::take(names))?.map(Reply::count))
+            }
+            Work::Ping { subscriber, data } => Ok(subscriber.start_ping(data)?.map(|()| Reply::Nil)),
+            Work::Transaction(commands) => {
+                if let Some(answer) = client.bus()?.transact(commands, db) {
+                    return Ok(Step::Later(answer));
+                }
+                let rest = commands.drain(..).map(Request::from).collect();
+                self.0 = Work::Sequence { rest, replies: Vec::new() };
+                self.attempt(client)
+            }
+            Work::Sequence { rest, replies } => {
+                while let Some(request) = rest.front_mut() {
+                    let reply = match request.attempt(client) {
+                        Ok(Step::Done(reply)) => Ok(reply),
+                        Ok(Step::Wait(pause)) => return Ok(Step::Wait(pause)),
+                        Ok(Step::Later(answer)) => answer.wait(),
+                        Err(error) => Err(error),
+                    };
+                    replies.push(reply.unwrap_or_else(|error| Reply::Error(error.to_string())));
+                    rest.pop_front();
+                }
+                Ok(Step::Done(Reply::Array(mem::take(replies))))
+            }
+            Work::Headcount(headcount) => headcount.attempt(client),
+            Work::Refused(error) => Err(error.clone()),
+        }
+    }
+}
+
+/// [`Request::command`] without the copy.
+impl From<Vec<Vec<u8>>> for Request {
+    fn from(command: Vec<Vec<u8>>) -> Self {
+        let Some(name) = command.first() else { return Self(Work::Refused(commands::empty())) };
+        let is = |word: &str| name.eq_ignore_ascii_case(word.as_bytes());
+        let sharded = is("spublish");
+        if sharded || is("publish") {
+            return Self(match <[Vec<u8>; 3]>::try_from(command) {
+                Ok([_, channel, data]) => Work::Publish { channel, data, sharded, transfer: 0 },
+                Err(command) => Work::Refused(commands::wrong_arity(&command[0])),
+            });
+        }
+        let mut words =
+            Scope::ALL.into_iter().flat_map(|scope| [scope.subscribe_word(), scope.unsubscribe_word()]);
+        Self(match words.find(|word| is(word)) {
+            Some(word) => Work::Refused(Error::response(format!("ERR '{word}' needs a subscriber"))),
+            None => Work::Command(command),
+        })
+    }
+}
+
+/// Asks for a channel's subscribers again and again: no bus announces them.
+struct Headcount {
+    query: Vec<Vec<u8>>,
+    wanted: u64,
+    deadline: Deadline,
+    pause: Duration,
+    asked: Option<Pending<Reply>>,
+}
+
+impl Headcount {
+    fn attempt(&mut self, client: &Client) -> Result<Step<Reply>> {
+        let step = match self.asked.take() {
+            Some(answer) => Step::Later(answer),
+            None => client.bus()?.execute(&self.query, client.options().db)?,
+        };
+        let reply = match step {
+            Step::Done(reply) => reply,
+            Step::Wait(pause) => return Ok(Step::Wait(pause)),
+            Step::Later(mut answer) => match answer.poll_with(Waker::noop()) {
+                Poll::Ready(reply) => reply?,
+                Poll::Pending => {
+                    self.asked = Some(answer);
+                    return Ok(Step::Wait(self.pause));
+                }
+            },
+        };
+        let (count, wanted) = (last_count(&reply), self.wanted);
+        if count >= wanted {
+            return Ok(Step::Done(Reply::count(count)));
+        }
+        if self.deadline.has_passed() {
+            let channel = self.query[2].escape_ascii();
+            let text = format!("timed out with {count} of {wanted} subscribers on channel '{channel}'");
+            return Err(Error::new(ErrorKind::Timeout, text));
+        }
+        self.pause = (self.pause * 2).min(SLOWEST_LOOK_AGAIN);
+        Ok(Step::Wait(self.deadline.remaining().map_or(self.pause, |left| left.min(self.pause))))
+    }
+}

@@ -1,0 +1,47 @@
+//! A subscriber for async Rust.
+
+use std::{
+    ops::Deref,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures_core::Stream;
+
+use super::{Subscriber, subscriber::owned};
+use crate::{Event, Result};
+
+/// A [`Subscriber`] as a [`Stream`] that is tied to no runtime. It ends when it is closed.
+///
+/// Dropping a read that has not finished loses nothing.
+pub struct EventStream(Subscriber);
+
+impl EventStream {
+    pub(super) fn new(subscriber: Subscriber) -> Self {
+        Self(subscriber)
+    }
+}
+
+impl Stream for EventStream {
+    type Item = Result<Event>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let subscriber = &mut self.0;
+        let is_ready = match subscriber.is_ready() {
+            Ok(false) => subscriber.is_ready_or_wake(context.waker(), true),
+            other => other,
+        };
+        match is_ready {
+            Ok(false) => Poll::Pending,
+            ready => Poll::Ready(owned(ready.map(|_| Some(subscriber.advance())))),
+        }
+    }
+}
+
+impl Deref for EventStream {
+    type Target = Subscriber;
+
+    fn deref(&self) -> &Subscriber {
+        &self.0
+    }
+}

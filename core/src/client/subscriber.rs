@@ -1,0 +1,188 @@
+//! Reads a subscriber's stream.
+
+use std::{ops::Deref, task::Waker, time::Duration};
+
+use super::{Client, EventStream, Idle, SubscriberHandle, Wake, Watch};
+use crate::{
+    Backlog, ErrorKind, Event, Result,
+    broker::Batch,
+    bus::Pull,
+    sys::{clock::Deadline, fork::Generation},
+};
+
+/// One stream of [`Event`]s: messages, confirmations, pongs and gap reports, in order.
+///
+/// As an [`Iterator`] it blocks, and ends when it is closed. [`Subscriber::receive`] does the same
+/// without copying. It dereferences to a [`SubscriberHandle`], which has `subscribe` and its kin.
+/// Dropping it unsubscribes.
+///
+/// After a `fork`, the child's copy takes up the same subscriptions on first use, and reports a gap.
+pub struct Subscriber {
+    handle: SubscriberHandle,
+    batch: Batch,
+    next: usize,
+    /// The process that took `batch`.
+    generation: Generation,
+    /// The mailbox's arrivals when it was last looked at.
+    seen: u64,
+}
+
+impl Subscriber {
+    pub(super) fn new(client: Client) -> Result<Self> {
+        let handle = SubscriberHandle::new(client);
+        let generation = handle.attachment()?.generation;
+        Ok(Self { handle, batch: Batch::default(), next: 0, generation, seen: 0 })
+    }
+
+    /// A handle for other threads to subscribe, interrupt or close with.
+    pub fn handle(&self) -> SubscriberHandle {
+        self.handle.clone()
+    }
+
+    /// The next event, if there is one now.
+    #[inline]
+    pub fn try_receive(&mut self) -> Result<Option<Event<&[u8]>>> {
+        Ok(self.is_ready()?.then(|| self.advance()))
+    }
+
+    /// The next event, or `None` once `timeout` has passed. `None` as the timeout waits for ever.
+    #[inline]
+    pub fn receive(&mut self, timeout: Option<Duration>) -> Result<Option<Event<&[u8]>>> {
+        Ok((self.is_ready()? || self.wait(timeout)?).then(|| self.advance()))
+    }
+
+    /// Like [`Subscriber::try_receive`], but after `None` the watch's [`Poller`](super::Poller)
+    /// reports its token once there may be an event.
+    #[inline]
+    pub fn poll_receive(&mut self, watch: &Watch) -> Result<Option<Event<&[u8]>>> {
+        let is_ready = self.is_ready()? || {
+            watch.follow(&self.handle.attachment()?.bus)?;
+            self.is_ready_or_wake(watch.waker(), false)?
+        };
+        Ok(is_ready.then(|| self.advance()))
+    }
+
+    /// After a receive gave `None`: a way to wait for more that does not borrow the subscriber.
+    /// Threads that share one behind a mutex wait on this with the mutex released.
+    pub fn idle(&self) -> Idle {
+        Idle::new(self.handle.clone(), self.seen)
+    }
+
+    /// Turns the subscriber into a `Stream` that works on any runtime.
+    pub fn into_stream(self) -> EventStream {
+        EventStream::new(self)
+    }
+
+    /// What has been published to this subscriber and not yet read.
+    pub fn backlog(&self) -> Result<Backlog> {
+        let attachment = self.handle.attachment()?;
+        if let Some(feed) = attachment.bus.feed() {
+            feed.pull(Pull::Everything)?;
+        }
+        let mut backlog = Backlog::default();
+        if self.generation.is_current() {
+            self.batch.count_into(&mut backlog, self.next);
+        }
+        attachment.bus.hub().lock().count_backlog(attachment.mailbox, &mut backlog)?;
+        Ok(backlog)
+    }
+
+    /// How many events can be received before the subscriber next looks at the bus.
+    #[inline]
+    pub fn buffered(&self) -> usize {
+        if self.generation.is_current() { self.batch.len() - self.next } else { 0 }
+    }
+
+    /// Whether the next receive will give an event at once.
+    #[inline]
+    pub fn is_ready(&mut self) -> Result<bool> {
+        if self.buffered() > 0 { Ok(true) } else { self.refill() }
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self) -> Event<&[u8]> {
+        self.next += 1;
+        self.batch.event(self.next - 1)
+    }
+
+    fn refill(&mut self) -> Result<bool> {
+        let attachment = self.handle.attachment()?;
+        if self.generation != attachment.generation {
+            self.generation = attachment.generation;
+            // The parent reads the messages of an inherited batch.
+            self.batch = self.batch.without_messages(self.next);
+            self.next = 0;
+            if !self.batch.is_empty() {
+                return Ok(true);
+            }
+        }
+        self.batch.clear();
+        self.next = 0;
+        if let Some(feed) = attachment.bus.feed() {
+            feed.pull(Pull::For(attachment.mailbox))?;
+        }
+        self.seen = attachment.bus.hub().lock().take(attachment.mailbox, &mut self.batch)?;
+        Ok(!self.batch.is_empty())
+    }
+
+    fn wait(&mut self, timeout: Option<Duration>) -> Result<bool> {
+        if timeout == Some(Duration::ZERO) {
+            return Ok(false);
+        }
+        let deadline = Deadline::after(timeout);
+        loop {
+            self.handle.check_interrupt()?;
+            let wake = self.idle().wait(deadline.remaining())?;
+            let is_ready = self.refill()?;
+            if is_ready || wake == Wake::TimedOut {
+                return Ok(is_ready);
+            }
+        }
+    }
+
+    /// With nothing ready: leaves `waker` to be woken, unless something has come meanwhile.
+    pub(super) fn is_ready_or_wake(&mut self, waker: &Waker, unattended: bool) -> Result<bool> {
+        loop {
+            let attachment = self.handle.attachment()?;
+            if attachment.bus.hub().lock().add_waker(attachment.mailbox, self.seen, waker, unattended) {
+                if let Some(feed) = attachment.bus.feed().filter(|_| unattended) {
+                    feed.attend();
+                }
+                return Ok(false);
+            }
+            if self.refill()? {
+                return Ok(true);
+            }
+        }
+    }
+}
+
+impl Deref for Subscriber {
+    type Target = SubscriberHandle;
+
+    fn deref(&self) -> &SubscriberHandle {
+        &self.handle
+    }
+}
+
+impl Iterator for Subscriber {
+    type Item = Result<Event>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        owned(self.receive(None))
+    }
+}
+
+/// An item for an iterator or a stream, which end when the subscriber is closed.
+pub(super) fn owned(received: Result<Option<Event<&[u8]>>>) -> Option<Result<Event>> {
+    match received {
+        Err(error) if error.kind() == ErrorKind::Closed => None,
+        received => received.map(|event| event.map(Event::into_owned)).transpose(),
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        self.handle.close();
+    }
+}

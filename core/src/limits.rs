@@ -1,0 +1,35 @@
+//! The sizes past which a call is refused.
+
+use crate::{Error, ErrorKind, Result, Scope};
+
+/// The largest payload, in bytes.
+pub const MAX_PAYLOAD: usize = 32 << 20;
+/// The longest channel or shard channel name, in bytes.
+pub const MAX_CHANNEL: usize = 64 << 10;
+/// The longest pattern, in bytes.
+pub const MAX_PATTERN: usize = 16 << 10;
+/// The most processes that one host bus holds.
+pub const MAX_PROCESSES: usize = 1024;
+
+#[inline]
+pub(crate) fn check_payload(data: &[u8]) -> Result<()> {
+    check("payload", data.len(), MAX_PAYLOAD, "32 MiB")
+}
+
+#[inline]
+pub(crate) fn check_name(scope: Scope, name: &[u8]) -> Result<()> {
+    match scope {
+        Scope::Pattern => check("pattern", name.len(), MAX_PATTERN, "16 KiB"),
+        Scope::Channel | Scope::Shard => check("channel name", name.len(), MAX_CHANNEL, "64 KiB"),
+    }
+}
+
+#[inline]
+fn check(what: &str, size: usize, limit: usize, limit_text: &str) -> Result<()> {
+    if size <= limit { Ok(()) } else { Err(too_large(what, size, limit_text)) }
+}
+
+#[cold]
+fn too_large(what: &str, size: usize, limit: &str) -> Error {
+    Error::new(ErrorKind::TooLarge, format!("{what} of {size} bytes is over the limit of {limit}"))
+}

@@ -1,0 +1,94 @@
+//! Copies this member's records from the log into its broker.
+
+use super::{
+    log::{Cursor, Damaged, Read},
+    member::Member,
+    reassembly::{Payload, Reassembly},
+    record::{Recipient, Record},
+};
+use crate::{
+    broker::{Broker, Uncounted, pacing},
+    sys::clock,
+};
+
+// Small enough that a reader finds the copy still in its cache.
+const BATCH_RECORDS: usize = 256;
+const BATCH_BYTES: usize = 64 << 10;
+
+/// The subscription versions that records may name.
+pub(super) struct Versions<'a> {
+    /// The version that is in the broker's router.
+    pub routed: u64,
+    /// During a change, the version on its other side, and the subscriptions that that one lacks.
+    pub other: Option<(u64, Option<&'a Uncounted<'a>>)>,
+}
+
+pub(super) struct Drain {
+    pub cursor: Cursor,
+    pub reassembly: Reassembly,
+}
+
+pub(super) struct Drained {
+    pub is_caught_up: bool,
+    /// The pacing units of what went to mailboxes that are filling up.
+    pub pressing_units: u64,
+}
+
+impl Drain {
+    /// Moves one batch. A `polite` one ends early if it feeds a mailbox that is filling up.
+    pub fn batch(
+        &mut self,
+        me: &Member,
+        broker: &mut Broker,
+        versions: &Versions<'_>,
+        polite: bool,
+    ) -> Result<Drained, Damaged> {
+        let (mut records, mut bytes, mut pressing_units) = (0, 0, 0);
+        let routed = Recipient::new(me.slot, versions.routed);
+        let other = versions.other.map(|(version, skip)| (Recipient::new(me.slot, version), skip));
+        let read = me.log().read(me.slot, &mut self.cursor, |record| {
+            let Some(record) = Record::parse(record) else {
+                broker.report_unknown_gap();
+                return false;
+            };
+            // Any other version is that of an earlier member in this slot.
+            let skip = match (record.recipient(me.slot), other) {
+                (Some(named), _) if named == routed => None,
+                (Some(named), Some((other, skip))) if named == other => skip,
+                _ => return true,
+            };
+            deliver(&record, skip, broker, &mut self.reassembly);
+            let message = record.message;
+            if polite && record.is_paced && broker.pressure().channels != 0 {
+                let is_pressing = broker.pressure().applies(clock::coarse_ms(), message.channel);
+                pressing_units += if is_pressing { pacing::units(message.data.len()) } else { 0 };
+            }
+            records += 1;
+            bytes += message.data.len() + message.channel.len();
+            records < BATCH_RECORDS && bytes < BATCH_BYTES && pressing_units < pacing::UNITS_PER_PAUSE
+        })?;
+        if read == Read::Overrun {
+            broker.report_unknown_gap();
+        }
+        Ok(Drained { is_caught_up: read == Read::CaughtUp, pressing_units })
+    }
+}
+
+#[inline]
+fn deliver(
+    record: &Record<'_>,
+    skip: Option<&Uncounted<'_>>,
+    broker: &mut Broker,
+    reassembly: &mut Reassembly,
+) {
+    let message = record.message;
+    let Some(fragment) = record.fragment else {
+        broker.deliver(message, skip);
+        return;
+    };
+    match reassembly.add(fragment, message.data, message.channel.len()) {
+        Payload::Unfinished => {}
+        Payload::Whole(payload) => _ = broker.deliver_owned(message.sharded, message.channel, payload, skip),
+        Payload::Lost => broker.report_unknown_gap(),
+    }
+}

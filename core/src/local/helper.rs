@@ -1,0 +1,144 @@
+//! The one background thread of a subscribing process. It sees to it that the log never waits
+//! for application code, listens to the bell for waiters that cannot, and checks on the bus.
+
+use std::{
+    os::fd::AsFd,
+    sync::{Arc, Weak, atomic::Ordering::SeqCst},
+    time::{Duration, Instant},
+};
+
+use super::LocalBus;
+use crate::{
+    broker::pacing::{PAUSE, PaceClock},
+    bus::{Bell, Feed},
+    sys::{fork::PrivateFd, pipe},
+};
+
+/// Publishers call the helper of a member that holds this many segments.
+pub(super) const SEVERAL_SEGMENTS: usize = 4;
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// The longest that the helper drains before it sees to its other duties.
+const LONGEST_SHIFT: Duration = Duration::from_millis(10);
+
+struct Helper {
+    next_check: Instant,
+    /// Set while the member is behind.
+    last_look: Option<Look>,
+    pace_clock: PaceClock,
+}
+
+/// How far the application had got, and when.
+#[derive(Clone, Copy)]
+struct Look {
+    at: Instant,
+    reads: u64,
+    sequence: u64,
+}
+
+/// What to sleep on. It does not keep the bus alive.
+struct Nap {
+    helper_bell: Arc<PrivateFd>,
+    bell: Option<Arc<Bell>>,
+    timeout: Duration,
+}
+
+pub(super) fn run(bus: Weak<LocalBus>) {
+    let mut helper = Helper {
+        next_check: Instant::now() + CHECK_INTERVAL,
+        last_look: None,
+        pace_clock: PaceClock::default(),
+    };
+    let mut was_called = false;
+    while let Some(nap) = bus.upgrade().and_then(|bus| helper.work(&bus, was_called)) {
+        let (call, timeout) = (nap.helper_bell.as_fd(), Some(nap.timeout));
+        was_called = match &nap.bell {
+            Some(bell) => {
+                pipe::wait_readable([call, bell.as_fd()], timeout).is_some_and(|[called, _]| called)
+            }
+            None => pipe::wait_readable([call], timeout).is_some_and(|[called]| called),
+        };
+        if was_called {
+            pipe::empty(call);
+        }
+    }
+}
+
+impl Helper {
+    /// `None` if the member never began to listen.
+    fn work(&mut self, bus: &LocalBus, was_called: bool) -> Option<Nap> {
+        if Instant::now() >= self.next_check {
+            self.check(bus);
+        }
+        match self.last_look {
+            Some(look) if look.at.elapsed() >= PAUSE => self.last_look = self.relieve(bus, Some(look)),
+            // Readers get a moment first: it is cheaper for them to drain the log themselves.
+            None if was_called => self.last_look = look(bus),
+            _ => {}
+        }
+        let is_attending = wants_attendance(bus);
+        if is_attending {
+            let _ = bus.reset_bell();
+        }
+        let receiver = bus.receiver.lock_in_turn();
+        let receiver = receiver.as_ref()?;
+        let timeout = match self.last_look {
+            Some(look) => PAUSE.saturating_sub(look.at.elapsed()),
+            None => {
+                // No second look is needed: a publisher that waits calls again at each attempt.
+                receiver.member.log().member(receiver.member.slot).helper_bell.arm(|| {});
+                self.next_check.saturating_duration_since(Instant::now())
+            }
+        };
+        Some(Nap {
+            helper_bell: receiver.helper_bell.clone(),
+            bell: is_attending.then(|| receiver.bell.clone()),
+            timeout,
+        })
+    }
+
+    /// Covers what no bell announces: deleted files, and a publisher killed before it rang.
+    fn check(&mut self, bus: &LocalBus) {
+        // If the bus cannot be rejoined now, the next check tries again.
+        let _ = bus.stay_at_home();
+        if let Some(receiver) = &mut *bus.receiver.lock_in_turn() {
+            receiver.tidy(&bus.hub);
+        }
+        if self.last_look.is_none() {
+            self.last_look = self.relieve(bus, None);
+        }
+        self.next_check = Instant::now() + CHECK_INTERVAL;
+    }
+
+    /// Drains what the application has left since `earlier`. `None` once nothing more is needed.
+    fn relieve(&mut self, bus: &LocalBus, earlier: Option<Look>) -> Option<Look> {
+        let began = Instant::now();
+        while !self.pace_clock.must_wait() && began.elapsed() < LONGEST_SHIFT {
+            let reads = bus.hub.lock_in_turn().reads();
+            let mut receiver = bus.receiver.lock_in_turn();
+            let receiver = receiver.as_mut()?;
+            // While readers are at work, the log only has to move by a segment between looks.
+            if earlier
+                .is_some_and(|earlier| earlier.reads != reads && earlier.sequence != receiver.sequence())
+            {
+                let is_behind = receiver.member.log().held_by(receiver.member.slot) >= SEVERAL_SEGMENTS;
+                return is_behind.then(|| Look { at: Instant::now(), reads, sequence: receiver.sequence() });
+            }
+            let drained = receiver.pull_politely(&bus.hub).ok().filter(|drained| !drained.is_caught_up)?;
+            self.pace_clock = self.pace_clock.charged(drained.pressing_units);
+        }
+        look(bus)
+    }
+}
+
+fn look(bus: &LocalBus) -> Option<Look> {
+    let sequence = bus.receiver.lock_in_turn().as_ref()?.sequence();
+    Some(Look { at: Instant::now(), reads: bus.hub.lock_in_turn().reads(), sequence })
+}
+
+/// The flag changes under the lock that waiters register under, so a later one calls the helper.
+fn wants_attendance(bus: &LocalBus) -> bool {
+    let broker = bus.hub.lock_in_turn();
+    let is_wanted = broker.has_unattended_waiters();
+    bus.is_attending.store(is_wanted, SeqCst);
+    is_wanted
+}

@@ -1,0 +1,171 @@
+//! The shared words, and what is packed into each. Any change here needs a new format version.
+
+use std::{
+    ops::Deref,
+    sync::atomic::Ordering::{Acquire, Release},
+};
+
+use super::{
+    super::memory::{AtomicU64, MEMBERS},
+    doorbell::Ticket,
+};
+
+/// Keeps a word that one side writes often off the cache line that the other side reads.
+#[derive(Default)]
+#[repr(C, align(64))]
+pub(crate) struct OwnLine<T>(T);
+
+impl<T> Deref for OwnLine<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Header {
+    pub(super) head: AtomicU64,
+    pub(super) epoch: AtomicU64,
+    pub(super) reserved: AtomicU64,
+    /// No member has a slot from this one on.
+    pub(super) slots_used: AtomicU64,
+    pub(super) last_sequence: OwnLine<AtomicU64>,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct MemberWords {
+    /// Zero when the slot is free; else the id, with [`LISTENING`] once it has subscriptions.
+    pub(super) id: AtomicU64,
+    /// How far the member's subscription file goes.
+    pub(super) version: AtomicU64,
+    pub bell: Ticket,
+    pub helper_bell: Ticket,
+    pub pressure_until_ms: AtomicU64,
+    pub pressure_channels: AtomicU64,
+    /// The member has lost every segment up to this sequence.
+    pub(super) overrun: AtomicU64,
+    /// The member is stuck for as long as its cursor equals this.
+    pub(super) stuck_at: AtomicU64,
+    pub(super) reading: OwnLine<Reading>,
+    pub(super) write_pin: OwnLine<AtomicU64>,
+    pub pace_clock: AtomicU64,
+    /// The large message that the member is sending, or zero.
+    pub transfer: AtomicU64,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Reading {
+    pub pin: AtomicU64,
+    /// The first sequence not read to its end, and the index slot reached in it.
+    pub cursor: AtomicU64,
+}
+
+pub(super) const LISTENING: u64 = 1;
+pub(super) const CURSOR_SLOT_BITS: u32 = 16;
+
+pub(super) fn pin_word(index: usize) -> u64 {
+    index as u64 + 1
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct SegmentWords {
+    pub(super) state: OwnLine<AtomicU64>,
+    /// A bit for each member that a record here may name.
+    pub(super) recipients: [AtomicU64; MEMBERS.div_ceil(64)],
+}
+
+impl SegmentWords {
+    #[inline]
+    pub(super) fn names(&self, slot: usize) -> bool {
+        self.recipients[slot / 64].load(Acquire) & (1 << (slot % 64)) != 0
+    }
+
+    pub(super) fn add_recipient(&self, slot: usize) {
+        if !self.names(slot) {
+            self.recipients[slot / 64].fetch_or(1 << (slot % 64), Release);
+        }
+    }
+}
+
+/// A segment in one of its lives. A sequence number is never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub sequence: u64,
+    pub(super) index: usize,
+}
+
+impl Position {
+    pub(super) fn pack(self) -> u64 {
+        self.sequence << 8 | self.index as u64
+    }
+
+    #[inline]
+    pub(super) fn unpack(word: u64) -> Self {
+        Self { sequence: word >> 8, index: (word & 0xff) as usize }
+    }
+
+    #[inline]
+    pub(super) fn is_plausible(self) -> bool {
+        (1..1 << (64 - USED_BITS)).contains(&self.sequence)
+    }
+}
+
+/// A segment's sequence and its bytes in use, in one word so that one swap checks and allocates.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct State(pub u64);
+
+const USED_BITS: u32 = 20;
+const BEING_RESET: u64 = (1 << USED_BITS) - 1;
+
+impl State {
+    pub fn fresh(sequence: u64) -> Self {
+        Self(sequence << USED_BITS)
+    }
+
+    /// Invalid, yet unlike any other state, so that a paused roller's stale swap fails.
+    pub fn being_reset(sequence: u64) -> Self {
+        Self(sequence << USED_BITS | BEING_RESET)
+    }
+
+    #[inline]
+    pub fn sequence(self) -> Option<u64> {
+        (self.0 & BEING_RESET != BEING_RESET && self.0 != 0).then_some(self.0 >> USED_BITS)
+    }
+
+    #[inline]
+    pub fn used(self) -> usize {
+        (self.0 & BEING_RESET) as usize
+    }
+}
+
+/// The values of an index slot. Slots fill in order, and never change until the segment is reset.
+pub(super) mod entry {
+    pub const EMPTY: u32 = 0;
+    /// Names no one. It only takes the slot that a stale publisher was about to commit to.
+    pub const BARRIER: u32 = 1;
+    /// The segment is sealed.
+    pub const END: u32 = u32::MAX;
+    pub const ALIGNMENT: usize = 8;
+
+    /// Lets a member pass over most records for others without touching their bytes.
+    #[inline]
+    pub fn filter(slot: usize) -> u32 {
+        0x1_0000 << (slot % 16)
+    }
+
+    #[inline]
+    pub fn record(offset: usize, filter: u32) -> u32 {
+        filter | ((offset / ALIGNMENT) as u32 + 1)
+    }
+
+    #[inline]
+    pub fn offset(entry: u32) -> usize {
+        ((entry & 0xffff) as usize).saturating_sub(1) * ALIGNMENT
+    }
+}

@@ -1,0 +1,118 @@
+//! Who has which member slot, and what each holds.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+use super::{
+    super::memory::{MEMBERS, failpoint},
+    Cursor, Damaged, Log,
+    layout::{CURSOR_SLOT_BITS, LISTENING},
+};
+
+impl Log {
+    /// Takes the lowest free slot for `id`, which is even and not zero.
+    pub fn enrol(&self, id: u64) -> Option<usize> {
+        let slot = (0..MEMBERS).find(|&slot| {
+            let word = &self.member(slot).id;
+            word.load(Relaxed) == 0 && {
+                self.memory.header().slots_used.fetch_max(slot as u64 + 1, SeqCst);
+                word.compare_exchange(0, id, SeqCst, Relaxed).is_ok()
+            }
+        })?;
+        failpoint("join.enrolled");
+        let member = self.member(slot);
+        for left_behind in
+            [&member.reading.pin, &member.write_pin, &member.pressure_until_ms, &member.transfer]
+        {
+            left_behind.store(0, Release);
+        }
+        Some(slot)
+    }
+
+    /// Frees the slot of a member that has left or died, unless someone already has.
+    pub fn expel(&self, slot: usize, id: u64) {
+        let word = &self.member(slot).id;
+        if let Ok(was) = word.fetch_update(AcqRel, Acquire, |word| (word & !LISTENING == id).then_some(0)) {
+            failpoint("reap.expelled");
+            if was & LISTENING != 0 {
+                self.raise_epoch();
+            }
+        }
+    }
+
+    /// Starts the member reading at the head. Publishers count it from the next epoch.
+    pub fn listen(&self, me: usize, version: u64) -> Result<Cursor, Damaged> {
+        let member = self.member(me);
+        let cursor = Cursor::before(self.head()?.sequence);
+        member.reading.cursor.store(cursor.pack(), Release);
+        member.stuck_at.store(0, Release);
+        member.version.store(version, Release);
+        member.id.fetch_or(LISTENING, SeqCst);
+        failpoint("listen.flagged");
+        Ok(cursor)
+    }
+
+    /// Makes a new version of the member's subscriptions the one that every later record names.
+    /// Records that name the old one end before the place that a read up to the head now reaches.
+    pub fn announce(&self, me: usize, version: u64) -> Result<(), Damaged> {
+        self.member(me).version.store(version, Release);
+        failpoint("announce.stored");
+        self.raise_epoch();
+        self.commit_barrier(me)
+    }
+
+    pub fn slots(&self) -> std::ops::Range<usize> {
+        0..(self.memory.header().slots_used.load(Acquire) as usize).min(MEMBERS)
+    }
+
+    pub fn occupant(&self, slot: usize) -> Option<u64> {
+        Some(self.member(slot).id.load(Acquire) & !LISTENING).filter(|&id| id != 0)
+    }
+
+    /// The id and subscription version of the member in `slot`, if it has ever subscribed.
+    pub fn listener(&self, slot: usize) -> Option<(u64, u64)> {
+        let member = self.member(slot);
+        let word = member.id.load(Acquire);
+        let version = member.version.load(Acquire);
+        (word & LISTENING != 0 && member.id.load(Acquire) == word).then_some((word & !LISTENING, version))
+    }
+
+    /// Changes whenever the member reads on.
+    pub fn progress(&self, slot: usize) -> u64 {
+        self.member(slot).reading.cursor.load(Acquire)
+    }
+
+    /// No one waits for the member until its progress differs from this.
+    pub fn mark_stuck(&self, slot: usize, progress: u64) {
+        self.member(slot).stuck_at.store(progress, Release);
+        failpoint("stuck.marked");
+    }
+
+    pub fn is_stuck(&self, slot: usize) -> bool {
+        self.member(slot).stuck_at.load(Acquire) == self.progress(slot)
+    }
+
+    /// The lowest sequence that the member may still read.
+    pub(super) fn floor(&self, slot: usize) -> u64 {
+        let overrun = self.member(slot).overrun.load(Acquire);
+        (self.progress(slot) >> CURSOR_SLOT_BITS).max(overrun.saturating_add(1))
+    }
+
+    /// How many segments the member holds.
+    pub fn held_by(&self, slot: usize) -> usize {
+        let floor = self.floor(slot);
+        let is_held = |&index: &usize| {
+            self.memory.segment(index).names(slot)
+                && self.state(index).sequence().is_some_and(|at| at >= floor)
+        };
+        (0..self.reserved()).filter(is_held).count()
+    }
+
+    /// The members that hold the segment at `index`.
+    pub(super) fn holders(&self, index: usize, sequence: u64) -> impl Iterator<Item = usize> {
+        self.slots().filter(move |&slot| {
+            self.memory.segment(index).names(slot)
+                && self.member(slot).id.load(Acquire) & LISTENING != 0
+                && self.floor(slot) <= sequence
+        })
+    }
+}

@@ -1,0 +1,203 @@
+//! `local://`: a bus for one user's processes on a host, in shared memory, with no daemon.
+//!
+//! Publishers append to one [`log`], naming the members that their copy of everyone's
+//! subscriptions says are recipients. Each member drains its own records into its broker.
+//! `docs/protocol.md` explains the whole.
+//!
+//! Locks are taken in this order: receiver, sender, hub.
+
+mod arena;
+mod drain;
+mod folder;
+mod helper;
+mod ledger;
+mod log;
+mod member;
+mod memory;
+mod peer;
+mod peers;
+mod reassembly;
+mod receiver;
+mod record;
+mod sender;
+mod transfer;
+
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use self::{
+    member::Member,
+    receiver::Receiver,
+    sender::{Sender, Sent},
+};
+use crate::{
+    Publication, Reply, Result, Step,
+    address::Place,
+    broker::{Change, Hub, Router},
+    bus::{Bell, Bus, Feed, Pull},
+    commands::{self, Embedded},
+    sys::{
+        self, Lock,
+        fork::{Generation, PrivateFd},
+        pipe,
+    },
+};
+
+pub(crate) struct LocalBus {
+    place: Place,
+    hub: Hub,
+    sender: Lock<Sender>,
+    /// Present from the first subscription on.
+    receiver: Lock<Option<Receiver>>,
+    /// The receiver's bell and its helper's, for those who must not wait for a drain.
+    bells: Lock<Option<(Arc<Bell>, Arc<PrivateFd>)>>,
+    /// Whether the helper listens to the bell, or has been asked to.
+    is_attending: AtomicBool,
+    generation: Generation,
+    this: Weak<LocalBus>,
+}
+
+impl LocalBus {
+    pub fn join(place: &Place) -> Result<Arc<Self>> {
+        let member = Arc::new(Member::join(place)?);
+        Ok(Arc::new_cyclic(|this| Self {
+            place: place.clone(),
+            hub: Hub::default(),
+            sender: Lock::new(Sender::new(member)),
+            receiver: Lock::default(),
+            bells: Lock::default(),
+            is_attending: AtomicBool::new(false),
+            generation: Generation::now(),
+            this: this.clone(),
+        }))
+    }
+
+    fn member(&self) -> Arc<Member> {
+        self.sender.lock().member.clone()
+    }
+
+    /// Rejoins if the bus's files were deleted or replaced.
+    fn stay_at_home(&self) -> Result<()> {
+        let old = self.member();
+        if old.is_at_home() {
+            return Ok(());
+        }
+        let mut receiver = self.receiver.lock();
+        let mut sender = self.sender.lock();
+        if !Arc::ptr_eq(&sender.member, &old) {
+            return Ok(());
+        }
+        let member = Arc::new(Member::join(&self.place)?);
+        if let Some(receiver) = &mut *receiver {
+            let new = Receiver::start(member.clone(), &self.hub)?;
+            let _ = receiver.pull(&self.hub, Pull::Everything);
+            self.install_bells(&new);
+            // This also wakes those who sleep on the old bell.
+            self.hub.lock().report_unknown_gap();
+            *receiver = new;
+        }
+        *sender = Sender::new(member);
+        Ok(())
+    }
+
+    fn install_bells(&self, receiver: &Receiver) {
+        let old = self.bells.lock().replace((receiver.bell.clone(), receiver.helper_bell.clone()));
+        if let Some((_, helper_bell)) = old {
+            pipe::signal(helper_bell);
+        }
+    }
+
+    fn call_helper(&self) {
+        if let Some((_, helper_bell)) = &*self.bells.lock() {
+            pipe::signal(helper_bell);
+        }
+    }
+
+    /// The helper starts first and waits for the receiver's lock, so no receiver is without one.
+    fn start_listening(&self) -> Result<Receiver> {
+        let this = self.this.clone();
+        sys::spawn_background("nearcast", move || helper::run(this))?;
+        Receiver::start(self.member(), &self.hub).inspect(|receiver| self.install_bells(receiver))
+    }
+}
+
+impl Bus for LocalBus {
+    fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
+        let mut sent = self.sender.lock().send(publication)?;
+        loop {
+            match sent {
+                Sent::Whole(deliveries) => return Ok(Step::Done(deliveries)),
+                Sent::NotYet(pause) => return Ok(Step::Wait(pause)),
+                Sent::Moved => self.stay_at_home()?,
+                Sent::Part => {}
+            }
+            sent = self.sender.lock_in_turn().send(publication)?;
+        }
+    }
+
+    fn change(&self, change: &Change) -> Result<Step<()>> {
+        let begins_subscriptions = change.subscribing && !change.names.is_empty();
+        if begins_subscriptions {
+            self.stay_at_home()?;
+        }
+        match &mut *self.receiver.lock() {
+            Some(receiver) => receiver.change(&self.hub, change)?,
+            none if begins_subscriptions => none.insert(self.start_listening()?).change(&self.hub, change)?,
+            None => self.hub.lock().apply(change),
+        }
+        Ok(Step::Done(()))
+    }
+
+    fn execute(&self, command: &[Vec<u8>], db: u32) -> Result<Step<Reply>> {
+        commands::execute(self, command, db)
+    }
+
+    fn feed(&self) -> Option<&dyn Feed> {
+        Some(self)
+    }
+}
+
+impl Embedded for LocalBus {
+    fn census<R>(&self, read: impl FnOnce(&Router) -> R) -> Result<R> {
+        self.stay_at_home()?;
+        self.sender.lock().census().map(read)
+    }
+}
+
+impl Feed for LocalBus {
+    fn pull(&self, how_much: Pull) -> Result<bool> {
+        let pulled =
+            self.receiver.lock().as_mut().map_or(Ok(false), |receiver| receiver.pull(&self.hub, how_much));
+        pulled.inspect_err(|_| _ = self.stay_at_home())
+    }
+
+    fn bell(&self) -> Option<Arc<Bell>> {
+        self.bells.lock().as_ref().map(|(bell, _)| bell.clone())
+    }
+
+    fn reset_bell(&self) -> Result<()> {
+        let reset = self.receiver.lock().as_mut().map_or(Ok(()), |receiver| receiver.reset_bell(&self.hub));
+        reset.inspect_err(|_| _ = self.stay_at_home())
+    }
+
+    fn attend(&self) {
+        if !self.is_attending.swap(true, SeqCst) {
+            self.call_helper();
+        }
+    }
+}
+
+impl Drop for LocalBus {
+    fn drop(&mut self) {
+        if self.generation.is_current() {
+            // It finds the bus gone, and ends.
+            self.call_helper();
+        }
+    }
+}

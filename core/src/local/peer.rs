@@ -1,0 +1,128 @@
+//! One subscribing member, as a publisher sees it.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::Ordering::{Acquire, Relaxed},
+    },
+    time::Duration,
+};
+
+use foldhash::HashSet;
+use rustix::{fs::OFlags, io::Errno};
+
+use super::{folder::MemberFile, member::Member};
+use crate::{
+    broker::pacing::{PATIENCE_MS, PaceClock, Pressure},
+    sys::{failpoint, fork::PrivateFd, pipe},
+};
+
+/// A killed subscriber is counted for at most this long, plus a clock tick.
+pub(super) const PROBE_INTERVAL_MS: u64 = 40;
+/// Bells of higher slots are opened for each ring, which bounds a publisher's descriptors.
+const SLOTS_WITH_OPEN_BELLS: usize = 128;
+const SHORTEST_WAIT: Duration = Duration::from_micros(50);
+const LONGEST_WAIT: Duration = Duration::from_millis(1);
+
+pub(super) struct Peer {
+    pub slot: usize,
+    pub id: u64,
+    pub version: u64,
+    /// What it subscribes to, by scope, to take out of the router when it goes.
+    pub topics: [HashSet<Arc<[u8]>>; 3],
+    next_probe_ms: u64,
+    bell: Option<PrivateFd>,
+    /// Its progress when this publisher began to wait for it, and when that was.
+    stall: Option<(u64, u64)>,
+    /// The last segment in which it was found to have room.
+    pub has_room_in: u64,
+}
+
+impl Peer {
+    pub fn new(slot: usize, id: u64) -> Self {
+        Self {
+            slot,
+            id,
+            version: 0,
+            topics: Default::default(),
+            next_probe_ms: 0,
+            bell: None,
+            stall: None,
+            has_room_in: 0,
+        }
+    }
+
+    #[inline]
+    pub fn is_alive(&mut self, me: &Member, now_ms: u64) -> bool {
+        if now_ms < self.next_probe_ms {
+            return true;
+        }
+        self.next_probe_ms = now_ms + PROBE_INTERVAL_MS;
+        me.probe(self.slot, self.id)
+    }
+
+    #[inline]
+    pub fn ring(&mut self, me: &Member) {
+        me.log().member(self.slot).bell.ring(|| {
+            let bell = self.bell.take().or_else(|| self.open(me, MemberFile::Bell));
+            let has_rung = bell.as_ref().is_some_and(pipe::signal);
+            self.bell = bell.filter(|_| self.slot < SLOTS_WITH_OPEN_BELLS);
+            has_rung
+        });
+    }
+
+    pub fn call_helper(&self, me: &Member) {
+        me.log()
+            .member(self.slot)
+            .helper_bell
+            .ring(|| self.open(me, MemberFile::HelperBell).is_some_and(pipe::signal));
+    }
+
+    fn open(&self, me: &Member, fifo: MemberFile) -> Option<PrivateFd> {
+        let opened = me.folder.open_file(&fifo.of(self.id), OFlags::empty());
+        failpoint("bell.opened");
+        if matches!(opened, Err(Errno::NOENT)) {
+            me.note_missing_file(self.slot, self.id);
+        }
+        opened.ok()
+    }
+
+    /// How long to wait for it to read on. `None` once it has stood still for too long.
+    pub fn wait_for_progress(&mut self, me: &Member, now_ms: u64) -> Option<Duration> {
+        if me.log().is_stuck(self.slot) {
+            return None;
+        }
+        let progress = me.log().progress(self.slot);
+        let (_, since_ms) =
+            *self.stall.insert(self.stall.filter(|stall| stall.0 == progress).unwrap_or((progress, now_ms)));
+        let stalled_ms = now_ms.saturating_sub(since_ms);
+        if stalled_ms >= PATIENCE_MS {
+            me.log().mark_stuck(self.slot, progress);
+            return None;
+        }
+        Some(if stalled_ms < 10 { SHORTEST_WAIT } else { LONGEST_WAIT })
+    }
+
+    /// Notes that no one is waiting for it, so that standing still with nothing to read is no stall.
+    pub fn stop_waiting(&mut self) {
+        self.stall = None;
+    }
+
+    #[inline]
+    pub fn paces(&self, me: &Member, now_ms: u64, channel: &[u8]) -> bool {
+        let words = me.log().member(self.slot);
+        let until_ms = words.pressure_until_ms.load(Acquire);
+        until_ms > now_ms
+            && Pressure { until_ms, channels: words.pressure_channels.load(Relaxed) }.applies(now_ms, channel)
+    }
+
+    pub fn is_owed_a_pause(&self, me: &Member) -> bool {
+        PaceClock(me.log().member(self.slot).pace_clock.load(Relaxed)).must_wait()
+    }
+
+    pub fn charge(&self, me: &Member, units: u64) {
+        let clock = &me.log().member(self.slot).pace_clock;
+        let _ = clock.fetch_update(Relaxed, Relaxed, |clock| Some(PaceClock(clock).charged(units).0));
+        failpoint("pace.charged");
+    }
+}

@@ -1,0 +1,187 @@
+//! Publishes into the log: counts the recipients, waits for those that are behind, commits, rings.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    helper::SEVERAL_SEGMENTS,
+    log::{Commit, Damaged, Hint, Position, Roll},
+    member::Member,
+    peer::PROBE_INTERVAL_MS,
+    peers::Peers,
+    record,
+    transfer::{LARGEST_WHOLE, Transfers},
+};
+use crate::{
+    Publication, Result,
+    broker::{Router, pacing},
+    sys::clock,
+};
+
+/// A recipient may hold this share of the log before publishers wait for it: 8 MiB of 32.
+const HOLD_DIVISOR: usize = 4;
+const NO_ROOM_WAIT: Duration = Duration::from_micros(200);
+/// Damage is all that keeps rolls from working this often, short of a crowd of rollers.
+const MAX_ROLLS: u32 = 16;
+
+pub(super) struct Sender {
+    pub member: Arc<Member>,
+    peers: Peers,
+    hint: Hint,
+    transfers: Transfers,
+    next_home_check_ms: u64,
+}
+
+pub(super) enum Sent {
+    /// With the number of deliveries.
+    Whole(u64),
+    /// Call again for the next fragment.
+    Part,
+    NotYet(Duration),
+    /// The bus has moved to another arena: rejoin, and call again.
+    Moved,
+}
+
+impl Sender {
+    pub fn new(member: Arc<Member>) -> Self {
+        let transfers = Transfers::new(member.id);
+        Self { member, peers: Peers::default(), hint: Hint::default(), transfers, next_home_check_ms: 0 }
+    }
+
+    /// The subscriptions of all live members.
+    pub fn census(&mut self) -> Result<&Router> {
+        self.member.probe_all();
+        self.peers.distrust();
+        self.peers.refresh(&self.member)?;
+        Ok(&self.peers.router)
+    }
+
+    #[inline]
+    pub fn send(&mut self, publication: &mut Publication<'_>) -> Result<Sent> {
+        let now_ms = clock::coarse_ms();
+        if now_ms >= self.next_home_check_ms {
+            if !self.member.is_at_home() {
+                return Ok(Sent::Moved);
+            }
+            self.next_home_check_ms = now_ms + PROBE_INTERVAL_MS;
+        }
+        let mut rolls = 0;
+        loop {
+            let Self { member, peers, .. } = self;
+            let epoch = peers.refresh(member)?;
+            peers.find_route(publication.sharded, publication.channel);
+            let has_died =
+                peers.find_recipient(|peer| (!peer.is_alive(member, now_ms)).then_some(())).is_some();
+            if member.knows_it_must_move() {
+                return Ok(Sent::Moved);
+            } else if has_died {
+                peers.distrust();
+                continue;
+            } else if peers.route.slots.is_empty() {
+                self.transfers.finish(member, publication);
+                return Ok(Sent::Whole(0));
+            }
+            let outcome = self.try_commit(publication, epoch, now_ms, &mut rolls);
+            if let Some(sent) = outcome.map_err(|Damaged| self.member.report_damage())? {
+                return Ok(sent);
+            }
+        }
+    }
+
+    /// `None` asks for the recipients to be counted again.
+    #[inline]
+    fn try_commit(
+        &mut self,
+        publication: &mut Publication<'_>,
+        epoch: u64,
+        now_ms: u64,
+        rolls: &mut u32,
+    ) -> Result<Option<Sent>, Damaged> {
+        let head = self.member.log().head()?;
+        let is_large = publication.data.len() > LARGEST_WHOLE;
+        if is_large && let Some(pause) = self.transfers.begin(&self.member, &self.peers, publication, now_ms)
+        {
+            return Ok(Some(Sent::NotYet(pause)));
+        }
+        let is_paced = match self.wait_for_recipients(publication, head, now_ms) {
+            Ok(is_paced) => is_paced,
+            Err(pause) => return Ok(Some(Sent::NotYet(pause))),
+        };
+        let Self { member, peers, hint, transfers, .. } = self;
+        let (log, route) = (member.log(), &peers.route);
+        let (data, commit) = if is_large {
+            let (fragment, data) = transfers.next_fragment(member, publication);
+            let opening = record::opening(publication, data.len(), true);
+            let parts = [&opening[..], &route.envelope, &fragment.encode(), data];
+            (data, log.append(member.slot, head, hint, epoch, &route.slots, parts)?)
+        } else {
+            let opening = record::opening(publication, publication.data.len(), false);
+            let parts = [&opening[..], &route.envelope, publication.data];
+            (publication.data, log.append(member.slot, head, hint, epoch, &route.slots, parts)?)
+        };
+        match commit {
+            Commit::Done => {}
+            Commit::Stale => return Ok(None),
+            Commit::Sealed => return Ok(self.roll(head, now_ms, rolls)?.map(Sent::NotYet)),
+        }
+        peers.for_each_recipient(|peer| {
+            peer.ring(member);
+            if is_paced && peer.paces(member, now_ms, publication.channel) {
+                peer.charge(member, pacing::units(data.len()));
+            }
+        });
+        let is_whole = !is_large || transfers.advance(member, publication, data.len());
+        Ok(Some(if is_whole { Sent::Whole(peers.route.deliveries) } else { Sent::Part }))
+    }
+
+    /// Says whether any recipient paces this message, or fails with the time to wait for one.
+    #[inline]
+    fn wait_for_recipients(
+        &mut self,
+        publication: &Publication<'_>,
+        head: Position,
+        now_ms: u64,
+    ) -> Result<bool, Duration> {
+        let me = &*self.member;
+        let mut is_paced = false;
+        let pause = self.peers.find_recipient(|peer| {
+            if publication.paced && peer.paces(me, now_ms, publication.channel) {
+                is_paced = true;
+                if peer.is_owed_a_pause(me) {
+                    return Some(pacing::PAUSE);
+                }
+            }
+            if peer.has_room_in != head.sequence {
+                let held = me.log().held_by(peer.slot);
+                let limit = (me.log().usable_segments() / HOLD_DIVISOR).max(2);
+                if held >= SEVERAL_SEGMENTS.min(limit) {
+                    peer.call_helper(me);
+                }
+                if held >= limit
+                    && let Some(pause) = peer.wait_for_progress(me, now_ms)
+                {
+                    return Some(pause);
+                }
+                peer.stop_waiting();
+                peer.has_room_in = head.sequence;
+            }
+            None
+        });
+        pause.map_or(Ok(is_paced), Err)
+    }
+
+    /// Gives the time to wait if there is no segment to roll into.
+    #[inline(never)]
+    fn roll(&mut self, sealed: Position, now_ms: u64, rolls: &mut u32) -> Result<Option<Duration>, Damaged> {
+        let me = &*self.member;
+        *rolls += 1;
+        if me.log().roll(me.slot, sealed)? == Roll::TryAgain {
+            return Ok((*rolls >= MAX_ROLLS).then_some(NO_ROOM_WAIT));
+        }
+        me.probe_all();
+        for peer in self.peers.all.iter_mut().flatten().filter(|peer| me.log().held_by(peer.slot) > 0) {
+            peer.call_helper(me);
+            peer.wait_for_progress(me, now_ms);
+        }
+        Ok(Some(NO_ROOM_WAIT))
+    }
+}

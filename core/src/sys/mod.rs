@@ -1,0 +1,17 @@
+//! The operating system, behind safe types. Calls here exist on Linux and on macOS.
+
+pub(crate) mod clock;
+mod failpoint;
+pub(crate) mod fork;
+mod lock;
+mod parker;
+pub(crate) mod pipe;
+pub(crate) mod place;
+mod selector;
+mod thread;
+
+pub(crate) use failpoint::failpoint;
+pub(crate) use lock::Lock;
+pub(crate) use parker::Parker;
+pub(crate) use selector::Selector;
+pub(crate) use thread::spawn_background;

@@ -1,0 +1,65 @@
+//! Addresses as people type them, and bad ones.
+
+use nearcast::{Client, ErrorKind, Options, Scope::Channel};
+
+use crate::fixture::*;
+
+on_every_bus!(spellings_of_an_address_meet_on_one_bus, a_limit_of_zero_is_refused);
+
+fn spellings_of_an_address_meet_on_one_bus(bus: &Bus) {
+    let _subscriber = bus.listen(Channel, &["c"]);
+    let (scheme, rest) = bus.address.split_once("://").unwrap();
+    let spellings = [
+        format!("  {}\r\n", bus.address),
+        format!("{}://{rest}", scheme.to_uppercase()),
+        format!("{}/", bus.address),
+    ];
+    for spelling in spellings {
+        assert_eq!(Client::connect(&spelling).unwrap().publish("c", "x"), Ok(1), "{spelling:?}");
+    }
+}
+
+fn a_limit_of_zero_is_refused(bus: &Bus) {
+    let no_mailbox = Options { mailbox_limit: 0, ..Options::default() };
+    let no_memory = Options { memory_limit: Some(0), ..Options::default() };
+    for options in [no_mailbox, no_memory] {
+        assert_eq!(Client::connect_with(&bus.address, options).unwrap_err().kind(), ErrorKind::Argument);
+    }
+}
+
+#[test]
+fn different_addresses_are_different_buses() {
+    let buses = [Bus::memory(), Bus::memory(), Bus::local(), Bus::local()];
+    let _subscribers = buses.each_ref().map(|bus| bus.listen(Channel, &["c"]));
+    for bus in &buses {
+        assert_eq!(bus.client().publish("c", "x"), Ok(1));
+    }
+}
+
+#[test]
+fn a_bus_name_ignores_letter_case_and_may_have_a_database() {
+    let client = Client::connect("memory://Mixed.Case/3").unwrap();
+    assert_eq!((&*client.address(), client.options().db), ("memory://mixed.case", 3));
+    assert!(client.is_embedded());
+}
+
+#[test]
+fn a_bad_address_is_refused_with_its_cause_and_without_its_password() {
+    let cases = [
+        ("prices", "must look like"),
+        ("memory:name", "must look like"),
+        ("amqp://user:secret@127.0.0.1", "unknown scheme 'amqp'"),
+        ("memory://user:secret@name", "takes no user, password or port"),
+        ("memory://name?password=secret", "no option \"password\""),
+        ("local://name#part", "%23"),
+        ("local://..", "a bus name is"),
+        ("local://relative/folder", "local:///abs/dir"),
+        ("redis://:secret@127.0.0.1:99999", "port"),
+        (&format!("memory://{}", "n".repeat(101)), "up to 100"),
+    ];
+    for (address, cause) in cases {
+        let error = Client::connect(address).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Address, "{address}");
+        assert!(error.message().contains(cause) && !error.message().contains("secret"), "{address}: {error}");
+    }
+}

@@ -1,0 +1,76 @@
+//! What `memory://` and `local://` promise, and a server cannot.
+
+use nearcast::{
+    Client, ErrorKind, Event, Options, Publication, Scope::Channel, ServerOptions, Step, Tls,
+    limits::MAX_PAYLOAD,
+};
+
+use crate::fixture::*;
+
+on_buses!(
+    [memory, local]:
+    the_very_next_poll_finds_the_message,
+    a_closed_subscriber_leaves_the_counts_at_once,
+    the_largest_payload_arrives,
+    publishers_are_asked_to_wait_for_a_reader_that_is_behind,
+    a_stuck_reader_stops_no_one,
+    security_settings_are_refused,
+);
+
+fn the_very_next_poll_finds_the_message(bus: &Bus) {
+    let (client, mut subscriber) = (bus.client(), bus.listen(Channel, &["c"]));
+    for number in 0..3_000 {
+        client.publish("c", numbered(number, 200)).unwrap();
+        assert_eq!(number_of(subscriber.try_receive().unwrap().unwrap().into_owned()), number);
+    }
+}
+
+fn a_closed_subscriber_leaves_the_counts_at_once(bus: &Bus) {
+    drop(bus.listen(Channel, &["c"]));
+    assert_eq!((bus.client().publish("c", "x"), bus.client().numsub("c")), (Ok(0), Ok(0)));
+}
+
+// A server's own limit on a subscriber's output is 32 MB too, so it cuts this off.
+fn the_largest_payload_arrives(bus: &Bus) {
+    let mut subscriber = bus.listen(Channel, &["c"]);
+    let data = numbered(9, MAX_PAYLOAD);
+    assert_eq!(bus.client().publish("c", &data), Ok(1));
+    assert!(payload(next(&mut subscriber)) == data);
+}
+
+fn publishers_are_asked_to_wait_for_a_reader_that_is_behind(bus: &Bus) {
+    let data = vec![0; 60 << 10];
+    let is_asked_to_wait = |pacing| {
+        let client = bus.client_with(Options { mailbox_limit: 1 << 20, pacing, ..Options::default() });
+        let subscriber = listen(&client, Channel, &["c"]);
+        (0..100).any(|_| {
+            subscriber.backlog().unwrap();
+            matches!(client.try_publish(&mut Publication::new(b"c", &data, false)), Ok(Step::Wait(_)))
+        })
+    };
+    assert!(!is_asked_to_wait(false));
+    assert!(is_asked_to_wait(true));
+}
+
+fn a_stuck_reader_stops_no_one(bus: &Bus) {
+    let (client, mut stuck) = (bus.client(), bus.listen(Channel, &["c"]));
+    let mut reading = bus.listen(Channel, &["c"]);
+    for number in 0..2_000 {
+        assert_eq!(client.publish("c", numbered(number, 50_000)), Ok(2));
+        assert_eq!(number_of(next(&mut reading)), number);
+    }
+    let mut kept = drain(&mut stuck);
+    assert_eq!(kept.pop(), Some(Event::Gap { lost: Some(2_000 - kept.len() as u64) }));
+}
+
+fn security_settings_are_refused(bus: &Bus) {
+    let settings = [
+        ServerOptions { password: Some("secret".into()), ..ServerOptions::default() },
+        ServerOptions { username: Some("user".into()), ..ServerOptions::default() },
+        ServerOptions { tls: Some(Tls::default()), ..ServerOptions::default() },
+    ];
+    for server in settings {
+        let error = Client::connect_with(&bus.address, Options { server, ..Options::default() }).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Argument);
+    }
+}

@@ -1,0 +1,36 @@
+//! What every bus does, through the public API. Each test runs on each kind of address, on a bus
+//! of its own. `embedded` holds what only `memory://` and `local://` promise.
+
+/// Makes a test of each function for each of the given kinds of bus.
+macro_rules! on_buses {
+    ($kinds:tt: $($test:ident),+ $(,)?) => { $(on_buses!(@one $test $kinds);)+ };
+    (@one $test:ident [$($(#[$only:meta])* $kind:ident),+]) => {
+        mod $test {
+            $(
+                $(#[$only])*
+                #[test]
+                fn $kind() {
+                    super::$test(&crate::fixture::Bus::$kind());
+                }
+            )+
+        }
+    };
+}
+
+macro_rules! on_every_bus {
+    ($($test:ident),+ $(,)?) => { on_buses!([memory, local]: $($test),+); };
+}
+
+mod addresses;
+mod channels;
+mod commands;
+mod confirmations;
+mod embedded;
+mod event_loops;
+mod fixture;
+mod limits;
+mod mailboxes;
+mod patterns;
+#[path = "../support/servers.rs"]
+mod servers;
+mod threads;

@@ -30,11 +30,15 @@
 mod address;
 mod broker;
 mod bus;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod client;
 mod commands;
 mod error;
 mod event;
 pub mod limits;
+#[cfg(feature = "listener")]
+pub mod listener;
 mod local;
 mod memory;
 mod options;

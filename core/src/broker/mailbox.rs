@@ -11,7 +11,7 @@ use crate::{Event, sys::clock};
 
 pub(super) struct Mailbox {
     pub serial: u64,
-    limit: usize,
+    pub limit: usize,
     paces: bool,
     filled: VecDeque<Batch>,
     filled_weight: usize,
@@ -50,7 +50,7 @@ impl Mailbox {
     }
 
     #[inline]
-    fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         self.filled_weight + self.filling.weight()
     }
 

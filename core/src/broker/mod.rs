@@ -193,6 +193,15 @@ impl Broker {
         find(&mut self.mailboxes.slots, id).map(|mailbox| mailbox.count_into(backlog))
     }
 
+    /// See [`Subscriber::oversee`](crate::Subscriber::oversee).
+    #[cfg(feature = "listener")]
+    pub fn oversee(&mut self, id: MailboxId, limit: usize, waker: &Waker) -> Result<Option<usize>> {
+        let mailbox = find(&mut self.mailboxes.slots, id)?;
+        mailbox.limit = limit;
+        self.mailboxes.waiters.add(mailbox, waker, false);
+        Ok((mailbox.lost == 0).then(|| mailbox.weight()))
+    }
+
     /// The mailbox's unread confirmations and pongs.
     pub fn answers(&mut self, id: MailboxId) -> impl Iterator<Item = Event<&[u8]>> {
         let mailbox = find(&mut self.mailboxes.slots, id).ok().map(|mailbox| &*mailbox);

@@ -76,6 +76,14 @@ impl Client {
         &self.0.options
     }
 
+    /// A client of the same bus with other settings.
+    #[cfg(feature = "listener")]
+    pub(crate) fn adjusted(&self, adjust: impl FnOnce(&mut Options)) -> Self {
+        let mut options = self.0.options.clone();
+        adjust(&mut options);
+        Self(Arc::new(Shared { address: self.0.address.clone(), options, bus: PerProcess::new() }))
+    }
+
     #[inline]
     fn bus(&self) -> Result<&Arc<dyn Bus>> {
         self.0.bus.get_or_make(|_| registry::open(&self.0.address, &self.0.options))

@@ -87,6 +87,15 @@ impl Subscriber {
         Ok(backlog)
     }
 
+    /// For a reader that has to stop reading: sets the mailbox's limit, and gives the bytes in the
+    /// mailbox, or `None` once it has dropped a message. The watch is woken at the next arrival.
+    #[cfg(feature = "listener")]
+    pub(crate) fn oversee(&self, limit: usize, watch: &Watch) -> Result<Option<usize>> {
+        let attachment = self.handle.attachment()?;
+        watch.follow(&attachment.bus)?;
+        attachment.bus.hub().lock().oversee(attachment.mailbox, limit, watch.waker())
+    }
+
     /// How many events can be received before the subscriber next looks at the bus.
     #[inline]
     pub fn buffered(&self) -> usize {

@@ -1,0 +1,1 @@
+//! Serves a bus to Redis clients.

@@ -1,1 +1,27 @@
-//! nearcast's ffi interface.
+//! The C ABI. The doc comments of the exported items become `include/nearcast.h`.
+//!
+//! Handles and outputs cross as `Option<&T>` and `Option<Box<T>>`, which have the layout of a
+//! pointer. All other pointers are read in `boundary`, and "the header" in a safety comment
+//! means the rules at the top of that file, which the C caller has agreed to.
+
+#![allow(clippy::enum_variant_names, reason = "a variant is named as its C constant is")]
+
+mod boundary;
+mod client;
+mod message;
+mod options;
+mod pipeline;
+mod queries;
+mod readiness;
+mod reply;
+mod status;
+mod subscriber;
+mod subscriptions;
+
+use std::ffi::c_char;
+
+/// The version of the library, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

@@ -1,0 +1,246 @@
+//! Requests that are sent without waiting, and whose results are collected later.
+
+use std::{
+    collections::VecDeque,
+    ffi::{c_char, c_int, c_void},
+    mem::MaybeUninit,
+    ptr,
+    time::{Duration, Instant},
+};
+
+use nearcast::{Publication, Queue, Request, Result};
+
+use crate::{
+    boundary::{create, free, given, guard, publication, put, refuse, timeout, words},
+    client::Client,
+    readiness::Readiness,
+    reply::Reply,
+    status::Status,
+};
+
+/// Publishes and commands that never block, and that run in the order given. It is for poll
+/// loops, and for sending a server many requests in one round trip.
+///
+/// Each request leaves one result, which is kept until nearcast_pipeline_receive() or
+/// nearcast_pipeline_flush() takes it. Those two also start the requests that had to wait.
+/// One thread at a time may use a pipeline. A forked child may only free one that it inherits.
+pub struct Pipeline {
+    queue: Queue<()>,
+    results: VecDeque<Result<nearcast::Reply>>,
+    /// The reply that C has borrowed.
+    lent: Reply,
+    readiness: Readiness,
+    /// Whether C has the descriptor. If not, keeping it readable would waste system calls.
+    is_watched: bool,
+    retry_after: Option<Duration>,
+}
+
+impl Pipeline {
+    #[inline]
+    fn with<T: Into<Status>>(
+        pipeline: Option<&mut Self>,
+        act: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Status {
+        guard(|| {
+            let pipeline = given(pipeline, "pipeline")?;
+            if pipeline.readiness.is_inherited() {
+                return Err(refuse("pipeline", "was made before a fork; make a new one"));
+            }
+            let outcome = act(pipeline);
+            if !pipeline.results.is_empty() {
+                pipeline.call_back();
+            }
+            outcome
+        })
+    }
+
+    fn call_back(&self) {
+        if self.is_watched {
+            self.readiness.raise();
+        }
+    }
+
+    #[inline]
+    fn publish(&mut self, publication: Publication<'_>) {
+        match self.queue.publish(publication, || ()) {
+            Some(count) => self.results.push_back(count.map(|count| nearcast::Reply::Integer(count as i64))),
+            None => self.call_back(),
+        }
+    }
+
+    fn advance(&mut self) {
+        let waker = self.readiness.watch.waker();
+        self.retry_after = self.queue.advance(waker, |(), result| self.results.push_back(result));
+    }
+
+    /// The oldest result, or `None` if there is no request or the deadline has passed.
+    fn next(&mut self, deadline: Option<Instant>) -> Result<Option<nearcast::Reply>> {
+        while self.results.is_empty() {
+            self.readiness.lower()?;
+            self.advance();
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if !self.results.is_empty() || self.queue.is_empty() || left == Some(Duration::ZERO) {
+                break;
+            }
+            self.readiness.wait(left.into_iter().chain(self.retry_after).min());
+        }
+        self.results.pop_front().transpose()
+    }
+}
+
+fn deadline(timeout_ms: c_int) -> Option<Instant> {
+    timeout(timeout_ms).map(|timeout| Instant::now() + timeout)
+}
+
+/// Makes an empty pipeline.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_pipeline_new(
+    client: Option<&Client>,
+    pipeline: Option<&mut MaybeUninit<Option<Box<Pipeline>>>>,
+) -> Status {
+    create(pipeline, "pipeline", || {
+        Ok(Pipeline {
+            queue: Queue::new(given(client, "client")?.0.clone()),
+            results: VecDeque::new(),
+            lent: Reply::default(),
+            readiness: Readiness::new()?,
+            is_watched: false,
+            retry_after: None,
+        })
+    })
+}
+
+/// Frees a pipeline. Requests that have not finished may never run, so flush it first.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_pipeline_free(pipeline: Option<Box<Pipeline>>) {
+    free(pipeline);
+}
+
+/// Publishes without blocking: at once if it can, and else later, from a copy.
+/// Its result is the number of deliveries, or the reason that it failed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nearcast_pipeline_publish(
+    pipeline: Option<&mut Pipeline>,
+    channel: *const c_void,
+    channel_len: usize,
+    data: *const c_void,
+    data_len: usize,
+) -> Status {
+    Pipeline::with(pipeline, |pipeline| {
+        // SAFETY: the header.
+        let (channel, data) = unsafe { publication(channel, channel_len, data, data_len) }?;
+        pipeline.publish(Publication::new(channel, data, false));
+        Ok(())
+    })
+}
+
+/// Like nearcast_pipeline_publish(), to a shard channel.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nearcast_pipeline_spublish(
+    pipeline: Option<&mut Pipeline>,
+    channel: *const c_void,
+    channel_len: usize,
+    data: *const c_void,
+    data_len: usize,
+) -> Status {
+    Pipeline::with(pipeline, |pipeline| {
+        // SAFETY: the header.
+        let (channel, data) = unsafe { publication(channel, channel_len, data, data_len) }?;
+        pipeline.publish(Publication::new(channel, data, true));
+        Ok(())
+    })
+}
+
+/// Like nearcast_command(), without blocking. Its result is the command's reply.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nearcast_pipeline_command(
+    pipeline: Option<&mut Pipeline>,
+    argc: usize,
+    argv: *const *const c_char,
+    argv_len: *const usize,
+) -> Status {
+    Pipeline::with(pipeline, |pipeline| {
+        // SAFETY: the header.
+        pipeline.queue.push(Request::from(unsafe { words(argc, argv, argv_len) }?), ());
+        pipeline.advance();
+        Ok(())
+    })
+}
+
+/// Takes the oldest result: NEARCAST_OK and a reply, or the error of that one request.
+/// Returns NEARCAST_TIMEOUT if it is not ready within `timeout_ms`, and at once if none is pending.
+///
+/// `reply` may be NULL. The reply is borrowed until the next call on this pipeline.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_pipeline_receive(
+    pipeline: Option<&mut Pipeline>,
+    timeout_ms: c_int,
+    reply: Option<&mut MaybeUninit<*const Reply>>,
+) -> Status {
+    let reply = reply.map(|reply| reply.write(ptr::null()));
+    Pipeline::with(pipeline, |pipeline| {
+        let result = match pipeline.results.pop_front() {
+            Some(result) => Some(result?),
+            None => pipeline.next(deadline(timeout_ms))?,
+        };
+        let status = Status::in_time(result.is_some());
+        if let Some((reply, result)) = reply.zip(result) {
+            pipeline.lent = result.into();
+            *reply = &pipeline.lent;
+        }
+        Ok(status)
+    })
+}
+
+/// Takes and discards results until none is pending, or else returns NEARCAST_TIMEOUT.
+/// It stops at a request that failed and returns its error; call it again for the rest.
+///
+/// `receivers`, unless NULL, gets the sum of the integers that this call discarded.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_pipeline_flush(
+    pipeline: Option<&mut Pipeline>,
+    timeout_ms: c_int,
+    receivers: Option<&mut MaybeUninit<u64>>,
+) -> Status {
+    let mut sum = 0u64;
+    let status = Pipeline::with(pipeline, |pipeline| {
+        let deadline = deadline(timeout_ms);
+        while let Some(reply) = pipeline.next(deadline)? {
+            if let nearcast::Reply::Integer(count) = reply {
+                sum = sum.wrapping_add_signed(count);
+            }
+        }
+        Ok(Status::in_time(pipeline.queue.is_empty()))
+    });
+    put(receivers, sum);
+    status
+}
+
+/// How many requests have a result that has not been taken, or none yet. There is no limit, so
+/// a sender that can outrun its readers should watch this.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_pipeline_pending(pipeline: Option<&Pipeline>) -> usize {
+    pipeline.map_or(0, |pipeline| pipeline.queue.len() + pipeline.results.len())
+}
+
+/// A descriptor to watch for reading, which lasts as long as the pipeline. Do not read or close it.
+/// Receive or flush when it is readable, or when nearcast_pipeline_retry_ms() has passed.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_pipeline_fd(
+    pipeline: Option<&mut Pipeline>,
+    fd: Option<&mut MaybeUninit<c_int>>,
+) -> Status {
+    Pipeline::with(pipeline, |pipeline| {
+        given(fd, "fd")?.write(pipeline.readiness.hand_out());
+        pipeline.is_watched = true;
+        Ok(())
+    })
+}
+
+/// The timeout for a poll loop's next wait: how long until a publish that waits for a slow reader
+/// should be tried again, or -1 if none waits.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_pipeline_retry_ms(pipeline: Option<&Pipeline>) -> c_int {
+    let pause = pipeline.and_then(|pipeline| pipeline.retry_after);
+    pause.map_or(-1, |pause| pause.as_micros().div_ceil(1000).try_into().unwrap_or(c_int::MAX))
+}

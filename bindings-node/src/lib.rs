@@ -1,1 +1,19 @@
-//! nearcast's node interface.
+//! The native half of the npm package. `lib/engine` is its only caller.
+//!
+//! Everything runs on the event loop's thread: one [`reactor::Reactor`] watches core's poller, and
+//! each client has a [`link::Link`] that JavaScript reads a batch at a time.
+
+mod batch;
+mod connection;
+mod link;
+mod options;
+mod publish;
+mod reactor;
+mod replies;
+mod values;
+
+use napi_derive::napi;
+
+/// The version of core that was built in.
+#[napi]
+pub const VERSION: &str = nearcast::VERSION;

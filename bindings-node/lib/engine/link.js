@@ -1,0 +1,295 @@
+// One client's connection to a bus, shared by both client styles: requests go in, and messages and
+// replies come out in the order in which one Redis connection would give them.
+"use strict";
+
+const { clearTimeout, setTimeout } = require("node:timers");
+const { addon } = require("./addon.js");
+const { Batch, Kind, MAX_EVENTS, Name, Next } = require("./batch.js");
+const { newToken, reactor, register } = require("./reactor.js");
+const { now, promiseOf } = require("./turns.js");
+
+/** @import { Bytes, NativeError, NativeLink, Settings } from "./native.js" */
+
+/**
+ * What a client style does with a link's news.
+ * @typedef {object} Sink
+ * @property {(kind: number, channel: Name, pattern: Name, payload: Batch) => void} message
+ * @property {(lost: number | null) => void} gap
+ * @property {(error: Error) => void} failure An error that belongs to no request.
+ * @property {(error: NativeError, command?: Bytes[]) => Error} convert Gives the mirrored client's error.
+ */
+
+/**
+ * @typedef {object} Waiter
+ * @property {(reply: any) => void} resolve
+ * @property {(error: Error) => void} reject
+ * @property {Bytes[] | undefined} command
+ * @property {Waiter | undefined} next
+ */
+
+/** A link reads this few events at a time while its listeners are slow, so that timers stay on time. */
+const MIN_EVENTS = 8;
+const SLOW_BATCH_MS = 2;
+const NO_NAME = new Name("", "");
+const batch = new Batch();
+
+class Link {
+  #native;
+  #token;
+  #sink;
+  /** @type {import("./native.js").Publish | undefined} */
+  #publish;
+  /** @type {Bytes | undefined} */
+  #lastChannel;
+  #lastSharded = false;
+  /** @type {Waiter | undefined} */
+  #first;
+  /** @type {Waiter | undefined} */
+  #last;
+  #channel = NO_NAME;
+  #pattern = NO_NAME;
+  #events = MIN_EVENTS;
+  /** @type {NodeJS.Timeout | undefined} */
+  #timer;
+  /** @type {Set<Link>} Each runs one `waitForSubscribers`. */
+  #siblings = new Set();
+  #isSibling;
+  #isReferenced = true;
+  #isClosed = false;
+
+  /**
+   * @param {Settings | Link} source The bus to join, or a link whose bus to share.
+   * @param {Sink} sink
+   */
+  constructor(source, sink) {
+    this.#token = newToken();
+    this.#sink = sink;
+    this.#isSibling = source instanceof Link;
+    this.#native =
+      source instanceof Link
+        ? source.#native.sibling(reactor, this.#token)
+        : addon.Link.open(reactor, this.#token, source);
+  }
+
+  get isEmbedded() {
+    return this.#native.isEmbedded();
+  }
+
+  get isSubscribed() {
+    return !this.#isClosed && this.#native.isSubscribed();
+  }
+
+  backlog() {
+    return this.#native.backlog();
+  }
+
+  /**
+   * @param {Bytes} channel
+   * @param {Bytes} data
+   * @param {boolean} sharded
+   * @returns {Promise<number>}
+   */
+  publish(channel, data, sharded) {
+    this.#publish ??= this.#native.publisher();
+    let outcome;
+    if (channel === this.#lastChannel && sharded === this.#lastSharded) {
+      outcome = this.#publish(data);
+    } else {
+      outcome = this.#publish(data, channel, sharded);
+      // An array's bytes may change between calls.
+      this.#lastChannel = typeof channel === "string" ? channel : undefined;
+      this.#lastSharded = sharded;
+    }
+    if (typeof outcome === "number") return promiseOf(outcome);
+    return outcome ? Promise.reject(this.#sink.convert(outcome)) : this.#expectReply();
+  }
+
+  /**
+   * Runs any command. The callbacks run at the reply's place among the messages.
+   * @param {Bytes[]} command
+   * @param {boolean} binary Whether strings in the reply are Buffers.
+   * @param {Waiter["resolve"]} resolve
+   * @param {Waiter["reject"]} reject
+   */
+  start(command, binary, resolve, reject) {
+    try {
+      this.#native.send(command, binary);
+    } catch (error) {
+      return reject(/** @type {Error} */ (error));
+    }
+    this.#enqueue(resolve, reject, command);
+  }
+
+  /**
+   * @param {Bytes[]} command
+   * @returns {Promise<any>}
+   */
+  send(command, binary = false) {
+    return new Promise((resolve, reject) => this.start(command, binary, resolve, reject));
+  }
+
+  /**
+   * Runs commands as MULTI and EXEC do. A command that fails has an Error for its reply.
+   * @param {Bytes[][]} commands
+   * @returns {Promise<any[]>} The replies, with Buffers for strings.
+   */
+  async transact(commands) {
+    this.#native.transact(commands, true);
+    /** @type {any[]} */
+    const replies = await this.#expectReply();
+    return replies.map((reply) => (reply instanceof Error ? this.#sink.convert(asNative(reply)) : reply));
+  }
+
+  /**
+   * @param {Bytes} channel
+   * @param {number} count
+   * @param {number} timeout In milliseconds.
+   * @returns {Promise<number>}
+   */
+  async waitForSubscribers(channel, count, timeout) {
+    if (!Number.isSafeInteger(count) || count < 0) throw new TypeError("count must be a whole number");
+    if (typeof timeout !== "number" || !(timeout >= 0)) {
+      throw new TypeError("timeout must be a number of milliseconds");
+    }
+    // On a link of its own, so that it does not hold up the requests behind it.
+    const sibling = new Link(this, this.#sink);
+    sibling.#isReferenced = this.#isReferenced;
+    this.#siblings.add(sibling);
+    try {
+      sibling.#native.waitForSubscribers(channel, count, timeout);
+      return await sibling.#expectReply();
+    } finally {
+      this.#siblings.delete(sibling);
+      sibling.close(() => new Error("unreachable"));
+    }
+  }
+
+  /** Resolves once every earlier request has its reply, and every earlier message has been delivered. */
+  async flush() {
+    // The ping fails if the server is away, and still comes after all the others.
+    if (this.#first || this.isSubscribed) await this.send(["ping"]).catch(() => {});
+  }
+
+  /** @param {boolean} isReferenced Whether subscriptions and waits keep the process alive. */
+  setReferenced(isReferenced) {
+    this.#isReferenced = isReferenced;
+    this.#register();
+    for (const sibling of this.#siblings) sibling.setReferenced(isReferenced);
+  }
+
+  /** @param {() => Error} makeError For the requests that have no reply yet. */
+  close(makeError) {
+    this.#isClosed = true;
+    this.#native.close();
+    clearTimeout(this.#timer);
+    const error = this.#first && makeError();
+    while (error && this.#first) this.#dequeue().reject(error);
+    for (const sibling of this.#siblings) sibling.close(makeError);
+    this.#register();
+  }
+
+  /** Delivers what has come, for about a millisecond. The rest waits for the next turn of the loop. */
+  read() {
+    const began = now();
+    let [time, hadReplies] = [began, false];
+    do {
+      const batchBegan = time;
+      batch.fill(this.#native, this.#events);
+      hadReplies = this.#deliver() || hadReplies;
+      if (this.#isClosed) return;
+      time = now();
+      this.#events = time - batchBegan >= SLOW_BATCH_MS ? MIN_EVENTS : Math.min(2 * this.#events, MAX_EVENTS);
+    } while (batch.next === Next.NOW && time === began);
+    if (batch.next !== Next.WHEN_WOKEN) this.#native.wake();
+    if (batch.pause > 0) this.#timer ??= setTimeout(() => this.#resume(), batch.pause).unref();
+    if (hadReplies && !this.#first) this.#register();
+  }
+
+  /** @param {NativeError} error */
+  fail(error) {
+    if (!this.#isSibling) this.#sink.failure(this.#sink.convert(error));
+  }
+
+  #resume() {
+    this.#timer = undefined;
+    this.#native.wake();
+  }
+
+  /** Returns whether the batch had a reply. */
+  #deliver() {
+    let hadReplies = false;
+    for (let kind = batch.advance(); kind >= 0 && !this.#isClosed; kind = batch.advance()) {
+      try {
+        if (kind < Kind.CHANNEL) this.#sink.message(kind, this.#channel, this.#pattern, batch);
+        else if (kind === Kind.CHANNEL) this.#channel = batch.name();
+        else if (kind === Kind.PATTERN) this.#pattern = batch.name();
+        else if (kind === Kind.GAP) this.#sink.gap(batch.value());
+        else if (kind === Kind.FAILURE) this.fail(batch.value());
+        else {
+          hadReplies = true;
+          this.#settle(batch.value());
+        }
+      } catch (error) {
+        throwLater(error);
+      }
+    }
+    return hadReplies;
+  }
+
+  /** @param {unknown} reply */
+  #settle(reply) {
+    const { resolve, reject, command } = this.#dequeue();
+    if (reply instanceof Error) reject(this.#sink.convert(asNative(reply), command));
+    else resolve(reply);
+  }
+
+  /** @returns {Promise<any>} */
+  #expectReply() {
+    return new Promise((resolve, reject) => this.#enqueue(resolve, reject, undefined));
+  }
+
+  /**
+   * @param {Waiter["resolve"]} resolve
+   * @param {Waiter["reject"]} reject
+   * @param {Waiter["command"]} command
+   */
+  #enqueue(resolve, reject, command) {
+    const waiter = { resolve, reject, command, next: undefined };
+    if (this.#last) this.#last.next = waiter;
+    this.#last = waiter;
+    if (!this.#first) {
+      this.#first = waiter;
+      this.#register();
+    }
+  }
+
+  #dequeue() {
+    const waiter = /** @type {Waiter} */ (this.#first);
+    this.#first = waiter.next;
+    if (!this.#first) this.#last = undefined;
+    return waiter;
+  }
+
+  #register() {
+    const isActive = this.#first !== undefined || this.isSubscribed;
+    const hasWork = this.#first !== undefined && !this.#isSibling;
+    register(this.#token, isActive ? this : undefined, hasWork || (isActive && this.#isReferenced));
+  }
+}
+
+/** @param {Error} error */
+function asNative(error) {
+  return /** @type {NativeError} */ (error);
+}
+
+/**
+ * Makes a listener's exception an uncaught one, without costing anyone else a message.
+ * @param {unknown} error
+ */
+function throwLater(error) {
+  process.nextTick(() => {
+    throw error;
+  });
+}
+
+module.exports = { Link, throwLater };

@@ -1,0 +1,45 @@
+// The native addon's exports. See the Rust source for what each does.
+
+export type Bytes = string | Uint8Array;
+export type NativeError = Error & { code: string };
+
+export interface Settings {
+  address: string;
+  db?: number;
+  mailboxLimit?: number;
+  memoryLimit?: number;
+  pacing?: boolean;
+  username?: string;
+  password?: string;
+  tls?: { ca?: string; cert?: string; key?: string; insecure: boolean };
+  clientName?: string;
+  connectTimeout?: number;
+  commandTimeout?: number;
+  heartbeat?: number;
+}
+
+export interface Reactor {
+  hold(held: boolean): void;
+}
+
+export type Publish = (data: Bytes, channel?: Bytes, sharded?: boolean) => number | NativeError | undefined;
+
+export interface NativeLink {
+  sibling(reactor: Reactor, token: number): NativeLink;
+  publisher(): Publish;
+  send(command: Bytes[], binary: boolean): void;
+  transact(commands: Bytes[][], binary: boolean): void;
+  waitForSubscribers(channel: Bytes, count: number, timeoutMs: number): void;
+  read(index: Uint32Array, bytes: Buffer, events: number): unknown[] | null;
+  wake(): void;
+  isSubscribed(): boolean;
+  isEmbedded(): boolean;
+  backlog(): { messages: number; bytes: number };
+  close(): void;
+}
+
+export interface Addon {
+  VERSION: string;
+  Reactor: new (onDue: (token: number | NativeError) => void) => Reactor;
+  Link: { open(reactor: Reactor, token: number, settings: Settings): NativeLink };
+}

@@ -1,0 +1,102 @@
+// Checks the options that both client styles have, and turns them into the addon's settings.
+"use strict";
+
+const { pathToFileURL } = require("node:url");
+
+/** @import { Settings } from "./native.js" */
+/** @typedef {Record<string, any>} Options */
+
+/** These choose what is trusted or proved, and the Redis back end has nothing like them. */
+const UNSUPPORTED_TLS = [
+  "checkServerIdentity",
+  "ciphers",
+  "crl",
+  "ecdhCurve",
+  "maxVersion",
+  "minVersion",
+  "passphrase",
+  "pfx",
+  "pskCallback",
+  "secureContext",
+  "secureOptions",
+  "secureProtocol",
+  "sigalgs",
+];
+
+/**
+ * @param {Options} options
+ * @param {string[]} names Options that would be unsafe or wrong to ignore.
+ */
+function refuse(options, names) {
+  const name = names.find((name) => options[name]);
+  if (name) throw new TypeError(`nearcast does not support the option '${name}'`);
+}
+
+/**
+ * @param {Options} options
+ * @param {string} name
+ * @returns {number | undefined}
+ */
+function wholeNumber(options, name, most = Number.MAX_SAFE_INTEGER) {
+  const given = options[name] ?? undefined;
+  if (given === undefined) return undefined;
+  const number = typeof given === "string" && given.trim() ? Number(given) : given;
+  if (Number.isInteger(number) && number >= 0 && number <= most) return number;
+  throw new TypeError(`the option '${name}' must be a whole number from 0 to ${most}`);
+}
+
+/**
+ * A host, a port or a path means a server. With none of them and no URL, core picks the default.
+ * @param {Options} options
+ */
+function addressOf(options) {
+  const { url, host, path } = options;
+  if (url) return String(url);
+  if (path) return `unix://${pathToFileURL(path).pathname}`;
+  const port = wholeNumber(options, "port", 65535);
+  if (!host && port === undefined) return "";
+  const name = String(host || "localhost").trim();
+  if (/[\s/?#@]/.test(name)) throw new TypeError("the option 'host' must be a host name or an IP address");
+  return `redis://${name.includes(":") && !name.startsWith("[") ? `[${name}]` : name}:${port ?? 6379}`;
+}
+
+/**
+ * @param {Options} tls Node's TLS options.
+ * @param {string} address
+ */
+function tlsOf(tls, address) {
+  refuse(tls, UNSUPPORTED_TLS);
+  if (tls.servername && !(URL.canParse(address) && new URL(address).hostname === tls.servername)) {
+    throw new TypeError("nearcast does not support a TLS 'servername' other than the host");
+  }
+  /** @param {unknown} given One or more strings or Buffers. */
+  const pem = (given) => (given ? [given].flat().join("\n") : undefined);
+  return { ca: pem(tls.ca), cert: pem(tls.cert), key: pem(tls.key), insecure: tls.rejectUnauthorized === false };
+}
+
+/**
+ * @param {Options} options Under ioredis's names.
+ * @returns {Settings}
+ */
+function settingsOf(options) {
+  const address = addressOf(options);
+  const { pacing, username, password, tls, connectionName } = options;
+  if (typeof (pacing ?? true) !== "boolean") throw new TypeError("the option 'pacing' must be true or false");
+  if (typeof tls === "string") throw new TypeError("nearcast does not support TLS profiles; give 'tls.ca'");
+  return {
+    address,
+    db: wholeNumber(options, "db", 2 ** 31 - 1),
+    mailboxLimit: wholeNumber(options, "mailboxLimit"),
+    memoryLimit: wholeNumber(options, "memoryLimit"),
+    pacing: pacing ?? undefined,
+    username: username ? String(username) : undefined,
+    password: password ? String(password) : undefined,
+    tls: tls ? tlsOf(tls, address) : undefined,
+    clientName: connectionName ? String(connectionName) : undefined,
+    connectTimeout: wholeNumber(options, "connectTimeout") || undefined,
+    commandTimeout: wholeNumber(options, "commandTimeout") || undefined,
+    heartbeat: wholeNumber(options, "heartbeat") || undefined,
+  };
+}
+
+module.exports = { refuse, settingsOf };

@@ -1,0 +1,53 @@
+// Most publishes finish at once. If their promises always did too, `for (;;) await publish()` would
+// never let the event loop turn. So about once a millisecond, they wait for it.
+"use strict";
+
+const { setImmediate } = require("node:timers");
+
+// Taken now, so that a test's fake clock does not replace it.
+const { now } = Date;
+
+const PUBLISHES_PER_LOOK = 16;
+const READY = Array.from({ length: 64 }, (_, count) => Promise.resolve(count));
+
+let untilLook = PUBLISHES_PER_LOOK;
+let lastTurn = 0;
+/** @type {(() => void)[]} */
+let held = [];
+let heldCount = -1;
+let heldPromise = READY[0];
+
+/**
+ * A promise of `count`. Calls in a row with the same count share one.
+ * @param {number} count
+ */
+function promiseOf(count) {
+  if (held.length === 0) {
+    if (--untilLook > 0 || !isTurnDue()) return count < READY.length ? READY[count] : Promise.resolve(count);
+    setImmediate(release);
+  }
+  if (count !== heldCount) hold(count);
+  return heldPromise;
+}
+
+function isTurnDue() {
+  untilLook = PUBLISHES_PER_LOOK;
+  return now() !== lastTurn;
+}
+
+/** @param {number} count */
+function hold(count) {
+  heldCount = count;
+  heldPromise = new Promise((resolve) => held.push(() => resolve(count)));
+}
+
+/** Resolves the promises that wait for a turn. Called before any later reply, to keep the order. */
+function release() {
+  if (held.length === 0) return;
+  for (const resolve of held) resolve();
+  held = [];
+  heldCount = -1;
+  lastTurn = now();
+}
+
+module.exports = { now, promiseOf, release };

@@ -1,0 +1,5 @@
+import Redis from "./index.js";
+
+export default Redis;
+export { Redis };
+export const { ReplyError, version } = Redis;

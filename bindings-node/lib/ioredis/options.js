@@ -1,0 +1,39 @@
+// Reads the constructor's arguments in each of the forms that ioredis takes.
+"use strict";
+
+const { refuse } = require("../engine/settings.js");
+
+const UNSUPPORTED = ["Connector", "monitor", "scripts", "sentinels", "stringNumbers"];
+
+/**
+ * @param {unknown[]} args Any of a URL, a port, a host, a socket's path and an options object.
+ * @returns {Record<string, any>}
+ */
+function optionsOf(args) {
+  // As in ioredis, the first argument to set an option wins.
+  const given = args.filter((arg) => arg !== undefined && arg !== null).map(parse);
+  const defined = given.reverse().flatMap(Object.entries).filter(([, value]) => value !== undefined);
+  const options = Object.fromEntries(defined);
+  refuse(options, UNSUPPORTED);
+  if (options.replyMapping === "resp3") refuse(options, ["replyMapping"]);
+  return options;
+}
+
+/**
+ * @param {unknown} arg
+ * @returns {object}
+ */
+function parse(arg) {
+  if (typeof arg === "number") return { port: arg };
+  if (arg instanceof URL) return { url: arg.href };
+  if (typeof arg === "object" && arg) return arg;
+  if (typeof arg !== "string") throw new TypeError(`expected an address or options, got a ${typeof arg}`);
+  const text = arg.trim();
+  if (/^\d+$/.test(text)) return { port: Number(text) };
+  if (text.startsWith("//")) return { url: `redis:${text}` };
+  if (text.startsWith("/")) return { path: text };
+  if (/^[\w.-]+$|^[\da-f]*:[\da-f]*:[\da-f:.]*$/i.test(text)) return { host: text };
+  return text ? { url: text } : {};
+}
+
+module.exports = { optionsOf };

@@ -1,0 +1,63 @@
+//! A client's settings, as `lib/engine/settings.js` has checked them.
+
+use std::time::Duration;
+
+use napi_derive::napi;
+use nearcast::{Options, Pem, ServerOptions, Tls};
+
+#[napi(object, object_to_js = false)]
+pub struct Settings {
+    pub address: String,
+    pub db: Option<u32>,
+    pub mailbox_limit: Option<f64>,
+    pub memory_limit: Option<f64>,
+    pub pacing: Option<bool>,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub tls: Option<TlsSettings>,
+    pub client_name: Option<String>,
+    pub connect_timeout: Option<f64>,
+    pub command_timeout: Option<f64>,
+    pub heartbeat: Option<f64>,
+}
+
+#[napi(object, object_to_js = false)]
+pub struct TlsSettings {
+    pub ca: Option<String>,
+    pub cert: Option<String>,
+    pub key: Option<String>,
+    pub insecure: bool,
+}
+
+/// `None`, which waits for ever, if the time is infinite.
+pub fn duration(milliseconds: Option<f64>) -> Option<Duration> {
+    Duration::try_from_secs_f64(milliseconds? / 1e3).ok()
+}
+
+impl From<Settings> for Options {
+    fn from(settings: Settings) -> Self {
+        let defaults = Options::default();
+        let pem = |text: Option<String>| text.map(|text| Pem::Text(text.into_bytes()));
+        let tls = settings.tls.map(|tls| Tls {
+            ca: pem(tls.ca),
+            certificate: pem(tls.cert),
+            key: pem(tls.key),
+            insecure: tls.insecure,
+        });
+        Options {
+            mailbox_limit: settings.mailbox_limit.map_or(defaults.mailbox_limit, |bytes| bytes as usize),
+            memory_limit: settings.memory_limit.map(|bytes| bytes as usize),
+            pacing: settings.pacing.unwrap_or(defaults.pacing),
+            db: settings.db.unwrap_or(defaults.db),
+            server: ServerOptions {
+                username: settings.username,
+                password: settings.password,
+                tls,
+                client_name: settings.client_name,
+                connect_timeout: duration(settings.connect_timeout),
+                response_timeout: duration(settings.command_timeout),
+                heartbeat: duration(settings.heartbeat),
+            },
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Converts bytes, replies and errors between JavaScript and core.
+
+use std::{cell::RefCell, ptr, slice};
+
+use napi::{
+    JsError, Status,
+    bindgen_prelude::{BufferSlice, Env, FromNapiValue, Null, ToNapiValue},
+    check_status, sys,
+};
+use nearcast::{Error, ErrorKind, Reply};
+
+/// An error whose `code` property is its status.
+pub type Thrown = napi::Error<&'static str>;
+
+pub fn thrown(error: Error) -> Thrown {
+    let code = match error.kind() {
+        ErrorKind::Address => "ERR_NEARCAST_ADDRESS",
+        ErrorKind::Argument => "ERR_NEARCAST_ARGUMENT",
+        ErrorKind::TooLarge => "ERR_NEARCAST_TOO_LARGE",
+        ErrorKind::Io => "ERR_NEARCAST_IO",
+        ErrorKind::Format => "ERR_NEARCAST_FORMAT",
+        ErrorKind::Full => "ERR_NEARCAST_FULL",
+        ErrorKind::Connection => "ERR_NEARCAST_CONNECTION",
+        ErrorKind::Authentication => "ERR_NEARCAST_AUTHENTICATION",
+        ErrorKind::Timeout => "ERR_NEARCAST_TIMEOUT",
+        ErrorKind::Response => "ERR_NEARCAST_RESPONSE",
+        ErrorKind::Closed | ErrorKind::Interrupted => "ERR_NEARCAST_CLOSED",
+    };
+    Thrown::new(code, error)
+}
+
+/// What core hands to JavaScript outside the packed part of a batch.
+pub enum Value {
+    /// With `binary`, strings become Buffers.
+    Reply { reply: Reply, binary: bool },
+    /// Returned, not thrown.
+    Error(Error),
+    /// A Buffer that has been made already.
+    Made(sys::napi_value),
+}
+
+impl Value {
+    pub fn count(count: Option<u64>) -> Self {
+        Value::Reply { reply: count.map_or(Reply::Nil, |count| Reply::Integer(count as i64)), binary: false }
+    }
+
+    /// Copies, so that JavaScript owns the memory: Electron allows nothing else.
+    pub fn buffer(env: &Env, bytes: &[u8]) -> napi::Result<sys::napi_value> {
+        BufferSlice::copy_from(env, bytes).map(|buffer| napi::JsValue::raw(&buffer))
+    }
+}
+
+impl ToNapiValue for Value {
+    unsafe fn to_napi_value(env: sys::napi_env, value: Self) -> napi::Result<sys::napi_value> {
+        let (reply, binary) = match value {
+            Value::Reply { reply, binary } => (reply, binary),
+            Value::Made(made) => return Ok(made),
+            // SAFETY: the caller gives a live environment.
+            Value::Error(error) => return Ok(unsafe { JsError::from(thrown(error)).into_value(env) }),
+        };
+        // SAFETY: the caller gives a live environment.
+        unsafe {
+            match reply {
+                Reply::Nil => Null::to_napi_value(env, Null),
+                Reply::Integer(number) => i64::to_napi_value(env, number),
+                Reply::Status(text) if binary => Value::buffer(&env.into(), text.as_bytes()),
+                Reply::Status(text) => String::to_napi_value(env, text),
+                Reply::Bulk(bytes) if binary => Value::buffer(&env.into(), &bytes),
+                Reply::Bulk(bytes) => <&str>::to_napi_value(env, &String::from_utf8_lossy(&bytes)),
+                Reply::Array(items) => {
+                    let items = items.into_iter().map(|reply| Value::Reply { reply, binary });
+                    Vec::to_napi_value(env, items.collect::<Vec<_>>())
+                }
+                Reply::Error(text) => {
+                    Value::to_napi_value(env, Value::Error(Error::new(ErrorKind::Response, text)))
+                }
+            }
+        }
+    }
+}
+
+/// A string as UTF-8, or the contents of a Uint8Array.
+pub struct Bytes(pub Vec<u8>);
+
+impl FromNapiValue for Bytes {
+    unsafe fn from_napi_value(env: sys::napi_env, value: sys::napi_value) -> napi::Result<Self> {
+        // SAFETY: the caller gives a live value, and copying runs no JavaScript.
+        unsafe { with_bytes(env, value, |bytes| Bytes(bytes.to_vec())) }
+    }
+}
+
+/// A string that fits in this is encoded in one pass, without being measured first.
+const TEXT_ROOM: usize = 128 << 10;
+/// Node-API stops short of a character that does not fit, and ends the text with a NUL.
+const TRUNCATION_MARGIN: usize = 5;
+
+thread_local! {
+    static TEXT: RefCell<Vec<u8>> = RefCell::new(vec![0; TEXT_ROOM]);
+}
+
+/// Lends the bytes of a string or a Uint8Array without allocating.
+///
+/// # Safety
+/// `value` is live in `env`, and `read` runs no JavaScript, which could detach an array.
+#[inline]
+pub unsafe fn with_bytes<T>(
+    env: sys::napi_env,
+    value: sys::napi_value,
+    read: impl FnOnce(&[u8]) -> T,
+) -> napi::Result<T> {
+    TEXT.with_borrow_mut(|text| {
+        let mut length = 0;
+        // SAFETY: `text` has the room that is stated.
+        let status = unsafe {
+            sys::napi_get_value_string_utf8(env, value, text.as_mut_ptr().cast(), TEXT_ROOM, &mut length)
+        };
+        if Status::from(status) == Status::Ok {
+            if length + TRUNCATION_MARGIN < TEXT_ROOM {
+                return Ok(read(&text[..length]));
+            }
+            // SAFETY: `value` is live.
+            return Ok(read(unsafe { String::from_napi_value(env, value) }?.as_bytes()));
+        }
+        let mut start = ptr::null_mut();
+        // SAFETY: `value` is live.
+        let status = unsafe { sys::napi_get_buffer_info(env, value, &mut start, &mut length) };
+        check_status!(status, "expected a string or a Uint8Array")?;
+        // SAFETY: the array has `length` bytes at `start`, and stays as it is while `read` runs.
+        Ok(read(if length == 0 { &[] } else { unsafe { slice::from_raw_parts(start.cast(), length) } }))
+    })
+}

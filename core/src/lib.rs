@@ -55,6 +55,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Message, Scope};
 pub use options::{Options, Pem, ServerOptions, Tls};
 pub use reply::Reply;
+#[cfg(feature = "failpoints")]
+pub use sys::stop_at_failpoint;
 
 /// The version that the crate and every binding share.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

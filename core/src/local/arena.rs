@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    sys::{failpoint, fork::PrivateFd},
+    sys::{failpoint, fork::PrivateFd, test_setting},
 };
 
 const NAME: &str = "arena";
@@ -126,5 +126,7 @@ fn capacity_for(file: &PrivateFd) -> io::Result<usize> {
         0 => usize::MAX,
         bytes => usize::try_from(bytes / 2).unwrap_or(usize::MAX),
     };
-    Ok((half.saturating_sub(TABLES_BYTES) / SEGMENT_BYTES).clamp(MIN_SEGMENTS, MAX_SEGMENTS))
+    let fitting = half.saturating_sub(TABLES_BYTES) / SEGMENT_BYTES;
+    let wanted = test_setting("NEARCAST_TEST_SEGMENTS").map_or(fitting, |segments| segments as usize);
+    Ok(wanted.clamp(MIN_SEGMENTS, MAX_SEGMENTS))
 }

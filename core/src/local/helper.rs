@@ -11,7 +11,7 @@ use super::LocalBus;
 use crate::{
     broker::pacing::{PAUSE, PaceClock},
     bus::{Bell, Feed},
-    sys::{fork::PrivateFd, pipe},
+    sys::{fork::PrivateFd, pipe, test_setting},
 };
 
 /// Publishers call the helper of a member that holds this many segments.
@@ -44,7 +44,7 @@ struct Nap {
 
 pub(super) fn run(bus: Weak<LocalBus>) {
     let mut helper = Helper {
-        next_check: Instant::now() + CHECK_INTERVAL,
+        next_check: next_check(),
         last_look: None,
         pace_clock: PaceClock::default(),
     };
@@ -106,7 +106,7 @@ impl Helper {
         if self.last_look.is_none() {
             self.last_look = self.relieve(bus, None);
         }
-        self.next_check = Instant::now() + CHECK_INTERVAL;
+        self.next_check = next_check();
     }
 
     /// Drains what the application has left since `earlier`. `None` once nothing more is needed.
@@ -128,6 +128,11 @@ impl Helper {
         }
         look(bus)
     }
+}
+
+/// Tests put the check off, since it would hide a lost wake-up.
+fn next_check() -> Instant {
+    Instant::now() + test_setting("NEARCAST_TEST_CHECK_SECONDS").map_or(CHECK_INTERVAL, Duration::from_secs)
 }
 
 fn look(bus: &LocalBus) -> Option<Look> {

@@ -10,7 +10,9 @@ pub(crate) mod place;
 mod selector;
 mod thread;
 
-pub(crate) use failpoint::failpoint;
+#[cfg(feature = "failpoints")]
+pub use failpoint::trap::stop_at_failpoint;
+pub(crate) use failpoint::{failpoint, test_setting};
 pub(crate) use lock::Lock;
 pub(crate) use parker::Parker;
 pub(crate) use selector::Selector;

@@ -1,1 +1,32 @@
-//! nearcast's python interface.
+//! `nearcast._native`: converts values between Python and core, and waits with the GIL released.
+//!
+//! Handlers and other user code are called from the Python package, never from here: when the
+//! interpreter exits it ends daemon threads by unwinding them, which a Rust frame turns into an abort.
+
+mod client;
+mod codec;
+mod error;
+mod event;
+mod guarded;
+mod options;
+mod poller;
+mod queue;
+mod reader;
+mod request;
+mod wait;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = false)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    event::prepare(module.py())?;
+    module.add("__version__", nearcast::VERSION)?;
+    module.add_class::<client::Client>()?;
+    module.add_class::<poller::Poller>()?;
+    module.add_class::<poller::Turn>()?;
+    module.add_class::<poller::Watch>()?;
+    module.add_class::<queue::Queue>()?;
+    module.add_class::<reader::Idle>()?;
+    module.add_class::<reader::Reader>()?;
+    module.add_class::<request::Request>()
+}

@@ -1,0 +1,76 @@
+"""Redis Pub/Sub as a library: processes publish and subscribe with no server.
+
+import nearcast as redis
+
+r = redis.Redis(decode_responses=True)
+p = r.pubsub()
+p.subscribe("prices")
+r.publish("prices", "42")
+for message in p.listen():
+    print(message)
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._native import __version__ as __version__
+from ._settings import ConnectionPool
+from ._types import Backlog, Subscription
+from .client import Redis, StrictRedis
+
+if TYPE_CHECKING:
+    from . import asyncio as asyncio
+    from . import exceptions as exceptions
+    from .exceptions import (
+        AuthenticationError,
+        BusyLoadingError,
+        ConfigurationError,
+        ConnectionError,
+        DataError,
+        OutOfMemoryError,
+        PubSubError,
+        ReadOnlyError,
+        RedisError,
+        ResponseError,
+        TimeoutError,
+    )
+
+__all__ = [
+    "AuthenticationError",
+    "Backlog",
+    "BusyLoadingError",
+    "ConfigurationError",
+    "ConnectionError",
+    "ConnectionPool",
+    "DataError",
+    "OutOfMemoryError",
+    "PubSubError",
+    "ReadOnlyError",
+    "Redis",
+    "RedisError",
+    "ResponseError",
+    "StrictRedis",
+    "Subscription",
+    "TimeoutError",
+    "from_url",
+]
+
+
+def from_url(url: str, **options: Any) -> Redis:
+    """Make a client for `url`, such as `memory://`, `local://name` or `redis://host:6379`."""
+    return Redis.from_url(url, **options)
+
+
+def _load(name: str) -> Any:
+    """Load on first use what takes long to import: asyncio, and the exceptions, which import redis-py."""
+    if name in ("asyncio", "exceptions"):
+        return import_module(f"{__name__}.{name}")
+    if name.endswith("Error"):
+        return getattr(_load("exceptions"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+    __getattr__ = _load

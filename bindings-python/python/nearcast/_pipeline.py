@@ -1,0 +1,98 @@
+"""Collects commands to run together. The blocking and the asyncio `Pipeline` add the waiting."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import nearcast
+
+from . import _replies
+from ._commands import Commands
+from ._native import Client, Request
+from ._types import Encodable
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_Pipeline = TypeVar("_Pipeline")
+_Stack = list[tuple[tuple[Encodable, ...], dict[str, Any]]]
+_QUOTED_CHARACTERS = 100
+
+
+class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
+    def __init__(self, client: Client, transaction: bool) -> None:
+        self._client = client
+        self._is_multi = False
+        self.transaction = transaction
+        self.command_stack: _Stack = []
+
+    def __len__(self) -> int:
+        return len(self.command_stack)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def execute_command(self, *args: Encodable, **options: Any) -> Self:
+        """Add any command, such as `("PUBSUB NUMSUB", "prices")`."""
+        self.command_stack.append((args, options))
+        return self
+
+    def publish(self, channel: Encodable, message: Encodable) -> Self:
+        """Add a publish. Its reply is the number of deliveries."""
+        return self.execute_command("PUBLISH", channel, message)
+
+    def spublish(self, shard_channel: Encodable, message: Encodable) -> Self:
+        """Add a publish on a shard channel."""
+        return self.execute_command("SPUBLISH", shard_channel, message)
+
+    def multi(self) -> None:
+        """Make the commands that follow a transaction."""
+        if self._is_multi:
+            raise nearcast.RedisError("Cannot issue nested calls to MULTI")
+        if self.command_stack:
+            raise nearcast.RedisError("Commands without an initial WATCH have already been issued")
+        self._is_multi = True
+
+    def _clear(self) -> None:
+        self.command_stack = []
+        self._is_multi = False
+
+    def _take(self) -> Batch:
+        stack, is_transaction = self.command_stack, self.transaction or self._is_multi
+        self._clear()
+        return Batch(self._client, stack, is_transaction and bool(stack))
+
+
+class Batch:
+    """Commands that are all encoded before any is sent, so that a bad value sends none."""
+
+    def __init__(self, client: Client, stack: _Stack, is_transaction: bool) -> None:
+        self._stack = stack
+        self._is_transaction = is_transaction
+        commands = [_replies.words(command) for command, _ in stack]
+        if is_transaction:
+            self.requests = [Request.transaction(client, commands)]
+        else:
+            self.requests = [Request.command(client, words) for words in commands]
+
+    def results(self, replies: list[Any], raise_on_error: bool) -> list[Any]:
+        if self._is_transaction:
+            replies = _replies.checked(replies[0])
+        for index, (reply, (command, options)) in enumerate(zip(replies, self._stack, strict=True)):
+            if not isinstance(reply, Exception):
+                replies[index] = _replies.shaped(command, options, reply)
+            elif not isinstance(reply, nearcast.ResponseError):
+                raise reply
+            elif raise_on_error:
+                reply.args = (
+                    f"Command # {index + 1} ({_quoted(command)}) of pipeline caused error: {reply}",
+                )
+                raise reply
+        return replies
+
+
+def _quoted(command: tuple[Encodable, ...]) -> str:
+    """The name and the first argument. A later one may be a password."""
+    name, *arguments = (word if isinstance(word, str) else repr(word) for word in command)
+    shown = [name] if name.upper().startswith(("AUTH", "B'AUTH")) else [name, *arguments[:1]]
+    return ascii(" ".join(shown)[:_QUOTED_CHARACTERS])[1:-1]

@@ -1,0 +1,182 @@
+"""What the blocking and the asyncio `PubSub` share: the record of subscriptions, and what an event means."""
+
+from __future__ import annotations
+
+import os
+from _thread import RLock
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import nearcast
+
+from ._native import Client, Reader, Request
+from ._types import Backlog, Encodable, Event, GapHandler, Handler
+
+CHANNEL, PATTERN, SHARD = range(3)
+_UNSUBSCRIBED = {"unsubscribe": CHANNEL, "punsubscribe": PATTERN, "sunsubscribe": SHARD}
+_LABELS = ("Channel", "Pattern", "Shard Channel")
+
+Handlers: TypeAlias = dict[bytes | str, Handler | None]
+
+
+class Records:
+    """Guards every `PubSub`'s record. No one waits while holding it, and a forked child gets a new one."""
+
+    lock = RLock()
+
+
+os.register_at_fork(after_in_child=lambda: setattr(Records, "lock", RLock()))
+
+
+def _flattened(args: tuple[Any, ...]) -> list[Any]:
+    """Let the first argument be a collection of names."""
+    is_name = not args or isinstance(args[0], str | bytes | bytearray | memoryview)
+    return [*args] if is_name or not isinstance(args[0], Iterable) else [*args[0], *args[1:]]
+
+
+def _log_gap(lost: int | None) -> None:
+    import logging
+
+    logging.getLogger("nearcast").warning(
+        "a subscriber lost %s message(s); pass on_gap to pubsub() to handle this",
+        "an unknown number of" if lost is None else lost,
+    )
+
+
+class BasePubSub:
+    PUBLISH_MESSAGE_TYPES = ("message", "pmessage", "smessage")
+    UNSUBSCRIBE_MESSAGE_TYPES = tuple(_UNSUBSCRIBED)
+
+    def __init__(
+        self,
+        client: Client,
+        shard_hint: str | None = None,
+        ignore_subscribe_messages: bool = False,
+        on_gap: GapHandler | None = None,
+    ) -> None:
+        self._client = client
+        self._reader: Reader | None = None
+        self._on_gap = on_gap or _log_gap
+        self.shard_hint = shard_hint
+        self.ignore_subscribe_messages = ignore_subscribe_messages
+        # Rises each time that those who wait have to look up from their reading.
+        self._interruptions = 0
+        self._forget_all()
+
+    def _forget_all(self) -> None:
+        self.channels: Handlers = {}
+        """Each channel, with its handler or `None`."""
+        self.patterns: Handlers = {}
+        """Each pattern, with its handler or `None`."""
+        self.shard_channels: Handlers = {}
+        """Each shard channel, with its handler or `None`."""
+        # Names whose unsubscribe confirmation has not been read yet.
+        self._leaving: tuple[set[bytes | str], ...] = (set(), set(), set())
+
+    def _held(self, scope: int) -> Handlers:
+        return (self.channels, self.patterns, self.shard_channels)[scope]
+
+    @property
+    def subscribed(self) -> bool:
+        """Whether there is a subscription. It turns false when the last confirmation is read."""
+        return bool(self.channels or self.patterns or self.shard_channels)
+
+    def backlog(self) -> Backlog:
+        """Count the messages that have been published to this subscriber and not yet read."""
+        reader = self._reader
+        return Backlog(0, 0) if reader is None else Backlog(*reader.backlog())
+
+    def _open(self) -> Reader:
+        with Records.lock:
+            if self._reader is None:
+                self._reader = Reader(self._client)
+            return self._reader
+
+    def _close(self) -> None:
+        with Records.lock:
+            reader, self._reader = self._reader, None
+            self._forget_all()
+            self._interrupt()
+            if reader is not None:
+                reader.close()
+
+    def _interrupt(self) -> None:
+        with Records.lock:
+            self._interruptions += 1
+            if self._reader is not None:
+                self._reader.interrupt()
+
+    def _start(self, request: Request) -> Any:
+        """Send `request` on its way, and return what to wait on for its reply."""
+        raise NotImplementedError
+
+    @contextmanager
+    def _subscribing(self, scope: int, args: tuple[Any, ...], handlers: dict[str, Handler]) -> Iterator[Any]:
+        """Record and start a subscription, and give what to wait on. A refusal takes the record back."""
+        # redis-py's own `Subscription` serves as well as ours.
+        asked = [
+            (arg.name, arg.handler) if hasattr(arg, "handler") else (arg, None) for arg in _flattened(args)
+        ]
+        wanted = {self._client._normalize(name): handler for name, handler in (*asked, *handlers.items())}
+        with Records.lock:
+            reader, held, leaving = self._open(), self._held(scope), self._leaving[scope]
+            replaced = {name: held[name] for name in wanted if name in held}
+            were_leaving = leaving.intersection(wanted)
+            if any(handler is not None for handler in wanted.values()):
+                reader.expect_handlers()
+            held.update(wanted)
+            leaving -= were_leaving
+            started = self._start(Request.change(reader, scope, True, wanted))
+        try:
+            yield started
+        except Exception as error:
+            if isinstance(error, nearcast.RedisError):
+                with Records.lock:
+                    for name in wanted:
+                        held.pop(name, None)
+                    held.update(replaced)
+                    leaving |= were_leaving
+                    self._note_departure()
+            raise
+
+    def _start_unsubscribing(self, scope: int, args: tuple[Any, ...]) -> Any:
+        names = [self._client._normalize(name) for name in _flattened(args)]
+        with Records.lock:
+            reader = self._open()
+            self._leaving[scope].update(names or self._held(scope))
+            return self._start(Request.change(reader, scope, False, names))
+
+    def _start_ping(self, message: Encodable | None) -> Any:
+        return self._start(Request.ping(self._open(), b"" if message is None else message))
+
+    def _note_departure(self) -> None:
+        if not self.subscribed:
+            self._interrupt()
+
+    def _route(self, event: Event, hide_confirmations: bool) -> tuple[Any, Event | None]:
+        """Return `(handler, argument)` for an event that has one, or else `(None, what the user gets)`."""
+        kind = event["type"]
+        if kind == "message":
+            return self.channels.get(event["channel"]), event
+        if kind == "pmessage":
+            return self.patterns.get(event["pattern"]), event
+        if kind == "smessage":
+            return self.shard_channels.get(event["channel"]), event
+        if kind == "pong":
+            return None, event
+        if kind == "gap":
+            return self._on_gap, event["data"]
+        if (scope := _UNSUBSCRIBED.get(kind)) is not None:
+            with Records.lock:
+                if (name := event["channel"]) in self._leaving[scope]:
+                    self._leaving[scope].remove(name)
+                    self._held(scope).pop(name, None)
+                    self._note_departure()
+        return None, (None if hide_confirmations or self.ignore_subscribe_messages else event)
+
+    def _require_handlers(self) -> None:
+        for scope, label in enumerate(_LABELS):
+            for name, handler in self._held(scope).copy().items():
+                if handler is None:
+                    raise nearcast.PubSubError(f"{label}: '{name!s}' has no handler registered")

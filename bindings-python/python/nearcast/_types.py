@@ -1,0 +1,33 @@
+"""Small public values, and the aliases that annotations use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias
+
+Encodable: TypeAlias = bytes | bytearray | memoryview | str | int | float
+Event: TypeAlias = dict[str, Any]
+Handler: TypeAlias = Callable[[Event], Any]
+GapHandler: TypeAlias = Callable[[int | None], Any]
+
+
+class Subscription(SimpleNamespace):
+    """A channel or pattern with its handler, for a name that cannot be a keyword."""
+
+    name: Encodable
+    handler: Handler | None
+
+    def __init__(self, name: Encodable, handler: Handler | None = None) -> None:
+        super().__init__(name=name, handler=handler)
+
+
+Names: TypeAlias = Encodable | Iterable[Encodable]
+Subscriptions: TypeAlias = Encodable | Subscription | Iterable[Encodable | Subscription]
+
+
+class Backlog(NamedTuple):
+    """What has been published to a `PubSub` and not yet read."""
+
+    messages: int
+    bytes: int

@@ -1,0 +1,124 @@
+"""Waits on an asyncio loop: for a subscriber's news, and for replies."""
+
+from __future__ import annotations
+
+from asyncio import AbstractEventLoop, Future, TimerHandle, get_running_loop, sleep
+from collections import deque
+from contextvars import Context
+from typing import Any
+from weakref import WeakValueDictionary
+
+from .._native import Client, Queue, Request, Turn
+from .._station import Signal, Station
+
+# By the loop's id. A loop holds its station until it closes, and the station holds the loop.
+_stations: WeakValueDictionary[int, LoopStation] = WeakValueDictionary()
+
+
+class LoopStation(Station):
+    def __init__(self, loop: AbstractEventLoop) -> None:
+        super().__init__()
+        self.loop = loop
+        # Replies are due to these, even if the tasks that asked have been cancelled.
+        self.busy: set[Outbox] = set()
+        # An empty context, so that the first caller's variables are not kept for the life of the loop.
+        Context().run(loop.add_reader, self.poller.fileno(), self.turn)
+
+
+class LoopSignal(Signal):
+    """A signal of the running loop."""
+
+    station: LoopStation
+
+    def __init__(self) -> None:
+        self.loop = loop = get_running_loop()
+        if (station := _stations.get(id(loop))) is None:
+            station = _stations[id(loop)] = LoopStation(loop)
+        super().__init__(station)
+
+
+def _resolve(future: Future[Any], value: Any = None) -> None:
+    if not future.done():
+        future.set_result(value)
+
+
+class News(LoopSignal):
+    """Lets tasks sleep until a subscriber has news."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiters: list[Future[None]] = []
+
+    def notify(self) -> None:
+        for waiter in self._waiters:
+            _resolve(waiter)
+
+    async def wait(self, timeout: float | None) -> None:
+        waiter = self.loop.create_future()
+        timer = None if timeout is None else self.loop.call_later(timeout, _resolve, waiter)
+        self._waiters.append(waiter)
+        try:
+            await waiter
+        finally:
+            self._waiters.remove(waiter)
+            if timer is not None:
+                timer.cancel()
+
+
+class Outbox(LoopSignal):
+    """Runs requests in order. A future's result is the reply, or the exception for a failure."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__()
+        self.queue = Queue(client)
+        self._futures: deque[Future[Any]] = deque()
+        self._timer: TimerHandle | None = None
+
+    def send(self, request: Request) -> Future[Any]:
+        self.queue.push(request)
+        return self.expect_reply()
+
+    def expect_reply(self) -> Future[Any]:
+        """The future of the request that was queued last."""
+        future = self.loop.create_future()
+        self._futures.append(future)
+        # During a pause nothing can start, and the timer comes back for it.
+        if self._timer is None:
+            self.notify()
+        return future
+
+    def notify(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        pause = self.queue.advance(self.watch)
+        self._timer = None if pause is None else self.loop.call_later(pause, self.notify)
+        for reply in self.queue.replies():
+            _resolve(self._futures.popleft(), reply)
+        if self._futures:
+            self.station.busy.add(self)
+        else:
+            self.station.busy.discard(self)
+
+    def abandon(self) -> None:
+        """Stop running requests."""
+        if self._timer is not None:
+            self._timer.cancel()
+        self.station.busy.discard(self)
+
+
+class Sender:
+    """Holds an outbox on whichever loop is running, and keeps a flood of calls from starving that loop."""
+
+    _client: Client
+    _outbox: Outbox | None = None
+    _turn: Turn
+
+    def _outbox_here(self) -> Outbox:
+        outbox = self._outbox
+        if outbox is None or outbox.loop is not get_running_loop():
+            outbox = self._outbox = Outbox(self._client)
+        return outbox
+
+    async def _give_way(self) -> None:
+        await sleep(0)
+        self._turn.begin()

@@ -1,0 +1,174 @@
+"""The asyncio client, which mirrors `redis.asyncio.client`."""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine, Generator
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from .. import _replies, _settings
+from .._base import BaseRedis
+from .._commands import Commands
+from .._native import Client, Request, Turn
+from .._pipeline import BasePipeline
+from .._types import Encodable, GapHandler
+from ._loop import Outbox, Sender
+from ._pubsub import PubSub
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+__all__ = ["ConnectionPool", "Pipeline", "PubSub", "Redis", "StrictRedis"]
+
+_T = TypeVar("_T")
+_Later: TypeAlias = Coroutine[Any, Any, _T]
+
+
+async def _ready(value: _T) -> _T:
+    return value
+
+
+class ConnectionPool(_settings.ConnectionPool):
+    """Options for `Redis(connection_pool=...)`. Nothing is pooled: clients of one address share a link."""
+
+    async def disconnect(self, inuse_connections: bool = True) -> None:
+        """Do nothing: the pool holds no connections."""
+
+    aclose = disconnect
+
+
+class Redis(Sender, BaseRedis, Commands[_Later[int], _Later[bool], _Later[Any]]):
+    """Publishes, runs commands and makes subscribers.
+
+    Calls take effect in the order in which they start. It is cheap to make, and is tied to no loop.
+    """
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        self = super().__new__(cls)
+        self._client = Client()
+        self._turn = Turn()
+        return self
+
+    @property
+    def address(self) -> str:
+        """The address in use, without any password."""
+        return self._client.address
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.initialize().__await__()
+
+    async def initialize(self) -> Self:
+        """Return the client, which is ready as soon as it is made."""
+        return self
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def aclose(self, close_connection_pool: bool | None = None) -> None:
+        """Do nothing: the process's link to the bus is shared, and subscribers have their own `aclose`."""
+
+    close = aclose
+
+    async def publish(self, channel: Encodable, message: Encodable) -> int:
+        """Publish `message` on `channel`, and return the number of deliveries."""
+        outbox = self._outbox_here()
+        deliveries = outbox.queue.publish(channel, message, False)
+        if deliveries is None or self._turn.is_over():
+            return await self._delivered(outbox, deliveries)
+        return deliveries
+
+    async def spublish(self, shard_channel: Encodable, message: Encodable) -> int:
+        """Publish `message` on a shard channel, and return the number of deliveries."""
+        outbox = self._outbox_here()
+        deliveries = outbox.queue.publish(shard_channel, message, True)
+        if deliveries is None or self._turn.is_over():
+            return await self._delivered(outbox, deliveries)
+        return deliveries
+
+    def pubsub(
+        self,
+        *,
+        shard_hint: str | None = None,
+        ignore_subscribe_messages: bool = False,
+        on_gap: GapHandler | None = None,
+    ) -> PubSub:
+        """Make a subscriber.
+
+        Where messages were lost, a read calls `on_gap`, which may be a coroutine function, with how
+        many, or `None` if that is unknown. The default logs a warning.
+        """
+        return PubSub(self._client, shard_hint, ignore_subscribe_messages, on_gap)
+
+    def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> Pipeline:
+        """Collect commands to run together."""
+        return Pipeline(self, transaction)
+
+    async def execute_command(self, *args: Encodable, **options: Any) -> Any:
+        """Run any command, such as `("PUBSUB NUMSUB", "prices")`. A server takes all of its own."""
+        (reply,) = await self._run([Request.command(self._client, _replies.words(args))])
+        return _replies.shaped(args, options, _replies.checked(reply))
+
+    async def wait_for_subscribers(
+        self, channel: Encodable, count: int = 1, timeout: float | None = None
+    ) -> int:
+        """Wait until `channel` has `count` subscribers, and return how many it has.
+
+        Raises `TimeoutError` after `timeout` seconds. Patterns do not count.
+        """
+        # An outbox of its own, or it would hold up every other call.
+        outbox = Outbox(self._client)
+        try:
+            reply = await outbox.send(Request.wait_for_subscribers(self._client, channel, count, timeout))
+        finally:
+            outbox.abandon()
+        return int(_replies.checked(reply))
+
+    async def _delivered(self, outbox: Outbox, deliveries: int | None) -> int:
+        if deliveries is None:
+            return int(_replies.checked(await outbox.expect_reply()))
+        await self._give_way()
+        return deliveries
+
+    async def _run(self, requests: list[Request]) -> list[Any]:
+        outbox = self._outbox_here()
+        futures = [outbox.send(request) for request in requests]
+        replies = [await future for future in futures]
+        if self._turn.is_over():
+            await self._give_way()
+        return replies
+
+
+StrictRedis = Redis
+
+
+class Pipeline(BasePipeline["Pipeline"]):
+    """Commands that wait for `execute`. Each method returns the pipeline, so calls can be chained."""
+
+    def __init__(self, redis: Redis, transaction: bool) -> None:
+        super().__init__(redis._client, transaction)
+        self._redis = redis
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return _ready(self).__await__()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.reset()
+
+    async def reset(self) -> None:
+        """Drop the commands collected so far."""
+        self._clear()
+
+    aclose = reset
+
+    async def execute(self, raise_on_error: bool = True) -> list[Any]:
+        """Run the commands in order, and return their replies.
+
+        The first `ResponseError` is raised, or without `raise_on_error` each takes its reply's place.
+        """
+        batch = self._take()
+        return batch.results(await self._redis._run(batch.requests), raise_on_error)

@@ -1,0 +1,133 @@
+//! Converts between Python values and bytes, by redis-py's rules.
+
+use std::ops::Deref;
+
+use nearcast::{Error, ErrorKind, Reply};
+use pyo3::{
+    IntoPyObjectExt,
+    prelude::*,
+    types::{PyBool, PyByteArray, PyBytes, PyFloat, PyInt, PyList, PyMemoryView, PyString},
+};
+
+use crate::error::exception;
+
+#[derive(Clone, FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Codec {
+    encoding: String,
+    encoding_errors: String,
+    decode_responses: bool,
+    is_utf8: bool,
+}
+
+/// A value's bytes. They belong to an immutable object, so they may be read without the GIL.
+pub enum Encoded<'a, 'py> {
+    Borrowed(&'a [u8]),
+    Made(Bound<'py, PyBytes>),
+}
+
+impl Deref for Encoded<'_, '_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Encoded::Borrowed(bytes) => bytes,
+            Encoded::Made(bytes) => bytes.as_bytes(),
+        }
+    }
+}
+
+/// Received bytes on their way to being a response.
+pub enum Received<'py> {
+    Ready(Bound<'py, PyAny>),
+    Undecoded(Bound<'py, PyAny>),
+}
+
+impl Codec {
+    #[inline]
+    pub fn encode<'a, 'py>(&self, value: &'a Bound<'py, PyAny>) -> PyResult<Encoded<'a, 'py>> {
+        if let Ok(bytes) = value.cast_exact::<PyBytes>() {
+            Ok(Encoded::Borrowed(bytes.as_bytes()))
+        } else if self.is_utf8
+            && let Ok(text) = value.cast_exact::<PyString>()
+            && let Ok(text) = text.to_str()
+        {
+            Ok(Encoded::Borrowed(text.as_bytes()))
+        } else {
+            self.convert(value).map(Encoded::Made)
+        }
+    }
+
+    pub fn encode_all(&self, values: &Bound<'_, PyAny>) -> PyResult<Vec<Vec<u8>>> {
+        values.try_iter()?.map(|value| Ok(self.encode(&value?)?.to_vec())).collect()
+    }
+
+    fn convert<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+        let py = value.py();
+        let is_number = value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>();
+        let bytes = if value.is_instance_of::<PyBytes>() {
+            value.clone()
+        } else if value.is_instance_of::<PyString>() {
+            value.call_method1("encode", (&self.encoding, &self.encoding_errors))?
+        } else if is_number && !value.is_instance_of::<PyBool>() {
+            return value.repr()?.encode_utf8();
+        } else if value.is_instance_of::<PyByteArray>() || value.is_instance_of::<PyMemoryView>() {
+            py.get_type::<PyBytes>().call1((value,))?
+        } else {
+            let name = value.get_type().name()?;
+            let refusal =
+                format!("Invalid input of type: '{name}'. Convert to a bytes, string, int or float first.");
+            return Err(exception(py, &Error::new(ErrorKind::Argument, refusal)));
+        };
+        Ok(bytes.cast_into()?)
+    }
+
+    /// The half of decoding that cannot fail or run Python code, so it may be done under a guard.
+    #[inline]
+    pub fn receive<'py>(&self, py: Python<'py>, bytes: &[u8]) -> Received<'py> {
+        if !self.decode_responses {
+            Received::Ready(PyBytes::new(py, bytes).into_any())
+        } else if self.is_utf8
+            && let Ok(text) = str::from_utf8(bytes)
+        {
+            Received::Ready(PyString::new(py, text).into_any())
+        } else {
+            Received::Undecoded(PyBytes::new(py, bytes).into_any())
+        }
+    }
+
+    #[inline]
+    pub fn finish<'py>(&self, received: Received<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match received {
+            Received::Ready(value) => Ok(value),
+            Received::Undecoded(bytes) => {
+                bytes.call_method1("decode", (&self.encoding, &self.encoding_errors))
+            }
+        }
+    }
+
+    pub fn decode<'py>(&self, py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+        self.finish(self.receive(py, bytes))
+    }
+
+    /// A reply's value. A failure is returned as its exception, so that it costs no other reply.
+    pub fn outcome<'py>(&self, py: Python<'py>, reply: nearcast::Result<Reply>) -> Bound<'py, PyAny> {
+        let value = reply.map_err(|error| exception(py, &error)).and_then(|reply| self.value(py, reply));
+        value.unwrap_or_else(|failure| failure.into_value(py).into_bound(py).into_any())
+    }
+
+    pub fn value<'py>(&self, py: Python<'py>, reply: Reply) -> PyResult<Bound<'py, PyAny>> {
+        match reply {
+            Reply::Nil => Ok(py.None().into_bound(py)),
+            Reply::Integer(number) => number.into_bound_py_any(py),
+            Reply::Status(text) => self.decode(py, text.as_bytes()),
+            Reply::Bulk(bytes) => self.decode(py, &bytes),
+            Reply::Array(items) => {
+                let items: PyResult<Vec<_>> = items.into_iter().map(|item| self.value(py, item)).collect();
+                Ok(PyList::new(py, items?)?.into_any())
+            }
+            Reply::Error(text) => Ok(self.outcome(py, Err(Error::new(ErrorKind::Response, text)))),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Requests, encoded and ready for a queue.
+
+use std::sync::Mutex;
+
+use nearcast::Scope;
+use pyo3::{exceptions::PyRuntimeError, prelude::*};
+
+use crate::{client::Client, reader::Reader, wait::duration};
+
+/// One thing to do. Only the call that made it uses it, so its lock is never contended.
+#[pyclass(frozen, module = "nearcast._native")]
+pub struct Request(Mutex<Option<nearcast::Request>>);
+
+impl Request {
+    pub fn take(&self) -> PyResult<nearcast::Request> {
+        let request = self.0.lock().ok().and_then(|mut request| request.take());
+        request.ok_or_else(|| PyRuntimeError::new_err("a request runs only once"))
+    }
+}
+
+impl From<nearcast::Request> for Request {
+    fn from(request: nearcast::Request) -> Self {
+        Self(Mutex::new(Some(request)))
+    }
+}
+
+#[pymethods]
+impl Request {
+    #[staticmethod]
+    fn command(client: &Client, words: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(nearcast::Request::from(client.link()?.codec.encode_all(words)?).into())
+    }
+
+    #[staticmethod]
+    fn transaction(client: &Client, commands: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let codec = &client.link()?.codec;
+        let commands: PyResult<_> = commands.try_iter()?.map(|words| codec.encode_all(&words?)).collect();
+        Ok(nearcast::Request::transaction(commands?).into())
+    }
+
+    #[staticmethod]
+    fn wait_for_subscribers(
+        client: &Client,
+        channel: &Bound<'_, PyAny>,
+        count: u64,
+        timeout: Option<f64>,
+    ) -> PyResult<Self> {
+        let channel = client.link()?.codec.encode(channel)?;
+        Ok(nearcast::Request::wait_for_subscribers(&channel, count, duration(timeout)?).into())
+    }
+
+    /// `scope` is 0 for channels, 1 for patterns and 2 for shard channels.
+    #[staticmethod]
+    fn change(reader: &Reader, scope: usize, subscribing: bool, names: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (scope, names) = (Scope::ALL[scope], reader.link.codec.encode_all(names)?);
+        Ok(Self::from(match subscribing {
+            true => nearcast::Request::subscribe(&reader.handle, scope, names),
+            false => nearcast::Request::unsubscribe(&reader.handle, scope, names),
+        }))
+    }
+
+    #[staticmethod]
+    fn ping(reader: &Reader, message: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(nearcast::Request::ping(&reader.handle, &reader.link.codec.encode(message)?).into())
+    }
+}

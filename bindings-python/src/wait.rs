@@ -1,0 +1,37 @@
+//! Blocks a thread without the GIL, and without missing Ctrl-C.
+
+use std::time::{Duration, Instant};
+
+use pyo3::{exceptions::PyValueError, prelude::*};
+
+/// A signal ends a sleep, but not one that has yet to begin. So the first sleep is short, and the
+/// signal is found after it; later sleeps take as long as they need.
+const FIRST_SLEEP: Duration = Duration::from_millis(40);
+
+/// `None` and infinity are no limit, and a negative time is zero.
+pub fn duration(seconds: Option<f64>) -> PyResult<Option<Duration>> {
+    match seconds {
+        Some(seconds) if seconds.is_nan() => Err(PyValueError::new_err("a timeout cannot be NaN")),
+        _ => Ok(seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok())),
+    }
+}
+
+/// Calls `sleep`, with the longest that it may take, until it has a result or the time is up.
+pub fn block<T: Send>(
+    py: Python<'_>,
+    timeout: Option<Duration>,
+    mut sleep: impl FnMut(Option<Duration>) -> Option<T> + Send,
+) -> PyResult<Option<T>> {
+    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut limit = Some(timeout.map_or(FIRST_SLEEP, |timeout| timeout.min(FIRST_SLEEP)));
+    loop {
+        if let Some(result) = py.detach(|| sleep(limit)) {
+            return Ok(Some(result));
+        }
+        py.check_signals()?;
+        limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if limit == Some(Duration::ZERO) {
+            return Ok(None);
+        }
+    }
+}

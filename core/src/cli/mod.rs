@@ -1,16 +1,99 @@
 //! The `nearcast` command.
 
-use std::ffi::OsString;
+mod channels;
+mod publish;
+mod serve;
+mod subscribe;
+mod terminal;
 
-use clap::Parser;
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+};
+
+use clap::{Parser, Subcommand};
+
+use self::terminal::Escaped;
+use crate::{Client, Error, Scope};
 
 /// Redis Pub/Sub with no server.
 #[derive(Parser)]
-#[command(name = "nearcast", version, no_binary_name = true, arg_required_else_help = true)]
-struct Arguments {}
+#[command(name = "nearcast", bin_name = "nearcast", version, no_binary_name = true)]
+struct Arguments {
+    /// The bus: local://name, local:///abs/dir or redis://host:6379 [default: $NEARCAST_URL, else local://]
+    #[arg(long, global = true)]
+    url: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Publish a message, or each line of standard input, and print the number of deliveries
+    Publish(publish::Arguments),
+    /// Print the messages of channels
+    Subscribe(subscribe::Channels),
+    /// Print the messages of the channels that match glob patterns
+    Psubscribe(subscribe::Patterns),
+    /// List the channels that have subscribers, and how many each has
+    Channels(channels::Arguments),
+    /// Let Redis clients join the bus
+    Serve(serve::Arguments),
+}
+
+#[derive(thiserror::Error, Debug)]
+enum Failure {
+    #[error(transparent)]
+    Bus(#[from] Error),
+    #[error("cannot write to standard output: {0}")]
+    Output(#[from] io::Error),
+}
+
+type Outcome = Result<(), Failure>;
 
 /// Runs the command with `args`, which leave out the program's name, and returns its exit status.
+///
+/// While it runs, Ctrl-C ends the process, whatever handler the calling program has.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> i32 {
-    Arguments::try_parse_from(args)
-        .map_or_else(|usage| usage.print().map_or(1, |()| usage.exit_code()), |_| 0)
+    let Arguments { url, command } = match Arguments::try_parse_from(args) {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            let _ = usage.print();
+            return usage.exit_code();
+        }
+    };
+    let _signals = terminal::FatalSignals::take();
+    match Client::connect(&url.unwrap_or_default())
+        .map_err(Failure::from)
+        .and_then(|client| command.run(&client))
+    {
+        Ok(()) => 0,
+        // The reader has had enough, as `head` does.
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => 0,
+        Err(failure) => {
+            remark(&failure.to_string());
+            1
+        }
+    }
+}
+
+impl Command {
+    fn run(self, client: &Client) -> Outcome {
+        match self {
+            Self::Publish(arguments) => publish::run(client, arguments),
+            Self::Subscribe(subscribe::Channels { channels, shard, view }) => {
+                subscribe::run(client, if shard { Scope::Shard } else { Scope::Channel }, &channels, view)
+            }
+            Self::Psubscribe(subscribe::Patterns { patterns, view }) => {
+                subscribe::run(client, Scope::Pattern, &patterns, view)
+            }
+            Self::Channels(arguments) => channels::run(client, arguments),
+            Self::Serve(arguments) => serve::run(client, arguments),
+        }
+    }
+}
+
+/// Tells the user something on standard error, if that can be done.
+fn remark(text: &str) {
+    let _ = io::stderr().write_all(format!("nearcast: {}\n", Escaped::text(text)).as_bytes());
 }

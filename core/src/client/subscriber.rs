@@ -96,6 +96,12 @@ impl Subscriber {
         attachment.bus.hub().lock().oversee(attachment.mailbox, limit, watch.waker())
     }
 
+    /// The event that the last receive gave, if it gave one.
+    #[cfg(feature = "listener")]
+    pub(crate) fn last_received(&self) -> Option<Event<&[u8]>> {
+        self.next.checked_sub(1).map(|index| self.batch.event(index))
+    }
+
     /// How many events can be received before the subscriber next looks at the bus.
     #[inline]
     pub fn buffered(&self) -> usize {

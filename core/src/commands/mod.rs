@@ -34,7 +34,7 @@ pub(crate) fn wrong_arity(name: &[u8]) -> Error {
 /// Redis quotes this much of a name, and this much of the arguments together.
 const QUOTED_BYTES: usize = 128;
 
-fn unknown(name: &[u8], arguments: &[Vec<u8>]) -> Error {
+pub(crate) fn unknown(name: &[u8], arguments: &[Vec<u8>]) -> Error {
     let mut quoted = String::new();
     for argument in arguments {
         let Some(room @ 1..) = QUOTED_BYTES.checked_sub(quoted.len()) else { break };
@@ -48,6 +48,6 @@ fn unknown(name: &[u8], arguments: &[Vec<u8>]) -> Error {
 }
 
 /// The start of a user's bytes, with nothing in it that a terminal or a protocol would act on.
-fn quotable(bytes: &[u8], limit: usize) -> String {
+pub(crate) fn quotable(bytes: &[u8], limit: usize) -> String {
     String::from_utf8_lossy(&bytes[..bytes.len().min(limit)]).replace(char::is_control, " ")
 }

@@ -1,0 +1,133 @@
+//! `nearcast subscribe` and `nearcast psubscribe`.
+
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal, Write},
+    os::fd::AsFd,
+};
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::{
+    Outcome, remark,
+    terminal::{Escaped, Standard, is_unprintable},
+};
+use crate::{Client, Event, Message, Poller, Request, Scope};
+
+#[derive(clap::Args)]
+pub(super) struct Channels {
+    /// The channels to subscribe to
+    #[arg(required = true)]
+    pub channels: Vec<OsString>,
+    /// Subscribe to shard channels
+    #[arg(long)]
+    pub shard: bool,
+    #[command(flatten)]
+    pub view: View,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Patterns {
+    /// The patterns to subscribe to, such as 'orders:*'
+    #[arg(required = true)]
+    pub patterns: Vec<OsString>,
+    #[command(flatten)]
+    pub view: View,
+}
+
+#[derive(clap::Args)]
+pub(super) struct View {
+    /// Print each message and each gap as a line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Print only payloads, each followed by a newline, and unescaped except on a terminal
+    #[arg(long, conflicts_with = "json")]
+    raw: bool,
+    /// Exit after this many messages
+    #[arg(long, short = 'n')]
+    count: Option<u64>,
+}
+
+pub(super) fn run(client: &Client, scope: Scope, names: &[OsString], view: View) -> Outcome {
+    let mut subscriber = client.subscriber()?;
+    client.run(Request::subscribe(&subscriber, scope, names.iter().map(|name| name.as_encoded_bytes())))?;
+    let poller = Poller::new()?;
+    let watch = poller.watch(0);
+    let (mut output, is_terminal) = (Standard::output(), io::stdout().is_terminal());
+    let mut left = view.count.unwrap_or(u64::MAX);
+    while left > 0 {
+        match subscriber.poll_receive(&watch)? {
+            Some(Event::Message(message)) => {
+                left -= 1;
+                if view.json {
+                    write_json(&mut output, message)?;
+                } else if !view.raw {
+                    writeln!(output, "{}\t{}", Escaped(message.channel), Escaped(message.data))?;
+                } else if is_terminal {
+                    writeln!(output, "{}", Escaped(message.data))?;
+                } else {
+                    output.write_all(message.data).and_then(|()| output.write_all(b"\n"))?;
+                }
+            }
+            Some(Event::Gap { lost }) => {
+                if view.json {
+                    writeln!(output, r#"{{"type":"gap","lost":{}}}"#, serde_json::Value::from(lost))?;
+                }
+                output.flush()?;
+                remark(&lost.map_or("messages may have been lost".to_owned(), |lost| {
+                    format!("{lost} messages were lost")
+                }));
+            }
+            Some(Event::Subscribed { name, .. }) => remark(&format!("subscribed to {}", Escaped(name))),
+            Some(_) => {}
+            None => {
+                output.flush()?;
+                wait(&poller)?;
+            }
+        }
+    }
+    Ok(output.flush()?)
+}
+
+/// Also watches the output, so that `| head -1` ends without waiting for one more message.
+fn wait(poller: &Poller) -> Outcome {
+    let stdout = io::stdout();
+    let mut watched = [(poller.as_fd(), PollFlags::IN), (stdout.as_fd(), PollFlags::empty())]
+        .map(|(descriptor, events)| PollFd::from_borrowed_fd(descriptor, events));
+    if poll(&mut watched, None).is_ok() && !watched[1].revents().is_empty() {
+        return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
+    }
+    Ok(poller.turn(&mut Vec::new())?)
+}
+
+fn write_json(output: &mut impl Write, message: Message<&[u8]>) -> io::Result<()> {
+    write!(output, r#"{{"type":"{}""#, Event::Message(message).word())?;
+    for (key, bytes) in
+        [("pattern", message.pattern), ("channel", Some(message.channel)), ("data", Some(message.data))]
+    {
+        match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)) {
+            Some(Ok(text)) => {
+                write!(output, r#","{key}":"#)?;
+                write_json_string(output, text)?;
+            }
+            Some(Err(bytes)) => {
+                write!(output, r#","{key}_hex":""#)?;
+                bytes.iter().try_for_each(|byte| write!(output, "{byte:02x}"))?;
+                output.write_all(b"\"")?;
+            }
+            None => {}
+        }
+    }
+    output.write_all(b"}\n")
+}
+
+/// JSON lets DEL and the controls above it through, and terminals act on some of them.
+fn write_json_string(output: &mut impl Write, text: &str) -> io::Result<()> {
+    for piece in serde_json::to_string(text)?.split_inclusive(is_unprintable) {
+        match piece.char_indices().next_back().filter(|&(_, last)| is_unprintable(last)) {
+            Some((at, last)) => write!(output, "{}\\u{:04x}", &piece[..at], u32::from(last))?,
+            None => output.write_all(piece.as_bytes())?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! `client-output-buffer-limit`: how far behind a client may fall before it is disconnected.
+
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
+
+use crate::broker::pacing::PATIENCE_MS;
+
+/// The kinds of client that Redis tells apart. There are no replicas here.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Class {
+    Normal,
+    Replica,
+    Pubsub,
+}
+
+impl Class {
+    pub fn named(name: &[u8]) -> Option<Self> {
+        match &*name.to_ascii_lowercase() {
+            b"normal" => Some(Self::Normal),
+            b"slave" | b"replica" => Some(Self::Replica),
+            b"pubsub" => Some(Self::Pubsub),
+            _ => None,
+        }
+    }
+}
+
+/// Sizes are in bytes, and zero is no limit.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Limit {
+    hard: usize,
+    soft: usize,
+    soft_seconds: u32,
+}
+
+impl Limit {
+    pub fn hard(self) -> usize {
+        if self.hard == 0 { usize::MAX } else { self.hard }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct OutputLimits([Limit; 3]);
+
+impl OutputLimits {
+    pub const NAME: &str = "client-output-buffer-limit";
+
+    /// Redis's defaults, but for the subscribers' hard limit.
+    pub fn new(mailbox_limit: usize) -> Self {
+        let limit = |hard| Limit { hard, soft: hard / 4, soft_seconds: 60 };
+        Self([Limit::default(), limit(256 << 20), limit(mailbox_limit)])
+    }
+
+    pub fn of(&self, class: Class) -> Limit {
+        self.0[class as usize]
+    }
+
+    /// Applies a setting such as `pubsub 32mb 8mb 60`. The errors are Redis's.
+    pub fn with(mut self, setting: &[u8]) -> Result<Self, &'static str> {
+        let setting = String::from_utf8_lossy(setting).to_ascii_lowercase();
+        let words: Vec<_> = setting.split_ascii_whitespace().collect();
+        let (groups, []) = words.as_chunks() else {
+            return Err("Wrong number of arguments in buffer limit configuration.");
+        };
+        for [class, hard, soft, seconds] in groups {
+            let class = Class::named(class.as_bytes())
+                .ok_or("Invalid client class specified in buffer limit configuration.")?;
+            let (Some(hard), Some(soft), Ok(soft_seconds)) = (size(hard), size(soft), seconds.parse()) else {
+                return Err("Error in hard, soft or soft_seconds setting in buffer limit configuration.");
+            };
+            self.0[class as usize] = Limit { hard, soft, soft_seconds };
+        }
+        Ok(self)
+    }
+}
+
+impl fmt::Display for OutputLimits {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut classes = ["normal", " slave", " pubsub"].into_iter().zip(self.0);
+        classes.try_for_each(|(class, Limit { hard, soft, soft_seconds })| {
+            write!(formatter, "{class} {hard} {soft} {soft_seconds}")
+        })
+    }
+}
+
+fn size(text: &str) -> Option<usize> {
+    let (digits, unit) =
+        text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let scale = match unit {
+        "" | "b" => 1,
+        "k" => 1_000,
+        "kb" => 1 << 10,
+        "m" => 1_000_000,
+        "mb" => 1 << 20,
+        "g" => 1_000_000_000,
+        "gb" => 1 << 30,
+        _ => return None,
+    };
+    digits.parse::<usize>().ok()?.checked_mul(scale)
+}
+
+/// The history of a client whose socket is full.
+///
+/// Publishers are paced only once a reader is well behind, so being behind is not enough to be cut
+/// off: the hard limit waits for a stall, and the soft one for a client that reads very little.
+pub(super) struct Lag {
+    last_read: Instant,
+    /// Since when the client has been over the soft limit, and what it has read since.
+    over_soft: Option<(Instant, usize)>,
+}
+
+impl Lag {
+    pub fn new(now: Instant) -> Self {
+        Self { last_read: now, over_soft: None }
+    }
+
+    /// When to disconnect a client that is `behind`, and has just taken `read` bytes.
+    pub fn deadline(&mut self, limit: Limit, behind: usize, read: usize, now: Instant) -> Option<Instant> {
+        if read > 0 {
+            self.last_read = now;
+        }
+        self.over_soft = match self.over_soft {
+            _ if limit.soft == 0 || behind < limit.soft => None,
+            Some((since, before)) if before + read < limit.soft => Some((since, before + read)),
+            _ => Some((now, 0)),
+        };
+        let hard = (behind >= limit.hard()).then(|| self.last_read + Duration::from_millis(PATIENCE_MS));
+        let soft = self.over_soft.map(|(since, _)| since + Duration::from_secs(limit.soft_seconds.into()));
+        hard.into_iter().chain(soft).min()
+    }
+}

@@ -1,0 +1,223 @@
+//! `CLIENT`: naming, listing and disconnecting clients.
+
+use super::{Host, Session, State, syntax_error, table::quoted};
+use crate::{
+    Client, Error, Reply, Result,
+    listener::{output_limits::Class, parser::integer},
+    sys::clock,
+};
+
+const MAX_LABEL: usize = 1024;
+
+pub(super) struct Identity {
+    pub id: u64,
+    pub name: String,
+    /// The database that `RESET` returns to.
+    pub first_db: u32,
+    route: [String; 2],
+    library: [String; 2],
+    began_ms: u64,
+    last_command: (&'static str, u64),
+}
+
+impl Identity {
+    pub fn new(id: u64, route: [String; 2], client: &Client) -> Self {
+        let now_ms = clock::coarse_ms();
+        Self {
+            id,
+            name: String::new(),
+            first_db: client.options().db,
+            route,
+            library: Default::default(),
+            began_ms: now_ms,
+            last_command: ("NULL", now_ms),
+        }
+    }
+
+    #[inline]
+    pub fn note(&mut self, command: &'static str) {
+        self.last_command = (command, clock::coarse_ms());
+    }
+}
+
+/// Checks text that `CLIENT LIST` will show.
+pub(super) fn label(what: &str, text: &[u8]) -> Result<String> {
+    if !text.iter().all(u8::is_ascii_graphic) {
+        Err(Error::response(format!("ERR {what} cannot contain spaces, newlines or special characters.")))
+    } else if text.len() > MAX_LABEL {
+        Err(Error::response(format!("ERR {what} cannot be longer than {MAX_LABEL} bytes.")))
+    } else {
+        Ok(String::from_utf8_lossy(text).into_owned())
+    }
+}
+
+/// One condition of `CLIENT LIST` or `CLIENT KILL`.
+enum Filter<'a> {
+    Id(i64),
+    /// `None` is a master, which no client is.
+    Class(Option<Class>),
+    Address(usize, &'a [u8]),
+    OlderThan(i64),
+}
+
+impl<'a> Filter<'a> {
+    fn class(name: &[u8]) -> Result<Self> {
+        match Class::named(name) {
+            None if !name.eq_ignore_ascii_case(b"master") => {
+                Err(Error::response(format!("ERR Unknown client type '{}'", quoted(name))))
+            }
+            class => Ok(Self::Class(class)),
+        }
+    }
+
+    fn for_kill(option: &[u8], value: &'a [u8]) -> Result<Self> {
+        let positive = |what: &str, number: Option<i64>| {
+            let error = || Error::response(format!("ERR {what} should be greater than 0"));
+            number.filter(|&number| number > 0).ok_or_else(error)
+        };
+        match option {
+            b"id" => positive("client-id", integer(value)).map(Self::Id),
+            b"type" => Self::class(value),
+            b"addr" => Ok(Self::Address(0, value)),
+            b"laddr" => Ok(Self::Address(1, value)),
+            b"user" if value == b"default" => Ok(Self::OlderThan(0)),
+            b"user" => Err(Error::response(format!("ERR No such user '{}'", quoted(value)))),
+            b"maxage" => match integer(value) {
+                None => Err(Error::response("ERR maxage is not an integer or out of range")),
+                seconds => positive("maxage", seconds).map(Self::OlderThan),
+            },
+            _ => Err(syntax_error()),
+        }
+    }
+
+    fn accepts(&self, session: &Session) -> bool {
+        let identity = &session.identity;
+        match *self {
+            Self::Id(id) => identity.id as i64 == id,
+            Self::Class(class) => class == Some(session.class()),
+            Self::Address(end, address) => identity.route[end].as_bytes() == address,
+            Self::OlderThan(seconds) => seconds_since(identity.began_ms) as i64 >= seconds,
+        }
+    }
+}
+
+fn seconds_since(then_ms: u64) -> u64 {
+    clock::coarse_ms().saturating_sub(then_ms) / 1_000
+}
+
+impl Session {
+    /// The other open sessions on the same bus. Those with no port share a host, whatever their bus.
+    pub(super) fn peers<'a>(
+        &self,
+        host: &'a mut dyn Host,
+    ) -> impl Iterator<Item = &'a mut Session> + use<'a> {
+        let address = self.client.address();
+        host.others().filter(move |other| other.state == State::Open && other.client.address() == address)
+    }
+
+    pub(super) fn client_id(&mut self, _: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        self.answer(Reply::count(self.identity.id))
+    }
+
+    pub(super) fn client_getname(&mut self, _: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        self.output.bulk_or_nil(Some(self.identity.name.as_bytes()).filter(|name| !name.is_empty()));
+        Ok(())
+    }
+
+    pub(super) fn client_setname(&mut self, words: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        self.identity.name = label("Client names", &words[2])?;
+        self.okay()
+    }
+
+    pub(super) fn client_setinfo(&mut self, words: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        let option = quoted(&words[2]);
+        let index = ["lib-name", "lib-ver"].iter().position(|known| known.eq_ignore_ascii_case(&option));
+        let index = index.ok_or_else(|| Error::response(format!("ERR Unrecognized option '{option}'")))?;
+        self.identity.library[index] = label(&option, &words[3])?;
+        self.okay()
+    }
+
+    pub(super) fn client_info(&mut self, _: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        let line = self.listing();
+        self.output.text(&line);
+        Ok(())
+    }
+
+    pub(super) fn client_list(&mut self, words: Vec<Vec<u8>>, host: &mut dyn Host) -> Result<()> {
+        let ids = |ids: &[Vec<u8>]| ids.iter().map(|id| integer(id)).collect::<Option<Vec<_>>>();
+        let (class, mut ids) = match &words[2..] {
+            [] => (None, Vec::new()),
+            [option, class] if option.eq_ignore_ascii_case(b"type") => {
+                (Some(Filter::class(class)?), Vec::new())
+            }
+            [option, rest @ ..] if option.eq_ignore_ascii_case(b"id") && !rest.is_empty() => {
+                (None, ids(rest).ok_or_else(|| Error::response("ERR Invalid client ID"))?)
+            }
+            _ => return Err(syntax_error()),
+        };
+        ids.sort_unstable();
+        let mut sessions: Vec<&Session> = self.peers(host).map(|peer| &*peer).chain([&*self]).collect();
+        sessions.retain(|session| class.iter().all(|class| class.accepts(session)));
+        sessions.retain(|session| ids.is_empty() || ids.binary_search(&(session.id() as i64)).is_ok());
+        sessions.sort_unstable_by_key(|session| session.id());
+        let lines: String = sessions.into_iter().map(Session::listing).collect();
+        self.output.text(&lines);
+        Ok(())
+    }
+
+    pub(super) fn client_kill(&mut self, words: Vec<Vec<u8>>, host: &mut dyn Host) -> Result<()> {
+        if let [address] = &words[2..] {
+            return match self.kill(&[Filter::Address(0, address)], false, host) {
+                0 => Err(Error::response("ERR No such client")),
+                _ => self.okay(),
+            };
+        }
+        let (mut filters, mut skips_self) = (Vec::new(), true);
+        for pair in words[2..].chunks(2) {
+            let [option, value] = pair else { return Err(syntax_error()) };
+            match (&*option.to_ascii_lowercase(), &*value.to_ascii_lowercase()) {
+                (b"skipme", b"yes") => skips_self = true,
+                (b"skipme", b"no") => skips_self = false,
+                (option, _) => filters.push(Filter::for_kill(option, value)?),
+            }
+        }
+        let killed = self.kill(&filters, skips_self, host);
+        self.answer(Reply::count(killed))
+    }
+
+    fn kill(&mut self, filters: &[Filter<'_>], skips_self: bool, host: &mut dyn Host) -> u64 {
+        let is_chosen = |session: &Session| filters.iter().all(|filter| filter.accepts(session));
+        let mut killed = 0;
+        for peer in self.peers(host).filter(|peer| is_chosen(peer)) {
+            peer.end(State::Dropped);
+            peer.watch.waker().wake_by_ref();
+            killed += 1;
+        }
+        if !skips_self && is_chosen(self) {
+            self.end(State::Ending);
+            killed += 1;
+        }
+        killed
+    }
+
+    fn listing(&self) -> String {
+        let Identity { id, name, route: [addr, laddr], library: [lib_name, lib_ver], .. } = &self.identity;
+        let (cmd, last_ms) = self.identity.last_command;
+        let (age, idle) = (seconds_since(self.identity.began_ms), seconds_since(last_ms));
+        let flags = match (self.stream.is_subscribed(), self.transaction.is_some()) {
+            (true, true) => "Px",
+            (true, false) => "P",
+            (false, true) => "x",
+            (false, false) => "N",
+        };
+        let [sub, psub, ssub] = self.stream.counts;
+        let multi = self.transaction.as_ref().map_or(-1, |transaction| transaction.commands.len() as i64);
+        let omem = self.behind().unwrap_or_default();
+        let (db, resp) = (self.client.options().db, 2 + u8::from(self.output.is_resp3));
+        format!(
+            "id={id} addr={addr} laddr={laddr} name={name} age={age} idle={idle} flags={flags} db={db} sub={sub} \
+             psub={psub} ssub={ssub} multi={multi} omem={omem} cmd={cmd} user=default resp={resp} \
+             lib-name={lib_name} lib-ver={lib_ver}\n"
+        )
+    }
+}

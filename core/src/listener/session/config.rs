@@ -1,0 +1,83 @@
+//! `CONFIG GET` and `CONFIG SET`. The listener has a few settings, and the bus has the rest.
+
+use super::{Awaited, Host, Session, handshake::DATABASES, syntax_error};
+use crate::{
+    Error, Reply, Request, Result, Scope, limits,
+    listener::{output::Output, output_limits::OutputLimits},
+    patterns::Pattern,
+};
+
+impl Session {
+    pub(super) fn config_get(&mut self, words: Vec<Vec<u8>>, host: &mut dyn Host) -> Result<()> {
+        let settings = host.settings();
+        let mut unasked = vec![
+            (OutputLimits::NAME, settings.limits.to_string()),
+            ("maxclients", settings.max_clients.to_string()),
+            // Tools ask for these three when they start.
+            ("databases", DATABASES.to_string()),
+            ("save", String::new()),
+            ("appendonly", "no".to_owned()),
+        ];
+        let mut own = Vec::new();
+        for asked in &words[2..] {
+            limits::check_name(Scope::Pattern, asked)?;
+            let pattern = Pattern::new(&asked.to_ascii_lowercase());
+            for (name, value) in unasked.extract_if(.., |(name, _)| pattern.matches(name.as_bytes())) {
+                // Redis repeats an exact name as it was written.
+                let name = if asked.eq_ignore_ascii_case(name.as_bytes()) { asked } else { name.as_bytes() };
+                own.push((name.to_vec(), value));
+            }
+        }
+        self.queue.push(Request::from(words), Awaited::Settings(own));
+        Ok(())
+    }
+
+    pub(super) fn config_set(&mut self, words: Vec<Vec<u8>>, host: &mut dyn Host) -> Result<()> {
+        let (pairs, []) = words[2..].as_chunks::<2>() else { return Err(syntax_error()) };
+        let (mut limits, mut for_bus) = (None, words[..2].to_vec());
+        for pair @ [name, value] in pairs {
+            if name.eq_ignore_ascii_case(OutputLimits::NAME.as_bytes()) {
+                limits = Some(limits.unwrap_or(host.settings().limits).with(value).map_err(|cause| {
+                    let name = OutputLimits::NAME;
+                    Error::response(format!(
+                        "ERR CONFIG SET failed (possibly related to argument '{name}') - {cause}"
+                    ))
+                })?);
+            } else {
+                for_bus.extend_from_slice(pair);
+            }
+        }
+        match limits {
+            Some(limits) if for_bus.len() == 2 => {
+                apply(limits, host);
+                return self.okay();
+            }
+            _ => self.queue.push(Request::from(for_bus), limits.map_or(Awaited::Reply, Awaited::Limits)),
+        }
+        Ok(())
+    }
+}
+
+/// Every other session is woken, in case it is now over a limit.
+pub(super) fn apply(limits: OutputLimits, host: &mut dyn Host) {
+    host.settings().limits = limits;
+    host.others().for_each(|other| other.watch.waker().wake_by_ref());
+}
+
+/// A bus with no settings, or a server that keeps its own to itself, adds none.
+pub(super) fn write_settings(output: &mut Output, own: Vec<(Vec<u8>, String)>, from_bus: Result<Reply>) {
+    let theirs = match &from_bus {
+        Ok(Reply::Array(items)) => items.as_chunks::<2>().0,
+        Err(error) if own.is_empty() => {
+            output.error(error);
+            return;
+        }
+        _ => &[],
+    };
+    let is_own = |name: &[u8]| own.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
+    let theirs: Vec<_> =
+        theirs.iter().filter(|[name, _]| !matches!(name, Reply::Bulk(name) if is_own(name))).collect();
+    output.map(own.len() + theirs.len());
+    own.iter().fold(&mut *output, |output, (name, value)| output.bulk(name).bulk(value));
+    theirs.into_iter().flatten().fold(output, Output::reply);
+}

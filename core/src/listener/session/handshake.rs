@@ -1,0 +1,136 @@
+//! Commands about the connection itself.
+
+use constant_time_eq::constant_time_eq;
+
+use super::{
+    Host, Session, State, clients::label, describe::REDIS_VERSION, stream::Stream, syntax_error,
+    table::quoted,
+};
+use crate::{Error, Queue, Reply, Result, commands, listener::parser::integer};
+
+pub(super) const DATABASES: i32 = 16;
+
+impl Session {
+    pub(super) fn ping(&mut self, words: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        match (&words[1..], self.is_restricted()) {
+            ([_, _, ..], _) => return Err(commands::wrong_arity(b"ping")),
+            (text, true) => self.output.array(2).bulk("pong").bulk(text.concat()),
+            ([text], false) => self.output.bulk(text),
+            ([], false) => self.output.status("PONG"),
+        };
+        Ok(())
+    }
+
+    pub(super) fn echo(&mut self, mut words: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        self.answer(Reply::Bulk(words.swap_remove(1)))
+    }
+
+    pub(super) fn quit(&mut self, _: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        self.end(State::Ending);
+        self.okay()
+    }
+
+    pub(super) fn reset(&mut self, _: Vec<Vec<u8>>, host: &mut dyn Host) -> Result<()> {
+        self.stream = Stream::default();
+        self.transaction = None;
+        self.output.is_resp3 = false;
+        self.identity.name.clear();
+        self.is_authenticated = host.settings().password.is_none();
+        self.use_database(self.identity.first_db);
+        self.answer(Reply::Status("RESET".to_owned()))
+    }
+
+    pub(super) fn select(&mut self, words: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        let number = integer(&words[1])
+            .ok_or_else(|| Error::response("ERR value is not an integer or out of range"))?;
+        match i32::try_from(number) {
+            Ok(db @ 0..DATABASES) => self.use_database(db as u32),
+            Ok(_) => return Err(Error::response("ERR DB index is out of range")),
+            Err(_) => {
+                let (min, max) = (i32::MIN, i32::MAX);
+                return Err(Error::response(format!(
+                    "ERR value is out of range, value must between {min} and {max}"
+                )));
+            }
+        }
+        self.okay()
+    }
+
+    fn use_database(&mut self, db: u32) {
+        if db != self.client.options().db {
+            self.client = self.client.adjusted(|options| options.db = db);
+            self.queue = Queue::new(self.client.clone());
+        }
+    }
+
+    pub(super) fn auth(&mut self, words: Vec<Vec<u8>>, host: &mut dyn Host) -> Result<()> {
+        match &words[1..] {
+            [_] if host.settings().password.is_none() => Err(Error::response(
+                "ERR AUTH <password> called without any password configured for the default user. Are you \
+                 sure your configuration is correct?",
+            )),
+            [password] => self.authenticate(b"default", password, host),
+            [user, password] => self.authenticate(user, password, host),
+            _ => Err(syntax_error()),
+        }?;
+        self.okay()
+    }
+
+    fn authenticate(&mut self, user: &[u8], password: &[u8], host: &mut dyn Host) -> Result<()> {
+        let wanted = host.settings().password.as_ref();
+        if user != b"default" || wanted.is_some_and(|wanted| !constant_time_eq(wanted.as_bytes(), password)) {
+            return Err(Error::response("WRONGPASS invalid username-password pair or user is disabled."));
+        }
+        self.is_authenticated = true;
+        Ok(())
+    }
+
+    pub(super) fn hello(&mut self, words: Vec<Vec<u8>>, host: &mut dyn Host) -> Result<()> {
+        let is_resp3 = match words.get(1).map(|version| integer(version)) {
+            None => self.output.is_resp3,
+            Some(Some(version @ (2 | 3))) => version == 3,
+            Some(Some(_)) => return Err(Error::response("NOPROTO unsupported protocol version")),
+            Some(None) => {
+                return Err(Error::response("ERR Protocol version is not an integer or out of range"));
+            }
+        };
+        let (mut options, mut login, mut name) = (words.get(2..).unwrap_or_default(), None, None);
+        while let [option, rest @ ..] = options {
+            options = match (&*option.to_ascii_lowercase(), rest) {
+                (b"auth", [user, password, rest @ ..]) => {
+                    login = Some((user, password));
+                    rest
+                }
+                (b"setname", [text, rest @ ..]) => {
+                    name = Some(label("Client names", text)?);
+                    rest
+                }
+                _ => {
+                    return Err(Error::response(format!(
+                        "ERR Syntax error in HELLO option '{}'",
+                        quoted(option)
+                    )));
+                }
+            };
+        }
+        if let Some((user, password)) = login {
+            self.authenticate(user, password, host)?;
+        }
+        if !self.is_authenticated {
+            return Err(Error::response(
+                "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> \
+                 AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol \
+                 version at the same time",
+            ));
+        }
+        if let Some(name) = name {
+            self.identity.name = name;
+        }
+        let output = &mut self.output;
+        output.is_resp3 = is_resp3;
+        output.map(7).bulk("server").bulk("redis").bulk("version").bulk(REDIS_VERSION);
+        output.bulk("proto").integer(2 + u8::from(is_resp3)).bulk("id").integer(self.identity.id);
+        output.bulk("mode").bulk("standalone").bulk("role").bulk("master").bulk("modules").array(0);
+        Ok(())
+    }
+}

@@ -36,6 +36,8 @@ mod client;
 mod commands;
 mod error;
 mod event;
+#[cfg(feature = "keyspace")]
+mod keyspace;
 pub mod limits;
 #[cfg(feature = "listener")]
 pub mod listener;
@@ -49,7 +51,8 @@ mod sys;
 pub use broker::Backlog;
 pub use bus::{Pending, Publication, Step};
 pub use client::{
-    Client, EventStream, Idle, Poller, Queue, Request, Subscriber, SubscriberHandle, Wake, Watch,
+    Client, EventStream, Idle, Lifetime, Poller, Queue, Request, SetOptions, Subscriber, SubscriberHandle,
+    Wake, Watch,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Message, Scope};

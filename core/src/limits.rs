@@ -2,12 +2,14 @@
 
 use crate::{Error, ErrorKind, Result, Scope};
 
-/// The largest payload, in bytes.
+/// The largest payload, or value of a key, in bytes.
 pub const MAX_PAYLOAD: usize = 32 << 20;
 /// The longest channel or shard channel name, in bytes.
 pub const MAX_CHANNEL: usize = 64 << 10;
 /// The longest pattern, in bytes.
 pub const MAX_PATTERN: usize = 16 << 10;
+/// The longest key, in bytes. It has to fit in a channel name.
+pub const MAX_KEY: usize = 32 << 10;
 /// The most processes that one host bus holds.
 pub const MAX_PROCESSES: usize = 1024;
 
@@ -22,6 +24,16 @@ pub(crate) fn check_name(scope: Scope, name: &[u8]) -> Result<()> {
         Scope::Pattern => check("pattern", name.len(), MAX_PATTERN, "16 KiB"),
         Scope::Channel | Scope::Shard => check("channel name", name.len(), MAX_CHANNEL, "64 KiB"),
     }
+}
+
+#[cfg(feature = "keyspace")]
+pub(crate) fn check_key(name: &[u8]) -> Result<()> {
+    check("key", name.len(), MAX_KEY, "32 KiB")
+}
+
+#[cfg(feature = "keyspace")]
+pub(crate) fn check_value(value: &[u8]) -> Result<()> {
+    check("value", value.len(), MAX_PAYLOAD, "32 MiB")
 }
 
 #[inline]

@@ -48,6 +48,12 @@ pub(crate) trait Bus: Send + Sync {
         self.hub().lock().close(mailbox);
     }
 
+    /// Present when the bus keeps its own keys. Otherwise key commands go to [`Bus::execute`].
+    #[cfg(feature = "keyspace")]
+    fn keyspace(&self) -> Option<&dyn crate::keyspace::Host> {
+        None
+    }
+
     /// Present when messages wait outside the mailboxes until someone brings them in.
     fn feed(&self) -> Option<&dyn Feed> {
         None

@@ -1,5 +1,7 @@
 //! A message on its way out.
 
+use std::num::NonZeroU64;
+
 use crate::Message;
 
 /// A message for [`Client::try_publish`](crate::Client::try_publish).
@@ -14,13 +16,15 @@ pub struct Publication<'a> {
     pub(crate) paced: bool,
     /// The back end's name for a payload that it has partly sent, or zero.
     pub(crate) transfer: u64,
+    /// Names a message that may be sent again, if its sender dies. It is delivered once.
+    pub(crate) stamp: Option<NonZeroU64>,
 }
 
 impl<'a> Publication<'a> {
     /// A message for `channel`, which is a shard channel if `sharded`.
     #[inline]
     pub fn new(channel: &'a [u8], data: &'a [u8], sharded: bool) -> Self {
-        Self { channel, data, sharded, paced: true, transfer: 0 }
+        Self { channel, data, sharded, paced: true, transfer: 0, stamp: None }
     }
 
     #[inline]

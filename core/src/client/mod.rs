@@ -3,6 +3,7 @@
 mod handle;
 mod holdings;
 mod idle;
+mod keys;
 mod poller;
 mod queue;
 mod registry;
@@ -14,6 +15,7 @@ use std::{fmt, sync::Arc, thread, time::Duration};
 
 pub use handle::SubscriberHandle;
 pub use idle::{Idle, Wake};
+pub use keys::{Lifetime, SetOptions};
 pub use poller::{Poller, Watch};
 pub use queue::Queue;
 pub use request::Request;

@@ -35,7 +35,7 @@ pub(super) fn open(address: &Address, options: &Options) -> Result<Arc<dyn Bus>>
     let mut registry = registry.lock();
     let bus = match address {
         Address::Memory(name) => {
-            registry.in_memory.entry(name.clone()).or_insert_with(|| Arc::new(MemoryBus::default())).clone()
+            registry.in_memory.entry(name.clone()).or_insert_with(|| MemoryBus::new()).clone()
         }
         Address::Local(place) => {
             registry.share((address.clone(), ServerOptions::default()), || Ok(LocalBus::join(place)?))?

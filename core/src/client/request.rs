@@ -21,12 +21,30 @@ const SLOWEST_LOOK_AGAIN: Duration = Duration::from_millis(20);
 pub struct Request(Work);
 
 enum Work {
-    Publish { channel: Vec<u8>, data: Vec<u8>, sharded: bool, transfer: u64 },
+    Publish {
+        channel: Vec<u8>,
+        data: Vec<u8>,
+        sharded: bool,
+        transfer: u64,
+    },
     Command(Vec<Vec<u8>>),
-    Change { subscriber: SubscriberHandle, scope: Scope, subscribing: bool, names: Vec<Arc<[u8]>> },
-    Ping { subscriber: SubscriberHandle, data: Vec<u8> },
+    #[cfg(feature = "keyspace")]
+    KeyCommand(Box<crate::keyspace::Call>),
+    Change {
+        subscriber: SubscriberHandle,
+        scope: Scope,
+        subscribing: bool,
+        names: Vec<Arc<[u8]>>,
+    },
+    Ping {
+        subscriber: SubscriberHandle,
+        data: Vec<u8>,
+    },
     Transaction(Vec<Vec<Vec<u8>>>),
-    Sequence { rest: VecDeque<Request>, replies: Vec<Reply> },
+    Sequence {
+        rest: VecDeque<Request>,
+        replies: Vec<Reply>,
+    },
     Headcount(Box<Headcount>),
     Refused(Error),
 }
@@ -116,6 +134,8 @@ impl Request {
                 Ok(step.map(Reply::count))
             }
             Work::Command(command) => client.bus()?.execute(command, db),
+            #[cfg(feature = "keyspace")]
+            Work::KeyCommand(call) => call.attempt(&**client.bus()?, client.options()),
             Work::Change { subscriber, scope, subscribing, names } => {
                 Ok(subscriber.start_change(*scope, *subscribing, mem::take(names))?.map(Reply::count))
             }
@@ -158,6 +178,10 @@ impl From<Vec<Vec<u8>>> for Request {
                 Ok([_, channel, data]) => Work::Publish { channel, data, sharded, transfer: 0 },
                 Err(command) => Work::Refused(commands::wrong_arity(&command[0])),
             });
+        }
+        #[cfg(feature = "keyspace")]
+        if let Some(known) = commands::KeyCommand::find(name) {
+            return Self(Work::KeyCommand(Box::new(crate::keyspace::Call::new(known, command))));
         }
         let mut words =
             Scope::ALL.into_iter().flat_map(|scope| [scope.subscribe_word(), scope.unsubscribe_word()]);

@@ -1,6 +1,17 @@
 //! Redis commands, as the embedded buses answer them. Replies and errors are Redis's own.
 
+#[cfg(feature = "keyspace")]
+mod config;
+#[cfg(feature = "keyspace")]
+mod expiry;
+#[cfg(feature = "keyspace")]
+mod keys;
 mod pubsub;
+#[cfg(feature = "keyspace")]
+mod strings;
+
+#[cfg(feature = "keyspace")]
+pub(crate) use keys::KeyCommand;
 
 use crate::{Error, Reply, Result, Step, broker::Router, bus::Bus};
 
@@ -10,7 +21,8 @@ pub(crate) trait Embedded: Bus {
     fn census<R>(&self, read: impl FnOnce(&Router) -> R) -> Result<R>;
 }
 
-pub(crate) fn execute(bus: &impl Embedded, command: &[Vec<u8>], _db: u32) -> Result<Step<Reply>> {
+/// Key commands do not come here: they may have to wait, so each request keeps its own progress.
+pub(crate) fn execute(bus: &impl Embedded, command: &[Vec<u8>]) -> Result<Step<Reply>> {
     let (name, arguments) = command.split_first().ok_or_else(empty)?;
     let reply = match (&*name.to_ascii_lowercase(), arguments) {
         (b"ping", []) => Reply::Status("PONG".to_owned()),
@@ -20,6 +32,16 @@ pub(crate) fn execute(bus: &impl Embedded, command: &[Vec<u8>], _db: u32) -> Res
         _ => return Err(unknown(name, arguments)),
     };
     Ok(Step::Done(reply))
+}
+
+/// The name and Redis's arity of each key command.
+#[cfg(feature = "listener")]
+#[allow(dead_code)]
+pub(crate) fn key_commands() -> impl Iterator<Item = (&'static str, i32)> {
+    #[cfg(feature = "keyspace")]
+    return keys::COMMANDS.iter().map(|command| (command.name, command.arity));
+    #[cfg(not(feature = "keyspace"))]
+    std::iter::empty()
 }
 
 pub(crate) fn empty() -> Error {
@@ -45,6 +67,18 @@ pub(crate) fn unknown(name: &[u8], arguments: &[Vec<u8>]) -> Error {
         [] => Error::response(format!("ERR unknown command '{name}'")),
         _ => Error::response(format!("ERR unknown command '{name}', with args beginning with: {quoted}")),
     }
+}
+
+fn unknown_subcommand(command: &str, word: &[u8]) -> Error {
+    Error::response(format!("ERR unknown subcommand '{}'. Try {command} HELP.", quotable(word, QUOTED_BYTES)))
+}
+
+/// Lays out each subcommand's usage and purpose as Redis does.
+fn help(command: &str, subcommands: &[(&str, &str)]) -> Reply {
+    let heading = format!("{command} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:");
+    let entries = subcommands.iter().chain(&[("HELP", "Print this help.")]);
+    let lines = entries.flat_map(|(usage, purpose)| [usage.to_string(), format!("    {purpose}")]);
+    Reply::Array([heading].into_iter().chain(lines).map(Reply::Status).collect())
 }
 
 /// The start of a user's bytes, with nothing in it that a terminal or a protocol would act on.

@@ -1,12 +1,19 @@
 //! The five `PUBSUB` queries.
 
-use super::{Embedded, QUOTED_BYTES, quotable, wrong_arity};
+use super::{Embedded, QUOTED_BYTES, help, quotable, unknown_subcommand, wrong_arity};
 use crate::{Error, Reply, Result, Scope, broker::Router, limits, patterns::Pattern};
+
+const HELP: [(&str, &str); 5] = [
+    ("CHANNELS [<pattern>]", "List the channels that have a subscriber, or those of them that match."),
+    ("NUMPAT", "Count the patterns that have a subscriber."),
+    ("NUMSUB [<channel> ...]", "Count each channel's subscribers, leaving out patterns."),
+    ("SHARDCHANNELS [<pattern>]", "As CHANNELS, for shard channels."),
+    ("SHARDNUMSUB [<shardchannel> ...]", "As NUMSUB, for shard channels."),
+];
 
 pub(super) fn answer(bus: &impl Embedded, query: &[u8], arguments: &[Vec<u8>]) -> Result<Reply> {
     let word = query.to_ascii_lowercase();
     let scope = if word.starts_with(b"shard") { Scope::Shard } else { Scope::Channel };
-    let quoted = || quotable(query, QUOTED_BYTES);
     match (&*word, arguments) {
         (b"channels" | b"shardchannels", []) => bus.census(|router| channels(router, scope, None)),
         (b"channels" | b"shardchannels", [pattern]) => {
@@ -16,12 +23,13 @@ pub(super) fn answer(bus: &impl Embedded, query: &[u8], arguments: &[Vec<u8>]) -
         }
         (b"numsub" | b"shardnumsub", names) => bus.census(|router| subscribers(router, scope, names)),
         (b"numpat", []) => bus.census(|router| Reply::count(router.topics(Scope::Pattern).count() as u64)),
-        (b"numpat", _) => Err(wrong_arity(b"pubsub|numpat")),
+        (b"help", []) => Ok(help("PUBSUB", &HELP)),
+        (b"numpat" | b"help", _) => Err(wrong_arity(&[b"pubsub|", query].concat())),
         (b"channels" | b"shardchannels", _) => Err(Error::response(format!(
             "ERR unknown subcommand or wrong number of arguments for '{}'. Try PUBSUB HELP.",
-            quoted()
+            quotable(query, QUOTED_BYTES)
         ))),
-        _ => Err(Error::response(format!("ERR unknown subcommand '{}'. Try PUBSUB HELP.", quoted()))),
+        _ => Err(unknown_subcommand("PUBSUB", query)),
     }
 }
 

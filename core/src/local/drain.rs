@@ -26,6 +26,8 @@ pub(super) struct Versions<'a> {
 pub(super) struct Drain {
     pub cursor: Cursor,
     pub reassembly: Reassembly,
+    /// That of the last key event. Whoever takes over from a killed sender may repeat that one.
+    pub last_stamp: [u8; 8],
 }
 
 pub(super) struct Drained {
@@ -57,6 +59,9 @@ impl Drain {
                 (Some(named), Some((other, skip))) if named == other => skip,
                 _ => return true,
             };
+            if record.stamp.is_some_and(|stamp| std::mem::replace(&mut self.last_stamp, *stamp) == *stamp) {
+                return true;
+            }
             deliver(&record, skip, broker, &mut self.reassembly);
             let message = record.message;
             if polite && record.is_paced && broker.pressure().channels != 0 {

@@ -1,5 +1,6 @@
 //! The one background thread of a subscribing process. It sees to it that the log never waits
-//! for application code, listens to the bell for waiters that cannot, and checks on the bus.
+//! for application code, listens to the bell for waiters that cannot, fires expiries, and
+//! checks on the bus.
 
 use std::{
     os::fd::AsFd,
@@ -16,7 +17,7 @@ use crate::{
 
 /// Publishers call the helper of a member that holds this many segments.
 pub(super) const SEVERAL_SEGMENTS: usize = 4;
-const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+pub(super) const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// The longest that the helper drains before it sees to its other duties.
 const LONGEST_SHIFT: Duration = Duration::from_millis(10);
 
@@ -25,6 +26,8 @@ struct Helper {
     /// Set while the member is behind.
     last_look: Option<Look>,
     pace_clock: PaceClock,
+    #[cfg(feature = "keyspace")]
+    timekeeper: crate::keyspace::Timekeeper,
 }
 
 /// How far the application had got, and when.
@@ -47,6 +50,8 @@ pub(super) fn run(bus: Weak<LocalBus>) {
         next_check: next_check(),
         last_look: None,
         pace_clock: PaceClock::default(),
+        #[cfg(feature = "keyspace")]
+        timekeeper: Default::default(),
     };
     let mut was_called = false;
     while let Some(nap) = bus.upgrade().and_then(|bus| helper.work(&bus, was_called)) {
@@ -75,6 +80,8 @@ impl Helper {
             None if was_called => self.last_look = look(bus),
             _ => {}
         }
+        #[cfg(feature = "keyspace")]
+        self.timekeeper.work(bus, bus.keys.alarm(&bus.member()));
         let is_attending = wants_attendance(bus);
         if is_attending {
             let _ = bus.reset_bell();
@@ -89,6 +96,10 @@ impl Helper {
                 self.next_check.saturating_duration_since(Instant::now())
             }
         };
+        // Read once the bell is armed, so that an earlier alarm is either seen here or rung in.
+        #[cfg(feature = "keyspace")]
+        let timeout =
+            self.timekeeper.rest(bus.keys.alarm(&receiver.member)).map_or(timeout, |rest| rest.min(timeout));
         Some(Nap {
             helper_bell: receiver.helper_bell.clone(),
             bell: is_attending.then(|| receiver.bell.clone()),

@@ -73,6 +73,7 @@ impl Member {
                 format!("the bus in {path} is at its limit of {MAX_PROCESSES} processes"),
             )
         })?;
+        member.log().member(member.slot).hears_keys_since.store(0, Relaxed);
         Ok(member)
     }
 
@@ -97,7 +98,7 @@ impl Member {
         self.has_retired_arena.load(Relaxed)
     }
 
-    fn retire_arena(&self) {
+    pub fn retire_arena(&self) {
         self.arena.retire(&self.folder);
         self.has_retired_arena.store(true, Relaxed);
     }

@@ -4,12 +4,16 @@
 //! subscriptions says are recipients. Each member drains its own records into its broker.
 //! `docs/protocol.md` explains the whole.
 //!
-//! Locks are taken in this order: receiver, sender, hub.
+//! Locks are taken in this order: keys, receiver, sender, hub.
 
 mod arena;
 mod drain;
 mod folder;
 mod helper;
+#[cfg(feature = "keyspace")]
+mod key_file;
+#[cfg(feature = "keyspace")]
+mod keys;
 mod ledger;
 mod log;
 mod member;
@@ -55,6 +59,8 @@ pub(crate) struct LocalBus {
     bells: Lock<Option<(Arc<Bell>, Arc<PrivateFd>)>>,
     /// Whether the helper listens to the bell, or has been asked to.
     is_attending: AtomicBool,
+    #[cfg(feature = "keyspace")]
+    keys: keys::LocalKeys,
     generation: Generation,
     this: Weak<LocalBus>,
 }
@@ -69,6 +75,8 @@ impl LocalBus {
             receiver: Lock::default(),
             bells: Lock::default(),
             is_attending: AtomicBool::new(false),
+            #[cfg(feature = "keyspace")]
+            keys: keys::LocalKeys::default(),
             generation: Generation::now(),
             this: this.clone(),
         }))
@@ -90,6 +98,8 @@ impl LocalBus {
             return Ok(());
         }
         let member = Arc::new(Member::join(&self.place)?);
+        #[cfg(feature = "keyspace")]
+        self.keys.declare(&member);
         if let Some(receiver) = &mut *receiver {
             let new = Receiver::start(member.clone(), &self.hub)?;
             let _ = receiver.pull(&self.hub, Pull::Everything);
@@ -146,16 +156,32 @@ impl Bus for LocalBus {
         if begins_subscriptions {
             self.stay_at_home()?;
         }
-        match &mut *self.receiver.lock() {
-            Some(receiver) => receiver.change(&self.hub, change)?,
-            none if begins_subscriptions => none.insert(self.start_listening()?).change(&self.hub, change)?,
-            None => self.hub.lock().apply(change),
+        #[cfg(feature = "keyspace")]
+        self.note_interest(change, change.subscribing);
+        let changed = match &mut *self.receiver.lock() {
+            Some(receiver) => receiver.change(&self.hub, change),
+            none if begins_subscriptions => {
+                self.start_listening().and_then(|receiver| none.insert(receiver).change(&self.hub, change))
+            }
+            None => {
+                self.hub.lock().apply(change);
+                Ok(())
+            }
+        };
+        #[cfg(feature = "keyspace")]
+        if changed.is_err() {
+            self.note_interest(change, false);
         }
-        Ok(Step::Done(()))
+        changed.map(Step::Done)
     }
 
-    fn execute(&self, command: &[Vec<u8>], db: u32) -> Result<Step<Reply>> {
-        commands::execute(self, command, db)
+    fn execute(&self, command: &[Vec<u8>], _db: u32) -> Result<Step<Reply>> {
+        commands::execute(self, command)
+    }
+
+    #[cfg(feature = "keyspace")]
+    fn keyspace(&self) -> Option<&dyn crate::keyspace::Host> {
+        Some(self)
     }
 
     fn feed(&self) -> Option<&dyn Feed> {

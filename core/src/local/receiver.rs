@@ -52,7 +52,7 @@ impl Receiver {
             words.pressure_channels.store(pressure.channels, Relaxed);
             words.pressure_until_ms.store(pressure.until_ms, Release);
         });
-        let drain = Drain { cursor, reassembly: Reassembly::default() };
+        let drain = Drain { cursor, reassembly: Reassembly::default(), last_stamp: [0; 8] };
         Ok(Self { member, bell, helper_bell, ledger, is_ledger_behind: false, drain })
     }
 

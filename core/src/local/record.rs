@@ -7,6 +7,7 @@
 //! | 8 each | the recipients: a member slot, and the version of its subscriptions that was counted |
 //! | | the channel |
 //! | 20 | for a fragment only: which transfer, whose, where in the payload, and of what total |
+//! | 8 | for a key event only, which is never a fragment: its stamp |
 //! | | the data |
 
 use crate::{Message, Publication};
@@ -14,6 +15,7 @@ use crate::{Message, Publication};
 const SHARDED: u32 = 1 << 24;
 const PACED: u32 = 1 << 25;
 const FRAGMENT: u32 = 1 << 26;
+const STAMPED: u32 = 1 << 27;
 const CHANNEL_BITS: u32 = 20;
 const SLOT_BITS: u32 = 10;
 
@@ -37,8 +39,10 @@ impl Recipient {
 #[inline]
 pub(super) fn opening(publication: &Publication<'_>, data_length: usize, is_fragment: bool) -> [u8; 4] {
     let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
-    let flags =
-        flag(publication.sharded, SHARDED) | flag(publication.paced, PACED) | flag(is_fragment, FRAGMENT);
+    let flags = flag(publication.sharded, SHARDED)
+        | flag(publication.paced, PACED)
+        | flag(is_fragment, FRAGMENT)
+        | flag(publication.stamp.is_some(), STAMPED);
     (data_length as u32 | flags).to_ne_bytes()
 }
 
@@ -89,6 +93,7 @@ impl Fragment {
 pub(super) struct Record<'a> {
     pub message: Message<&'a [u8]>,
     pub fragment: Option<Fragment>,
+    pub stamp: Option<&'a [u8; 8]>,
     pub is_paced: bool,
     recipients: &'a [[u8; 8]],
 }
@@ -101,9 +106,10 @@ impl<'a> Record<'a> {
         let recipients = bytes.split_off(..8 * (lengths >> CHANNEL_BITS) as usize)?.as_chunks().0;
         let channel = bytes.split_off(..(lengths & ((1 << CHANNEL_BITS) - 1)) as usize)?;
         let fragment = if opening & FRAGMENT == 0 { None } else { Some(Fragment::decode(&mut bytes)?) };
+        let stamp = if opening & STAMPED == 0 { None } else { bytes.split_off(..8)?.first_chunk() };
         let data = bytes.get(..(opening & (SHARDED - 1)) as usize)?;
         let message = Message { channel, data, pattern: None, sharded: opening & SHARDED != 0 };
-        Some(Self { message, fragment, is_paced: opening & PACED != 0, recipients })
+        Some(Self { message, fragment, stamp, is_paced: opening & PACED != 0, recipients })
     }
 
     /// How the record names the member in `slot`, if it does.

@@ -25,7 +25,7 @@ const MAX_ROLLS: u32 = 16;
 
 pub(super) struct Sender {
     pub member: Arc<Member>,
-    peers: Peers,
+    pub peers: Peers,
     hint: Hint,
     transfers: Transfers,
     next_home_check_ms: u64,
@@ -113,6 +113,10 @@ impl Sender {
             let opening = record::opening(publication, data.len(), true);
             let parts = [&opening[..], &route.envelope, &fragment.encode(), data];
             (data, log.append(member.slot, head, hint, epoch, &route.slots, parts)?)
+        } else if let Some(stamp) = publication.stamp {
+            let opening = record::opening(publication, publication.data.len(), false);
+            let parts = [&opening[..], &route.envelope, &stamp.get().to_ne_bytes(), publication.data];
+            (publication.data, log.append(member.slot, head, hint, epoch, &route.slots, parts)?)
         } else {
             let opening = record::opening(publication, publication.data.len(), false);
             let parts = [&opening[..], &route.envelope, publication.data];

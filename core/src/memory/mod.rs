@@ -1,6 +1,12 @@
 //! `memory://`: a bus within one process. Publishers deliver straight into the mailboxes.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+#[cfg(feature = "keyspace")]
+mod keys;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use crate::{
     Publication, Reply, Result, Step,
@@ -13,11 +19,23 @@ use crate::{
     sys::clock,
 };
 
-#[derive(Default)]
 pub(crate) struct MemoryBus {
     hub: Hub,
     /// Used only under the hub's lock.
     pace_clock: AtomicU64,
+    #[cfg(feature = "keyspace")]
+    keys: keys::MemoryKeys,
+}
+
+impl MemoryBus {
+    pub fn new() -> Arc<Self> {
+        Arc::new_cyclic(|_this| Self {
+            hub: Hub::default(),
+            pace_clock: AtomicU64::new(0),
+            #[cfg(feature = "keyspace")]
+            keys: keys::MemoryKeys::new(_this.clone()),
+        })
+    }
 }
 
 impl Bus for MemoryBus {
@@ -40,12 +58,19 @@ impl Bus for MemoryBus {
     }
 
     fn change(&self, change: &Change) -> Result<Step<()>> {
+        #[cfg(feature = "keyspace")]
+        self.note_interest(change)?;
         self.hub.lock().apply(change);
         Ok(Step::Done(()))
     }
 
-    fn execute(&self, command: &[Vec<u8>], db: u32) -> Result<Step<Reply>> {
-        commands::execute(self, command, db)
+    fn execute(&self, command: &[Vec<u8>], _db: u32) -> Result<Step<Reply>> {
+        commands::execute(self, command)
+    }
+
+    #[cfg(feature = "keyspace")]
+    fn keyspace(&self) -> Option<&dyn crate::keyspace::Host> {
+        Some(self)
     }
 }
 

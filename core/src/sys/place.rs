@@ -30,6 +30,22 @@ fn shared_root() -> PathBuf {
     found.map_or_else(|| PathBuf::from("/tmp"), |path| OsStr::from_bytes(path).into())
 }
 
+/// Differs from one boot to the next. Zero where the system does not say.
+#[cfg(feature = "keyspace")]
+pub(crate) fn boot_number() -> u32 {
+    #[cfg(not(target_os = "macos"))]
+    let id = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    #[cfg(target_os = "macos")]
+    let id = {
+        let (mut id, mut length) = ([0u8; 64], 64);
+        let name = c"kern.bootsessionuuid".as_ptr();
+        // SAFETY: the buffer is as long as the call is told.
+        unsafe { libc::sysctlbyname(name, id.as_mut_ptr().cast(), &mut length, std::ptr::null_mut(), 0) };
+        id
+    };
+    id.get(..8).and_then(|digits| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()).unwrap_or(0)
+}
+
 /// rustix has no `mkfifoat` on macOS.
 pub(crate) fn make_fifo(folder: BorrowedFd<'_>, name: &str) -> io::Result<()> {
     let name = CString::new(name)?;

@@ -33,6 +33,19 @@ pub(crate) struct Header {
     /// No member has a slot from this one on.
     pub(super) slots_used: AtomicU64,
     pub(super) last_sequence: OwnLine<AtomicU64>,
+    pub keys: OwnLine<KeyWords>,
+}
+
+/// What the users of the keyspace share outside its store.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct KeyWords {
+    /// The id of the store's file, or zero until a key command has run.
+    pub store: AtomicU64,
+    /// When the next expiry is to be announced, in Unix milliseconds, or zero.
+    pub alarm: AtomicU64,
+    /// The number of the last key event that was published.
+    pub published: AtomicU64,
 }
 
 #[derive(Default)]
@@ -55,6 +68,8 @@ pub(crate) struct MemberWords {
     pub pace_clock: AtomicU64,
     /// The large message that the member is sending, or zero.
     pub transfer: AtomicU64,
+    /// Since when it has subscribed to key events, in Unix milliseconds, or zero.
+    pub hears_keys_since: AtomicU64,
 }
 
 #[derive(Default)]

@@ -1,0 +1,130 @@
+//! `CONFIG GET` and `CONFIG SET`, for the settings of the keyspace.
+
+use super::{
+    QUOTED_BYTES, help,
+    keys::{is, ok, syntax_error},
+    quotable, unknown_subcommand, wrong_arity,
+};
+use crate::{
+    Error, Reply, Result, Scope,
+    keyspace::{Flags, Keys, Policy, Settings},
+    limits,
+    patterns::Pattern,
+};
+
+struct Parameter {
+    name: &'static str,
+    get: fn(&Settings) -> String,
+    /// Fails with what the value should be.
+    set: fn(&mut Settings, &[u8]) -> Result<(), String>,
+}
+
+const PARAMETERS: [Parameter; 3] = [
+    Parameter {
+        name: "maxmemory",
+        get: |settings| settings.max_memory.to_string(),
+        set: |settings, text| {
+            settings.max_memory = bytes(text).ok_or("argument must be a memory value")?;
+            Ok(())
+        },
+    },
+    Parameter {
+        name: "maxmemory-policy",
+        get: |settings| settings.policy.name().to_owned(),
+        set: |settings, text| {
+            settings.policy = Policy::all().find(|policy| is(text, policy.name())).ok_or_else(|| {
+                let names: Vec<_> = Policy::all().map(Policy::name).collect();
+                format!("argument(s) must be one of the following: {}", names.join(", "))
+            })?;
+            Ok(())
+        },
+    },
+    Parameter {
+        name: "notify-keyspace-events",
+        get: |settings| settings.flags.to_string(),
+        set: |settings, text| {
+            settings.flags =
+                Flags::parse(text).ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")?;
+            Ok(())
+        },
+    },
+];
+
+const HELP: [(&str, &str); 2] = [
+    ("GET <pattern> [<pattern> ...]", "List the matching settings and their values."),
+    (
+        "SET <name> <value> [<name> <value> ...]",
+        "Change maxmemory, maxmemory-policy or notify-keyspace-events.",
+    ),
+];
+
+pub(super) fn config(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    let (query, arguments) = (&words[0], &words[1..]);
+    match (&*query.to_ascii_lowercase(), arguments.len()) {
+        (b"get", 1..) => get(&keys.settings(), arguments),
+        (b"set", 2..) => keys.configure(changed(keys.settings(), arguments)?).map(|()| ok()),
+        (b"help", 0) => Ok(help("CONFIG", &HELP)),
+        (b"get" | b"set" | b"help", _) => Err(wrong_arity(&[b"config|", &query[..]].concat())),
+        _ => Err(unknown_subcommand("CONFIG", query)),
+    }
+}
+
+fn get(settings: &Settings, patterns: &[Vec<u8>]) -> Result<Reply> {
+    let mut names: [Option<&[u8]>; PARAMETERS.len()] = Default::default();
+    for text in patterns {
+        limits::check_name(Scope::Pattern, text)?;
+        let pattern = Pattern::new(&text.to_ascii_lowercase());
+        for (Parameter { name, .. }, found) in PARAMETERS.iter().zip(&mut names) {
+            if pattern.matches(name.as_bytes()) {
+                // A name comes back spelt as it was asked for.
+                found.get_or_insert(if is(text, name) { text } else { name.as_bytes() });
+            }
+        }
+    }
+    let pair = |(parameter, name): (&Parameter, Option<&[u8]>)| {
+        Some([name?.to_vec(), (parameter.get)(settings).into()])
+    };
+    Ok(Reply::Array(PARAMETERS.iter().zip(names).filter_map(pair).flatten().map(Reply::Bulk).collect()))
+}
+
+/// All of the changes, or none. Names are checked before values.
+fn changed(mut settings: Settings, words: &[Vec<u8>]) -> Result<Settings> {
+    let (pairs, []) = words.as_chunks() else { return Err(syntax_error()) };
+    let failed = |name: &str, cause: &str| {
+        Error::response(format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {cause}"))
+    };
+    let mut changes: Vec<(&Parameter, &[u8])> = Vec::new();
+    for [name, value] in pairs {
+        let quoted = quotable(name, QUOTED_BYTES);
+        let parameter = PARAMETERS.iter().find(|parameter| is(name, parameter.name)).ok_or_else(|| {
+            Error::response(format!("ERR Unknown option or number of arguments for CONFIG SET - '{quoted}'"))
+        })?;
+        if changes.iter().any(|(earlier, _)| earlier.name == parameter.name) {
+            return Err(failed(&quoted, "duplicate parameter"));
+        }
+        changes.push((parameter, value));
+    }
+    for (parameter, value) in changes {
+        (parameter.set)(&mut settings, value).map_err(|cause| failed(parameter.name, &cause))?;
+    }
+    Ok(settings)
+}
+
+/// A size such as `100mb`.
+fn bytes(text: &[u8]) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let unit: u64 = match &*unit.to_ascii_lowercase() {
+        b"" | b"b" => 1,
+        b"k" => 1_000,
+        b"m" => 1_000_000,
+        b"g" => 1_000_000_000,
+        b"kb" => 1 << 10,
+        b"mb" => 1 << 20,
+        b"gb" => 1 << 30,
+        _ => return None,
+    };
+    let number = digits
+        .iter()
+        .fold(0u64, |number, digit| number.saturating_mul(10).saturating_add((digit - b'0').into()));
+    Some(number.saturating_mul(unit))
+}

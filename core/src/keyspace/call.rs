@@ -1,0 +1,120 @@
+//! The two who take turns with the store, and how they wait for it: commands and timekeepers.
+
+use std::time::{Duration, Instant};
+
+use super::{Host, Turn, now_ms, turn::Outcome};
+use crate::{Error, ErrorKind, Options, Reply, Result, Step, bus::Bus, commands::KeyCommand};
+
+const DATABASES: u8 = 16;
+/// How long a command waits for the store.
+const PATIENCE: Duration = Duration::from_secs(5);
+const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
+/// Short, as a command has to find a gap between the turns of busier processes.
+const COMMAND_PAUSE: Duration = Duration::from_millis(1);
+const TIMEKEEPER_PAUSE: Duration = Duration::from_millis(250);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
+
+/// How long the store has been someone else's.
+#[derive(Default)]
+struct Contention(Option<Instant>);
+
+impl Contention {
+    /// Runs `work` if the store is free. Otherwise says for how long it has not been.
+    fn take_turn<T>(
+        &mut self,
+        host: &dyn Host,
+        mut work: impl FnMut(&mut Turn<'_>) -> Result<T>,
+    ) -> Result<Result<T, Duration>> {
+        let mut done = None;
+        host.visit(&mut |turn| work(turn).map(|value| done = Some(value)))?;
+        if done.is_some() {
+            self.0 = None;
+        }
+        Ok(done.ok_or_else(|| self.0.get_or_insert_with(Instant::now).elapsed()))
+    }
+}
+
+fn back_off(waited: Duration, longest: Duration) -> Duration {
+    (waited / 8).clamp(SHORTEST_PAUSE, longest)
+}
+
+/// A key command on its way. It runs once, and answers when its events have been published.
+pub(crate) struct Call {
+    command: &'static KeyCommand,
+    words: Vec<Vec<u8>>,
+    contention: Contention,
+    outcome: Option<Outcome<Reply>>,
+}
+
+impl Call {
+    pub fn new(command: &'static KeyCommand, words: Vec<Vec<u8>>) -> Self {
+        Self { command, words, contention: Contention::default(), outcome: None }
+    }
+
+    pub fn attempt(&mut self, bus: &dyn Bus, options: &Options) -> Result<Step<Reply>> {
+        let Some(host) = bus.keyspace() else { return bus.execute(&self.words, options.db) };
+        let Self { command, words, contention, outcome } = self;
+        let arguments = command.arguments(words)?;
+        let db = u8::try_from(options.db).ok().filter(|&db| db < DATABASES);
+        let db = db.ok_or_else(|| Error::response("ERR DB index is out of range"))?;
+        let progress = contention.take_turn(host, |turn| {
+            let is_first_turn = outcome.is_none();
+            if is_first_turn {
+                *outcome = Some(turn.run(db, command.writes, |keys| (command.run)(keys, arguments))?);
+            }
+            let pause = turn.settle(options.pacing)?;
+            let last_event = outcome.as_ref().and_then(|outcome| outcome.last_event);
+            if pause.is_some() && is_first_turn && last_event.is_some() {
+                turn.hand_over()?;
+            }
+            Ok(pause.filter(|_| last_event.is_some_and(|event| !turn.has_published(event))))
+        });
+        let failure = match progress {
+            Ok(Ok(Some(pause))) => return Ok(Step::Wait(pause)),
+            Ok(Err(waited)) if waited < PATIENCE => return Ok(Step::Wait(back_off(waited, COMMAND_PAUSE))),
+            finished => finished.err(),
+        };
+        // Once it has run, its reply stands. Any events left are the next turn's to publish.
+        match outcome.take() {
+            Some(outcome) => outcome.result.map(Step::Done),
+            None => Err(failure.unwrap_or_else(timed_out)),
+        }
+    }
+}
+
+fn timed_out() -> Error {
+    let seconds = PATIENCE.as_secs();
+    let cause = "another process, which may be paused, is in the middle of a key command";
+    Error::new(ErrorKind::Timeout, format!("timed out after {seconds} s waiting for the key store: {cause}"))
+}
+
+/// Fires expiries, and publishes what others left, for a background thread.
+#[derive(Default)]
+pub(crate) struct Timekeeper {
+    contention: Contention,
+    not_before: Option<Instant>,
+}
+
+impl Timekeeper {
+    /// How long until [`Timekeeper::work`] has something to do. `alarm` is zero for never.
+    pub fn rest(&self, alarm: u64) -> Option<Duration> {
+        let pause =
+            self.not_before.map_or(Duration::ZERO, |time| time.saturating_duration_since(Instant::now()));
+        (alarm != 0).then(|| Duration::from_millis(alarm.saturating_sub(now_ms())).max(pause))
+    }
+
+    /// Takes one short turn, if the alarm is due.
+    pub fn work(&mut self, host: &dyn Host, alarm: u64) {
+        if alarm == 0 || alarm > now_ms() {
+            *self = Self::default();
+        } else if self.rest(alarm) == Some(Duration::ZERO) {
+            let turn = |turn: &mut Turn<'_>| turn.run(0, true, |_| Ok(())).and_then(|_| turn.settle(true));
+            let pause = match self.contention.take_turn(host, turn) {
+                Ok(Ok(pause)) => pause,
+                Ok(Err(waited)) => Some(back_off(waited, TIMEKEEPER_PAUSE)),
+                Err(_) => Some(PAUSE_AFTER_FAILURE),
+            };
+            self.not_before = pause.map(|pause| Instant::now() + pause);
+        }
+    }
+}

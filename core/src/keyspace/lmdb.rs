@@ -1,0 +1,190 @@
+//! LMDB behind safe types: the store of `local://`.
+//!
+//! Its own locking is off. That waits without a timeout, tells processes apart by PID, and is
+//! broken by a second open in one process; the caller holds a `flock` instead. It writes through
+//! the mapping, which spares each commit its system calls, so the caller must also reserve the
+//! file's space before it is mapped.
+
+use std::{
+    ffi::{CStr, CString, c_int},
+    io,
+    marker::PhantomData,
+    mem::{self, MaybeUninit},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    ptr, slice,
+};
+
+use lmdb_master_sys::*;
+
+use super::store::{Row, Table};
+use crate::{Error, ErrorKind, Result, sys::fork::Generation};
+
+/// Deleting copies pages too. This much is kept free for it, or less in a small store.
+const ROOM_TO_DELETE: usize = 2 << 20;
+
+pub(crate) struct Lmdb {
+    env: *mut MDB_env,
+    generation: Generation,
+}
+
+// SAFETY: with its locking off, LMDB ties nothing to a thread.
+unsafe impl Send for Lmdb {}
+
+impl Lmdb {
+    /// Maps `size` bytes of the file, and makes it that long. An empty file becomes an empty store.
+    pub fn open(path: &Path, size: usize) -> Result<Self> {
+        let path =
+            CString::new(path.as_os_str().as_bytes()).map_err(|cause| Error::io("open keys", cause))?;
+        let mut env = ptr::null_mut();
+        // SAFETY: `env` is a place for the handle.
+        check(unsafe { mdb_env_create(&mut env) })?;
+        let mut this = Self { env, generation: Generation::now() };
+        this.resize(size)?;
+        let flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOTLS | MDB_NOSYNC | MDB_WRITEMAP;
+        let mut descriptor = -1;
+        // SAFETY: the handle is live, and owns the descriptor, which LMDB would leave open in `exec`.
+        unsafe {
+            check(mdb_env_open(env, path.as_ptr(), flags, 0o600))?;
+            check(mdb_env_get_fd(env, &mut descriptor))?;
+            libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+        }
+        Ok(this)
+    }
+
+    /// The bytes mapped. It is more than was asked for if the store has pages beyond that.
+    pub fn size(&self) -> usize {
+        let mut info = MaybeUninit::zeroed();
+        // SAFETY: the handle is open, and zeroes are a valid `MDB_envinfo`.
+        unsafe {
+            mdb_env_info(self.env, info.as_mut_ptr());
+            info.assume_init().me_mapsize
+        }
+    }
+
+    /// Also sets the file's length. After a failure nothing is mapped, so it takes `self`.
+    pub fn resized(mut self, size: usize) -> Result<Self> {
+        self.resize(size).map(|()| self)
+    }
+
+    fn resize(&mut self, size: usize) -> Result<()> {
+        // SAFETY: the handle is live, and `&mut self` rules out a transaction.
+        check(unsafe { mdb_env_set_mapsize(self.env, size) })
+    }
+
+    /// Commits if `work` succeeds. [`ErrorKind::Full`] means that a larger map would help.
+    pub fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()> {
+        let (mut txn, size) = (ptr::null_mut(), self.size());
+        // SAFETY: the handle is open, and `&mut self` rules out another transaction.
+        check(unsafe { mdb_txn_begin(self.env, ptr::null_mut(), 0, &mut txn) })?;
+        let mut transaction = Transaction { txn, dbi: 0, size, env: PhantomData };
+        // SAFETY: the transaction is live.
+        check(unsafe { mdb_dbi_open(txn, ptr::null(), 0, &mut transaction.dbi) })?;
+        work(&mut transaction)?;
+        mem::forget(transaction);
+        // SAFETY: the transaction is live, and ends here whatever the result.
+        check(unsafe { mdb_txn_commit(txn) })
+    }
+}
+
+impl Drop for Lmdb {
+    fn drop(&mut self) {
+        if self.generation.is_current() {
+            // SAFETY: transactions borrow `self`, so none is left.
+            unsafe { mdb_env_close(self.env) }
+        }
+    }
+}
+
+struct Transaction<'a> {
+    txn: *mut MDB_txn,
+    dbi: MDB_dbi,
+    size: usize,
+    env: PhantomData<&'a mut Lmdb>,
+}
+
+impl Transaction<'_> {
+    /// # Safety
+    /// LMDB must have filled `value` in during this transaction, with no write since.
+    unsafe fn bytes(&self, value: &MDB_val) -> &[u8] {
+        // SAFETY: it points into the mapping until the next write, which needs `&mut self`.
+        unsafe { slice::from_raw_parts(value.mv_data.cast(), value.mv_size) }
+    }
+}
+
+impl Table for Transaction<'_> {
+    fn get(&self, id: &[u8]) -> Result<Option<&[u8]>> {
+        let mut contents = lend(&[]);
+        // SAFETY: the transaction is live, and `contents` is read only once LMDB has filled it in.
+        unsafe {
+            Ok(found(mdb_get(self.txn, self.dbi, &mut lend(id), &mut contents))?
+                .then(|| self.bytes(&contents)))
+        }
+    }
+
+    fn put(&mut self, id: &[u8], contents: &[u8]) -> Result<()> {
+        // SAFETY: the transaction is live, and LMDB only reads what is lent.
+        check(unsafe { mdb_put(self.txn, self.dbi, &mut lend(id), &mut lend(contents), 0) })
+    }
+
+    fn delete(&mut self, id: &[u8]) -> Result<()> {
+        // SAFETY: as in `put`.
+        found(unsafe { mdb_del(self.txn, self.dbi, &mut lend(id), ptr::null_mut()) }).map(drop)
+    }
+
+    fn scan<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()> {
+        let (mut cursor, mut id, mut contents) = (ptr::null_mut(), lend(from), lend(&[]));
+        // SAFETY: the transaction is live, the cursor is used only between its open and its close,
+        // and a row is read only once LMDB has filled it in.
+        unsafe {
+            check(mdb_cursor_open(self.txn, self.dbi, &mut cursor))?;
+            let mut status = mdb_cursor_get(cursor, &mut id, &mut contents, MDB_SET_RANGE);
+            while status == MDB_SUCCESS && visit((self.bytes(&id), self.bytes(&contents))) {
+                status = mdb_cursor_get(cursor, &mut id, &mut contents, MDB_NEXT);
+            }
+            mdb_cursor_close(cursor);
+            found(status).map(drop)
+        }
+    }
+
+    fn reserve(&mut self, bytes: usize) -> Result<()> {
+        let mut stat = MaybeUninit::zeroed();
+        // SAFETY: the transaction is live, and zeroes are a valid `MDB_stat`.
+        let stat = unsafe {
+            check(mdb_stat(self.txn, self.dbi, stat.as_mut_ptr()))?;
+            stat.assume_init()
+        };
+        let pages = stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages;
+        let used = pages * stat.ms_psize as usize;
+        let wanted = used + bytes + ROOM_TO_DELETE.min(3 * used + (64 << 10));
+        check(if wanted <= self.size { MDB_SUCCESS } else { MDB_MAP_FULL })
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        // SAFETY: a transaction that was committed is forgotten, so this one is live.
+        unsafe { mdb_txn_abort(self.txn) }
+    }
+}
+
+fn lend(bytes: &[u8]) -> MDB_val {
+    MDB_val { mv_size: bytes.len(), mv_data: bytes.as_ptr().cast_mut().cast() }
+}
+
+fn found(status: c_int) -> Result<bool> {
+    if status == MDB_NOTFOUND { Ok(false) } else { check(status).map(|()| true) }
+}
+
+fn check(status: c_int) -> Result<()> {
+    match status {
+        MDB_SUCCESS => Ok(()),
+        MDB_MAP_FULL => Err(Error::new(ErrorKind::Full, "the key store is full")),
+        1.. => Err(Error::io("use the key store", io::Error::from_raw_os_error(status))),
+        _ => {
+            // SAFETY: LMDB's own codes have static texts.
+            let cause = unsafe { CStr::from_ptr(mdb_strerror(status)) }.to_string_lossy();
+            Err(Error::new(ErrorKind::Format, format!("the key store is damaged ({cause})")))
+        }
+    }
+}

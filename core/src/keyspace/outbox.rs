@@ -1,0 +1,58 @@
+//! Events that are committed with their write, and published after it.
+
+use std::{sync::atomic::Ordering::SeqCst, time::Duration};
+
+use super::{
+    Stage, Table,
+    state::State,
+    store::{damaged, kind, pack, unpack},
+};
+use crate::{Publication, Result, Step, sys::failpoint};
+
+/// After this many, the caller's event loop gets a turn.
+const EVENTS_PER_TURN: usize = 1024;
+
+fn id(number: u64) -> Vec<u8> {
+    pack(&[kind::EVENT], &[number], &[])
+}
+
+/// Files an event for each channel that the flags ask for.
+pub(super) fn file(table: &mut dyn Table, state: &mut State, db: u8, event: &str, key: &[u8]) -> Result<()> {
+    let event = event.as_bytes();
+    for (flag, space, subject, data) in [(b'K', "keyspace", key, event), (b'E', "keyevent", event, key)] {
+        if state.settings.flags.has(flag) {
+            let prefix = format!("__{space}@{db}__:");
+            let channel_length = (prefix.len() + subject.len()) as u64;
+            let row = [&channel_length.to_be_bytes(), prefix.as_bytes(), subject, data].concat();
+            state.events_filed += 1;
+            table.put(&id(state.events_filed), &row)?;
+        }
+    }
+    Ok(())
+}
+
+/// Deletes what has been published. The next write does this, which saves a commit.
+pub(super) fn clear(table: &mut dyn Table, state: &mut State, published: u64) -> Result<()> {
+    while state.events_cleared < published.min(state.events_filed) {
+        state.events_cleared += 1;
+        table.delete(&id(state.events_cleared))?;
+    }
+    Ok(())
+}
+
+/// Publishes in order. Gives the time to wait if some are left.
+pub(super) fn publish(table: &dyn Table, stage: &dyn Stage, paced: bool) -> Result<Option<Duration>> {
+    for _ in 0..EVENTS_PER_TURN {
+        let next = stage.published().load(SeqCst).saturating_add(1);
+        let Some((id, row)) = table.first(&id(next))? else { return Ok(None) };
+        let (([number], _), ([channel_length], row)) = (unpack(&id[1..])?, unpack(row)?);
+        let (channel, data) = row.split_at_checked(channel_length as usize).ok_or_else(damaged)?;
+        let publication = Publication { paced, ..Publication::new(channel, data, false) };
+        if let Step::Wait(pause) = stage.announce(number, publication)? {
+            return Ok(Some(pause));
+        }
+        failpoint("keys.announced");
+        stage.published().store(number, SeqCst);
+    }
+    Ok(Some(Duration::ZERO))
+}

@@ -1,0 +1,211 @@
+//! The key store as a file in the bus's folder. It lives exactly as long as its arena.
+//!
+//! The arena names the file, once that is whole. Whoever finds the file gone, damaged or left from
+//! before a reboot retires the arena, so the whole bus starts afresh and subscribers get a gap.
+//!
+//! Every use is under a `flock` on a descriptor that is never mapped, so a kill releases it.
+
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use rustix::{
+    fs::{Dir, FlockOperation, OFlags, flock, fstat, fstatvfs, stat},
+    io::Errno,
+};
+
+use super::{member::Member, memory::reserve_space};
+use crate::{
+    Error, ErrorKind, Result,
+    keyspace::{Lmdb, Store, Table},
+    sys::{failpoint, fork::PrivateFd, place},
+};
+
+/// The first size, and the unit of growth.
+const STEP: usize = 512 << 10;
+/// Keys do not take the last of the file system, which subscribing needs.
+const SPACE_LEFT_FOR_OTHERS: u64 = 1 << 20;
+
+pub(super) struct KeyFile {
+    pub member: Arc<Member>,
+    pub id: u64,
+    file: PrivateFd,
+    /// Opened under the lock.
+    store: Option<Lmdb>,
+}
+
+/// The file while this process has it.
+pub(super) struct Locked<'a>(&'a mut KeyFile);
+
+pub(super) enum Access<'a> {
+    Granted(Locked<'a>),
+    Busy,
+    /// The arena has been retired: rejoin, and open another.
+    Gone,
+}
+
+fn name(id: u64) -> String {
+    format!("{id:016x}.keys")
+}
+
+/// The top half of an id tells which boot made the file.
+fn boot_mark() -> u64 {
+    u64::from(place::boot_number()) << 32
+}
+
+impl KeyFile {
+    /// `None` if the file is gone, in which case the arena has been retired.
+    pub fn open(member: Arc<Member>) -> Result<Option<Self>> {
+        let named = &member.log().memory.header().keys.store;
+        if named.load(SeqCst) == 0 {
+            create(&member)?;
+        }
+        let id = named.load(SeqCst);
+        match member.folder.open_file(&name(id), OFlags::empty()) {
+            Ok(file) => Ok(Some(Self { member, id, file, store: None })),
+            Err(Errno::NOENT) => {
+                member.retire_arena();
+                Ok(None)
+            }
+            Err(cause) => Err(member.folder.error("open", &name(id), cause)),
+        }
+    }
+
+    pub fn lock(&mut self) -> Result<Access<'_>> {
+        match flock(&self.file, FlockOperation::NonBlockingLockExclusive) {
+            Ok(()) => {}
+            Err(Errno::WOULDBLOCK) => return Ok(Access::Busy),
+            Err(cause) => return Err(self.error("lock", cause)),
+        }
+        failpoint("keys.locked");
+        let locked = Locked(self);
+        if locked.0.catch_up()? {
+            return Ok(Access::Granted(locked));
+        }
+        locked.0.discard();
+        Ok(Access::Gone)
+    }
+
+    /// Maps the file as it is now. False if it is no longer the bus's.
+    fn catch_up(&mut self) -> Result<bool> {
+        let status = fstat(&self.file).map_err(|cause| self.error("inspect", cause))?;
+        let size = status.st_size as usize;
+        if status.st_nlink == 0 || size < self.store.as_ref().map_or(STEP, Lmdb::size) {
+            return Ok(false);
+        }
+        let store = match self.store.take() {
+            Some(store) if store.size() == size => store,
+            Some(store) => store.resized(size)?,
+            None if self.is_from_another_boot() => return Ok(false),
+            None => {
+                // LMDB opens by path, which must lead to the file that is locked.
+                let path = self.member.folder.path.join(name(self.id));
+                if !stat(&path)
+                    .is_ok_and(|found| (found.st_dev, found.st_ino) == (status.st_dev, status.st_ino))
+                {
+                    return Ok(false);
+                }
+                let _ = flock(&self.member.folder, FlockOperation::NonBlockingLockShared);
+                match Lmdb::open(&path, size) {
+                    Err(damage) if damage.kind() == ErrorKind::Format => return Ok(false),
+                    opened => opened?,
+                }
+            }
+        };
+        Ok(self.store.insert(store).size() == size)
+    }
+
+    /// Nothing is synced, so a power cut may have torn such a file. Some containers have a boot id
+    /// of their own, so a file that is in use, as the lock on the folder tells, is trusted anyway.
+    fn is_from_another_boot(&self) -> bool {
+        self.id >> 32 << 32 != boot_mark()
+            && flock(&self.member.folder, FlockOperation::NonBlockingLockExclusive).is_ok()
+            && flock(&self.member.folder, FlockOperation::Unlock).is_ok()
+    }
+
+    fn discard(&mut self) {
+        self.store = None;
+        self.member.retire_arena();
+        self.member.folder.remove(&name(self.id));
+    }
+
+    /// Space is reserved before it is mapped, so a full file system is an error and not SIGBUS.
+    fn grow(&mut self, store: Lmdb) -> Result<()> {
+        let size = store.size();
+        let free = fstatvfs(&self.file).ok().filter(|system| system.f_blocks != 0);
+        let free = free.map_or(u64::MAX, |system| system.f_bavail.saturating_mul(system.f_frsize));
+        let room = usize::try_from(free.saturating_sub(SPACE_LEFT_FOR_OTHERS)).unwrap_or(usize::MAX);
+        let more = (size / 4).next_multiple_of(STEP).min(room / STEP * STEP);
+        let reserved =
+            if more == 0 { Err(Errno::NOSPC.into()) } else { reserve_space(&self.file, size, more) };
+        failpoint("keys.reserved");
+        self.store = Some(if reserved.is_ok() { store.resized(size + more)? } else { store });
+        reserved.map_err(|cause| self.error("enlarge", cause))
+    }
+
+    fn error(&self, action: &str, cause: impl Into<io::Error>) -> Error {
+        self.member.folder.error(action, &name(self.id), cause)
+    }
+}
+
+impl Store for Locked<'_> {
+    fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()> {
+        let file = &mut *self.0;
+        while let Some(mut store) = file.store.take() {
+            let outcome = store.transact(work);
+            if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Full) {
+                file.grow(store)?;
+                continue;
+            }
+            file.store = Some(store);
+            return outcome.map_err(|error| match error.kind() {
+                ErrorKind::Format => {
+                    let path = file.member.folder.path.join(name(file.id));
+                    Error::new(
+                        ErrorKind::Format,
+                        format!("{error}; delete {}, or use another bus name", path.display()),
+                    )
+                }
+                _ => error,
+            });
+        }
+        Err(file.error("map", Errno::NOMEM))
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        let _ = flock(&self.0.file, FlockOperation::Unlock);
+    }
+}
+
+/// Makes an empty store and names it in the arena, unless another process is quicker.
+fn create(member: &Member) -> Result<()> {
+    let folder = &member.folder;
+    let random =
+        getrandom::u32().map_err(|cause| Error::io("name the key store", io::Error::other(cause)))?;
+    let id = boot_mark() | u64::from(random.max(1));
+    let own = name(id);
+    let file = folder.create(&own)?;
+    let made = Lmdb::open(&folder.path.join(&own), STEP)
+        .and_then(|_| reserve_space(&file, 0, STEP).map_err(|cause| folder.error("create", &own, cause)));
+    failpoint("keys.created");
+    let named = &member.log().memory.header().keys.store;
+    if made.is_err() || named.compare_exchange(0, id, SeqCst, SeqCst).is_err() {
+        folder.remove(&own);
+        return made;
+    }
+    // The others are an earlier arena's, or have lost the race. They are listed before the check,
+    // so that none can be a later arena's.
+    let entries = Dir::read_from(folder).into_iter().flatten().map_while(Result::ok);
+    let names = entries.filter_map(|entry| entry.file_name().to_str().ok().map(str::to_owned));
+    let is_store = |file: &str| {
+        file.get(..16).and_then(|id| u64::from_str_radix(id, 16).ok()).is_some_and(|id| name(id) == file)
+    };
+    let others: Vec<_> = names.filter(|file| is_store(file) && *file != own).collect();
+    if member.is_at_home() {
+        others.iter().for_each(|file| folder.remove(file));
+    }
+    Ok(())
+}

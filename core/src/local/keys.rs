@@ -1,0 +1,139 @@
+//! The keys of `local://`. The alarm is a word in the arena, and the helper thread of each member
+//! that listens for key events is a timekeeper.
+
+use std::{
+    num::NonZeroU64,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+};
+
+use super::{
+    LocalBus,
+    helper::CHECK_INTERVAL,
+    key_file::{Access, KeyFile},
+    member::Member,
+    peer::{PROBE_INTERVAL_MS, Peer},
+    sender::Sender,
+};
+use crate::{
+    Publication, Result, Step,
+    broker::Change,
+    bus::Bus,
+    keyspace::{Host, Interest, Stage, Turn, now_ms},
+    sys::{Lock, clock},
+};
+
+#[derive(Default)]
+pub(super) struct LocalKeys {
+    /// The file, once it has been needed, and when to check next that the bus has not moved.
+    file: Lock<(Option<KeyFile>, u64)>,
+    interest: Interest,
+}
+
+impl LocalKeys {
+    /// Tells the bus since when `member` has listened for key events.
+    pub fn declare(&self, member: &Member) {
+        self.interest.with_since(|since| {
+            member.log().member(member.slot).hears_keys_since.store(since.unwrap_or(0), SeqCst);
+        });
+    }
+
+    /// The alarm, or zero if it is nothing to this process.
+    pub fn alarm(&self, member: &Member) -> u64 {
+        self.interest.since().map_or(0, |_| member.log().memory.header().keys.alarm.load(SeqCst))
+    }
+}
+
+impl LocalBus {
+    /// Counts a change's names in, or out. They must be in before the change is confirmed.
+    pub(super) fn note_interest(&self, change: &Change, are_added: bool) {
+        if self.keys.interest.count(change, are_added) {
+            let member = self.member();
+            self.keys.declare(&member);
+            if self.keys.alarm(&member) != 0 {
+                self.call_helper();
+            }
+        }
+    }
+}
+
+impl Host for LocalBus {
+    fn visit(&self, visit: &mut dyn FnMut(&mut Turn<'_>) -> Result<()>) -> Result<()> {
+        let Some(mut guard) = self.keys.file.try_lock() else { return Ok(()) };
+        let (open, next_check_ms) = &mut *guard;
+        // Twice, so that a bus that has moved does not count as busy.
+        for _ in 0..2 {
+            let now_ms = clock::coarse_ms();
+            if open.is_none() || now_ms >= *next_check_ms {
+                self.stay_at_home()?;
+                *next_check_ms = now_ms + PROBE_INTERVAL_MS;
+            }
+            let member = self.member();
+            if !open.as_ref().is_some_and(|file| Arc::ptr_eq(&file.member, &member)) {
+                *open = None;
+                *open = KeyFile::open(member.clone())?;
+            }
+            let Some(file) = open else { continue };
+            let stage = LocalStage { bus: self, member: &member, store_id: file.id };
+            match file.lock()? {
+                Access::Granted(mut store) => return visit(&mut Turn::new(&mut store, &stage)),
+                Access::Busy => break,
+                Access::Gone => {}
+            }
+            *open = None;
+        }
+        Ok(())
+    }
+}
+
+struct LocalStage<'a> {
+    bus: &'a LocalBus,
+    member: &'a Member,
+    store_id: u64,
+}
+
+impl LocalStage<'_> {
+    fn for_each_timekeeper(&self, mut visit: impl FnMut(&Member, &Peer, u64)) -> Result<()> {
+        let (mut sender, now_ms) = (self.bus.sender.lock(), clock::coarse_ms());
+        let Sender { member: me, peers, .. } = &mut *sender;
+        peers.refresh(me)?;
+        for peer in peers.all.iter_mut().flatten() {
+            let since = me.log().member(peer.slot).hears_keys_since.load(SeqCst);
+            if since != 0 && peer.is_alive(me, now_ms) {
+                visit(me, peer, since);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Stage for LocalStage<'_> {
+    fn alarm(&self) -> &AtomicU64 {
+        &self.member.log().memory.header().keys.alarm
+    }
+
+    fn wake_timekeepers_by(&self, time_ms: u64) -> Result<()> {
+        // Each reads the alarm at its next check anyway.
+        if time_ms > now_ms() + CHECK_INTERVAL.as_millis() as u64 {
+            return Ok(());
+        }
+        self.for_each_timekeeper(|me, peer, _| peer.call_helper(me))
+    }
+
+    fn published(&self) -> &AtomicU64 {
+        &self.member.log().memory.header().keys.published
+    }
+
+    fn audience_since(&self) -> Result<Option<u64>> {
+        let mut oldest = None;
+        self.for_each_timekeeper(|_, _, since| oldest = Some(since.min(oldest.unwrap_or(since))))?;
+        Ok(oldest)
+    }
+
+    fn announce(&self, number: u64, publication: Publication<'_>) -> Result<Step<u64>> {
+        let stamp = NonZeroU64::new(self.store_id.wrapping_add(number));
+        self.bus.try_publish(&mut Publication { stamp, ..publication })
+    }
+}

@@ -84,6 +84,13 @@ impl Connection {
         self.subscriber.as_ref().is_some_and(|subscriber| subscriber.is_subscribed())
     }
 
+    pub fn resubscriptions(&self) -> Vec<Vec<Vec<u8>>> {
+        let Some(subscriber) = &self.subscriber else { return Vec::new() };
+        let command =
+            |scope: Scope| [vec![scope.subscribe_word().into()], subscriber.subscriptions(scope)].concat();
+        Scope::ALL.into_iter().map(command).filter(|command| command.len() > 1).collect()
+    }
+
     pub fn backlog(&self) -> Result<Backlog> {
         self.subscriber.as_ref().map_or(Ok(Backlog::default()), Subscriber::backlog)
     }

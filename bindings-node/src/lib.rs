@@ -10,6 +10,7 @@ mod options;
 mod publish;
 mod reactor;
 mod replies;
+mod serve;
 mod values;
 
 use napi_derive::napi;

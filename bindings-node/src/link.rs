@@ -4,7 +4,7 @@ use std::{cell::RefCell, rc::Rc};
 
 use napi::bindgen_prelude::Env;
 use napi_derive::napi;
-use nearcast::{Client, Request};
+use nearcast::{Client, Reply, Request};
 
 use crate::{
     batch::Batch,
@@ -38,7 +38,7 @@ impl Link {
     /// Joins a bus. The reactor reports `token` when the link is worth reading.
     #[napi(factory, catch_unwind)]
     pub fn open(reactor: &Reactor, token: u32, settings: Settings) -> Result<Self, Thrown> {
-        let client = Client::connect_with(&settings.address.clone(), settings.into()).map_err(thrown)?;
+        let client = Client::try_from(settings).map_err(thrown)?;
         Ok(Self::new(client, reactor, token))
     }
 
@@ -97,6 +97,14 @@ impl Link {
         self.with(|connection| connection.is_subscribed())
     }
 
+    /// The commands that would make the same subscriptions again.
+    #[napi(catch_unwind)]
+    pub fn resubscriptions(&self) -> Result<Value, Thrown> {
+        let commands = self.with(|connection| connection.resubscriptions())?;
+        let command = |words: Vec<Vec<u8>>| Reply::Array(words.into_iter().map(Reply::Bulk).collect());
+        Ok(Value::Reply { reply: Reply::Array(commands.into_iter().map(command).collect()), binary: true })
+    }
+
     #[napi(catch_unwind)]
     pub fn is_embedded(&self) -> Result<bool, Thrown> {
         Ok(self.client()?.is_embedded())
@@ -121,7 +129,7 @@ impl Link {
         Self(Rc::new(RefCell::new(Some(connection))))
     }
 
-    pub fn client(&self) -> Result<Client, Thrown> {
+    fn client(&self) -> Result<Client, Thrown> {
         self.with(|connection| connection.client.clone())
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use napi_derive::napi;
-use nearcast::{Options, Pem, ServerOptions, Tls};
+use nearcast::{Client, Error, Options, Pem, ServerOptions, Tls};
 
 #[napi(object, object_to_js = false)]
 pub struct Settings {
@@ -34,8 +34,10 @@ pub fn duration(milliseconds: Option<f64>) -> Option<Duration> {
     Duration::try_from_secs_f64(milliseconds? / 1e3).ok()
 }
 
-impl From<Settings> for Options {
-    fn from(settings: Settings) -> Self {
+impl TryFrom<Settings> for Client {
+    type Error = Error;
+
+    fn try_from(settings: Settings) -> Result<Self, Error> {
         let defaults = Options::default();
         let pem = |text: Option<String>| text.map(|text| Pem::Text(text.into_bytes()));
         let tls = settings.tls.map(|tls| Tls {
@@ -44,7 +46,7 @@ impl From<Settings> for Options {
             key: pem(tls.key),
             insecure: tls.insecure,
         });
-        Options {
+        let options = Options {
             mailbox_limit: settings.mailbox_limit.map_or(defaults.mailbox_limit, |bytes| bytes as usize),
             memory_limit: settings.memory_limit.map(|bytes| bytes as usize),
             pacing: settings.pacing.unwrap_or(defaults.pacing),
@@ -58,6 +60,7 @@ impl From<Settings> for Options {
                 response_timeout: duration(settings.command_timeout),
                 heartbeat: duration(settings.heartbeat),
             },
-        }
+        };
+        Client::connect_with(&settings.address, options)
     }
 }

@@ -143,4 +143,8 @@ class Batch {
   }
 }
 
-module.exports = { Batch, Kind, MAX_EVENTS, Name, Next };
+exports.Batch = Batch;
+exports.Kind = Kind;
+exports.MAX_EVENTS = MAX_EVENTS;
+exports.Name = Name;
+exports.Next = Next;

@@ -34,6 +34,7 @@ const NO_NAME = new Name("", "");
 const batch = new Batch();
 
 class Link {
+  /** @type {NativeLink} */
   #native;
   #token;
   #sink;
@@ -71,12 +72,18 @@ class Link {
         : addon.Link.open(reactor, this.#token, source);
   }
 
-  get isEmbedded() {
-    return this.#native.isEmbedded();
+  /** Resolves once the bus has answered. An embedded one did so when it was joined. */
+  async greet() {
+    await (this.#native.isEmbedded() ? new Promise(process.nextTick) : this.send(["ping"]));
   }
 
   get isSubscribed() {
     return !this.#isClosed && this.#native.isSubscribed();
+  }
+
+  /** The commands that would make the same subscriptions on another link. */
+  resubscriptions() {
+    return this.#native.resubscriptions();
   }
 
   backlog() {
@@ -160,7 +167,7 @@ class Link {
       return await sibling.#expectReply();
     } finally {
       this.#siblings.delete(sibling);
-      sibling.close(() => new Error("unreachable"));
+      sibling.close();
     }
   }
 
@@ -177,12 +184,12 @@ class Link {
     for (const sibling of this.#siblings) sibling.setReferenced(isReferenced);
   }
 
-  /** @param {() => Error} makeError For the requests that have no reply yet. */
+  /** @param {() => Error} [makeError] For the requests that have no reply yet. */
   close(makeError) {
     this.#isClosed = true;
     this.#native.close();
     clearTimeout(this.#timer);
-    const error = this.#first && makeError();
+    const error = this.#first && makeError?.();
     while (error && this.#first) this.#dequeue().reject(error);
     for (const sibling of this.#siblings) sibling.close(makeError);
     this.#register();
@@ -292,4 +299,5 @@ function throwLater(error) {
   });
 }
 
-module.exports = { Link, throwLater };
+exports.Link = Link;
+exports.throwLater = throwLater;

@@ -33,13 +33,27 @@ export interface NativeLink {
   read(index: Uint32Array, bytes: Buffer, events: number): unknown[] | null;
   wake(): void;
   isSubscribed(): boolean;
+  resubscriptions(): Buffer[][];
   isEmbedded(): boolean;
   backlog(): { messages: number; bytes: number };
+  close(): void;
+}
+
+export interface Listener {
+  readonly address: string;
+  readonly port: number | null;
   close(): void;
 }
 
 export interface Addon {
   VERSION: string;
   Reactor: new (onDue: (token: number | NativeError) => void) => Reactor;
+  Listener: {
+    start(
+      settings: Settings,
+      endpoint: { bind?: string; port?: number; path?: string; password?: string },
+    ): Listener;
+  };
+  runCommand(args: string[]): number;
   Link: { open(reactor: Reactor, token: number, settings: Settings): NativeLink };
 }

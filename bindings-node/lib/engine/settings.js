@@ -71,7 +71,12 @@ function tlsOf(tls, address) {
   }
   /** @param {unknown} given One or more strings or Buffers. */
   const pem = (given) => (given ? [given].flat().join("\n") : undefined);
-  return { ca: pem(tls.ca), cert: pem(tls.cert), key: pem(tls.key), insecure: tls.rejectUnauthorized === false };
+  return {
+    ca: pem(tls.ca),
+    cert: pem(tls.cert),
+    key: pem(tls.key),
+    insecure: tls.rejectUnauthorized === false,
+  };
 }
 
 /**
@@ -99,4 +104,4 @@ function settingsOf(options) {
   };
 }
 
-module.exports = { refuse, settingsOf };
+module.exports = { refuse, settingsOf, wholeNumber };

@@ -1,7 +1,7 @@
 // The commands that have methods, and ioredis's rules for their arguments.
 "use strict";
 
-const { isUint8Array } = require("node:util").types;
+const { isBytes, withPrefix } = require("../engine/values.js");
 
 /** @import { Bytes } from "../engine/native.js" */
 
@@ -72,7 +72,7 @@ function defineCommands(prototype, run) {
  * @returns {Bytes}
  */
 function toBytes(value) {
-  if (typeof value === "string" || isUint8Array(value)) return value;
+  if (isBytes(value)) return value;
   // Without BigInt, 1e21 would be sent with its exponent.
   return String(Number.isInteger(value) ? BigInt(/** @type {number} */ (value)) : (value ?? ""));
 }
@@ -87,9 +87,7 @@ function commandOf({ name, args }, keyPrefix) {
   if (!keyPrefix) return [name, ...parts];
   const keys = KEY_COUNTS.get(name.toLowerCase());
   if (keys === undefined) throw new Error(`nearcast cannot apply keyPrefix to the command '${name}'`);
-  /** @param {Bytes} key */
-  const prefixed = (key) => (typeof key === "string" ? keyPrefix + key : Buffer.concat([Buffer.from(keyPrefix), key]));
-  return [name, ...parts.map((part, position) => (position < keys ? prefixed(part) : part))];
+  return [name, ...parts.map((part, position) => (position < keys ? withPrefix(keyPrefix, part) : part))];
 }
 
 module.exports = { commandOf, defineCommands, toBytes };

@@ -1,5 +1,7 @@
 "use strict";
 
+const { isErrorReply } = require("../engine/values.js");
+
 /** @import { Bytes, NativeError } from "../engine/native.js" */
 
 /** An error reply to a command. */
@@ -18,7 +20,7 @@ class ReplyError extends Error {
  * @param {Bytes[]} [command]
  */
 function convert(error, command) {
-  if (error.code !== "ERR_NEARCAST_RESPONSE" && error.code !== "ERR_NEARCAST_AUTHENTICATION") return error;
+  if (!isErrorReply(error)) return error;
   const reply = new ReplyError(error.message);
   if (command) {
     const name = String(command[0]);

@@ -12,7 +12,10 @@ const UNSUPPORTED = ["Connector", "monitor", "scripts", "sentinels", "stringNumb
 function optionsOf(args) {
   // As in ioredis, the first argument to set an option wins.
   const given = args.filter((arg) => arg !== undefined && arg !== null).map(parse);
-  const defined = given.reverse().flatMap(Object.entries).filter(([, value]) => value !== undefined);
+  const defined = given
+    .reverse()
+    .flatMap(Object.entries)
+    .filter(([, value]) => value !== undefined);
   const options = Object.fromEntries(defined);
   refuse(options, UNSUPPORTED);
   if (options.replyMapping === "resp3") refuse(options, ["replyMapping"]);

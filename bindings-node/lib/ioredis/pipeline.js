@@ -20,9 +20,8 @@ class Pipeline {
   constructor(run, commands = []) {
     this.#run = run;
     for (const [method, ...args] of commands) {
-      const methods = /** @type {any} */ (this);
-      if (method in methods) methods[method](...args);
-      else methods.call(method, ...args);
+      const parts = method in this ? args : [method, ...args];
+      /** @type {any} */ (this)[method in this ? method : "call"](...parts);
     }
   }
 

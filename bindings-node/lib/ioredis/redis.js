@@ -2,9 +2,10 @@
 "use strict";
 
 const { EventEmitter } = require("node:events");
+const { Kind } = require("../engine/batch.js");
 const { Link, throwLater } = require("../engine/link.js");
 const { settingsOf } = require("../engine/settings.js");
-const { decode, reportGap } = require("../engine/values.js");
+const { backOff, decode, isBytes, reportGap } = require("../engine/values.js");
 const { withCallback } = require("./callbacks.js");
 const { commandOf, defineCommands, toBytes } = require("./commands.js");
 const { closedError, convert } = require("./errors.js");
@@ -13,11 +14,6 @@ const { Pipeline } = require("./pipeline.js");
 
 /** @import { Batch, Name } from "../engine/batch.js" */
 /** @import { Call, Callback } from "./commands.js" */
-
-const { Kind } = require("../engine/batch.js");
-
-/** @param {number} attempt */
-const backOff = (attempt) => Math.min(50 * 2 ** (attempt - 1), 5000);
 
 class Redis extends EventEmitter {
   status = "wait";
@@ -30,6 +26,8 @@ class Redis extends EventEmitter {
   #isReferenced = true;
   /** @type {NodeJS.Timeout | undefined} */
   #retry;
+  /** @type {Buffer[][]} What the last link held, which the next takes up. */
+  #resubscriptions = [];
 
   /** @param {unknown[]} args */
   constructor(...args) {
@@ -63,11 +61,14 @@ class Redis extends EventEmitter {
   disconnect(reconnect = false) {
     if (this.status === "end") return;
     clearTimeout(this.#retry);
-    (this.#link ?? this.#quitting)?.close(closedError);
+    const link = this.#link ?? this.#quitting;
+    if (link && this.options.autoResubscribe !== false) this.#resubscriptions = link.resubscriptions();
+    link?.close(closedError);
     this.#link = this.#quitting = undefined;
     this.#setStatus("close");
-    if (reconnect) this.#open().catch(() => {});
-    else this.#setStatus("end");
+    if (!reconnect) return this.#setStatus("end");
+    if (this.#resubscriptions.length > 0) process.nextTick(reportGap, this, null);
+    this.#open().catch(() => {});
   }
 
   end() {
@@ -90,7 +91,7 @@ class Redis extends EventEmitter {
   publish(channel, message) {
     // biome-ignore lint/complexity/noArguments: a rest parameter would allocate on the hot path
     const args = arguments;
-    if (args.length === 2 && this.#link && isPlain(channel) && isPlain(message)) {
+    if (args.length === 2 && this.#link && isBytes(channel) && isBytes(message)) {
       return this.#link.publish(channel, message, false);
     }
     return /** @type {any} */ (this).call("publish", ...args);
@@ -104,7 +105,7 @@ class Redis extends EventEmitter {
   spublish(channel, message) {
     // biome-ignore lint/complexity/noArguments: a rest parameter would allocate on the hot path
     const args = arguments;
-    if (args.length === 2 && this.#link && isPlain(channel) && isPlain(message) && !this.options.keyPrefix) {
+    if (args.length === 2 && this.#link && isBytes(channel) && isBytes(message) && !this.options.keyPrefix) {
       return this.#link.publish(channel, message, true);
     }
     return /** @type {any} */ (this).call("spublish", ...args);
@@ -185,8 +186,11 @@ class Redis extends EventEmitter {
       failure: (error) => this.#emitError(error),
       convert,
     });
-    if (!this.#isReferenced) link.setReferenced(false);
+    link.setReferenced(this.#isReferenced);
     this.#link = link;
+    for (const command of this.#resubscriptions.splice(0)) {
+      link.send(command).catch((error) => link === this.#link && this.#emitError(error));
+    }
     return this.#greet(link, 1);
   }
 
@@ -198,7 +202,7 @@ class Redis extends EventEmitter {
     const isCurrent = () => link === (this.#link ?? this.#quitting);
     this.#setStatus("connecting");
     try {
-      await (link.isEmbedded ? new Promise(process.nextTick) : link.send(["ping"]));
+      await link.greet();
     } catch (error) {
       if (isCurrent()) this.#retryOrEnd(link, attempt, /** @type {Error} */ (error));
       throw closedError();
@@ -291,14 +295,6 @@ class Redis extends EventEmitter {
       withCallback(client.#run(call), call.callback),
     );
   }
-}
-
-/**
- * @param {unknown} value
- * @returns {value is string | Uint8Array}
- */
-function isPlain(value) {
-  return typeof value === "string" || value instanceof Uint8Array;
 }
 
 module.exports = { Redis };

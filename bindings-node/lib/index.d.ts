@@ -1,0 +1,117 @@
+import { EventEmitter } from "node:events";
+import type * as common from "./types/common.js";
+import type * as commands from "./types/ioredis-commands.js";
+
+// biome-ignore lint/correctness/noUnusedVariables: it is merged into the class
+interface Redis extends commands.Commands, common.BusMethods {}
+
+/**
+ * A client in ioredis's style. One object may both publish and subscribe.
+ *
+ * It keeps the process alive only while it is subscribed or has work pending.
+ *
+ * @example
+ * const sub = new Redis(), pub = sub.duplicate();
+ * await sub.subscribe("prices");
+ * sub.on("message", (channel, message) => console.log(message));
+ * await pub.publish("prices", "42");
+ */
+declare class Redis extends EventEmitter {
+  /** Joins `$NEARCAST_URL`, else `local://`, unless the options name a URL, a host, a port or a path. */
+  constructor(options?: Redis.RedisOptions);
+  /** @param address A URL such as `memory://` or `redis://host`, or a server's port, host or socket path. */
+  constructor(address: string | number | URL | undefined, options?: Redis.RedisOptions);
+  constructor(port: number, host: string, options?: Redis.RedisOptions);
+
+  static createClient(address?: string | Redis.RedisOptions, options?: Redis.RedisOptions): Redis;
+
+  readonly options: Redis.RedisOptions;
+  readonly status: Redis.RedisStatus;
+  readonly isCluster: false;
+
+  /** Connects a client that is lazy or has ended. */
+  connect(callback?: Redis.Callback<void>): Promise<void>;
+  /** Closes at once, and rejects the commands that have no reply yet. `quit()` waits for them. */
+  disconnect(reconnect?: boolean): void;
+  /** @deprecated Use `disconnect()`. */
+  end(): void;
+  /** A new client with the same options and no subscriptions. */
+  duplicate(override?: Redis.RedisOptions): Redis;
+  /** Collects commands to send together. */
+  pipeline(commands?: unknown[][]): Redis.Pipeline;
+  /** Collects a transaction. With no server, another client's command may come between its commands. */
+  multi(commands?: unknown[][]): Redis.Pipeline;
+  /** Undoes `unref()`. */
+  ref(): this;
+  /** Lets the process exit while this client is subscribed. */
+  unref(): this;
+
+  on: common.Listening<Redis.Events>;
+  once: common.Listening<Redis.Events>;
+}
+
+declare namespace Redis {
+  export { Redis, Redis as default };
+
+  export type Backlog = common.Backlog;
+  export type Callback<Reply = unknown> = commands.Callback<Reply>;
+  export type Pipeline = commands.Pipeline;
+  export type ChainableCommander = commands.Pipeline;
+  export type ServeOptions = common.ServeOptions;
+  export type Server = common.Server;
+  export type RedisStatus = "wait" | "connecting" | "connect" | "ready" | "close" | "reconnecting" | "end";
+
+  export interface RedisOptions extends common.BusOptions {
+    host?: string | undefined;
+    port?: number | undefined;
+    /** A server's Unix socket. */
+    path?: string | undefined;
+    /** Refused by an address that has no server, as are `password` and `tls`. */
+    username?: string | undefined;
+    password?: string | undefined;
+    tls?: common.TlsOptions | undefined;
+    /** The database of key commands. Channels ignore it. */
+    db?: number | undefined;
+    /** Put before keys and, as in ioredis, before shard channels. */
+    keyPrefix?: string | undefined;
+    connectionName?: string | undefined;
+    connectTimeout?: number | undefined;
+    commandTimeout?: number | undefined;
+    /** Waits for `connect()` or the first command. */
+    lazyConnect?: boolean | undefined;
+    /** Milliseconds until the next attempt at a first connection; anything else ends the client. */
+    retryStrategy?: ((attempt: number) => unknown) | null | undefined;
+    /** ioredis's options that tune its sockets and queues are accepted and have no effect. */
+    [other: string]: unknown;
+  }
+
+  export interface Events {
+    message: [channel: string, message: string];
+    messageBuffer: [channel: Buffer, message: Buffer];
+    pmessage: [pattern: string, channel: string, message: string];
+    pmessageBuffer: [pattern: string, channel: Buffer, message: Buffer];
+    smessage: [channel: string, message: string];
+    smessageBuffer: [channel: Buffer, message: Buffer];
+    /** Messages were lost at this point; `null` if no one knows how many. Unheard, it is a process warning. */
+    gap: [lost: number | null];
+    error: [error: Error];
+    connecting: [];
+    connect: [];
+    ready: [];
+    close: [];
+    reconnecting: [delay: number];
+    end: [];
+  }
+
+  /** An error reply to a command. Other errors have a `code` that starts with `ERR_NEARCAST_`. */
+  export class ReplyError extends Error {
+    command?: { name: string; args: (string | Uint8Array)[] };
+  }
+
+  /** Lets any Redis client join a bus. It is listening when this returns. */
+  export function serve(options?: ServeOptions): Server;
+
+  export const version: string;
+}
+
+export = Redis;

@@ -1,0 +1,217 @@
+// The client in node-redis's style.
+"use strict";
+
+const { EventEmitter } = require("node:events");
+const { Kind } = require("../engine/batch.js");
+const { Link } = require("../engine/link.js");
+const { backOff, isBytes, isErrorReply, reportGap } = require("../engine/values.js");
+const { checked, defineCommands } = require("./commands.js");
+const { ClientClosedError, DisconnectsClientError, SimpleError } = require("./errors.js");
+const { Listeners } = require("./listeners.js");
+const { Multi } = require("./multi.js");
+const { settingsFor } = require("./options.js");
+
+const RESP_TYPES = Object.freeze({ BLOB_STRING: 36 });
+
+/** In the order of the kinds of message. */
+const PREFIXES = /** @type {const} */ (["", "p", "s"]);
+
+class RedisClient extends EventEmitter {
+  #settings;
+  /** @type {Link | undefined} Set while commands are accepted. */
+  #link;
+  /** @type {Link | undefined} The link that `close()` is finishing with. */
+  #closing;
+  #listeners = PREFIXES.map((prefix) => new Listeners(prefix));
+  #isReady = false;
+  #isReferenced = true;
+  /** @type {(() => void) | undefined} Ends the wait between two attempts to connect. */
+  #stopWaiting;
+
+  /** @param {Record<string, any>} options */
+  constructor(options) {
+    super();
+    this.options = options;
+    this.#settings = settingsFor(options);
+  }
+
+  get isOpen() {
+    return this.#link !== undefined;
+  }
+
+  get isReady() {
+    return this.#isReady;
+  }
+
+  get isPubSubActive() {
+    return this.#link?.isSubscribed ?? false;
+  }
+
+  /** @param {Record<string, any>} [overrides] */
+  duplicate(overrides) {
+    return new RedisClient({ ...this.options, ...overrides });
+  }
+
+  async connect() {
+    if (this.#link || this.#closing) throw new Error("Socket already opened");
+    const link = new Link(this.#settings, {
+      message: (kind, channel, pattern, payload) =>
+        this.#listeners[kind].deliver(kind === Kind.PATTERN_MESSAGE ? pattern : channel, channel, payload),
+      gap: (lost) => reportGap(this, lost),
+      failure: (error) => this.emit("error", error),
+      convert: (error) => (isErrorReply(error) ? new SimpleError(error.message) : error),
+    });
+    link.setReferenced(this.#isReferenced);
+    this.#link = link;
+    try {
+      for (let retries = 0; !(await this.#greet(link, retries)); retries++) this.emit("reconnecting");
+      await Promise.all(this.#listeners.map((listeners) => listeners.rejoin(link)));
+    } catch (error) {
+      if (this.#link === link) this.#drop(() => /** @type {Error} */ (error));
+      throw error;
+    }
+    this.emit("connect");
+    if (this.#link !== link) throw new ClientClosedError();
+    this.#isReady = true;
+    this.emit("ready");
+    return this;
+  }
+
+  /**
+   * Resolves to true if the bus answers, and otherwise to false once it is time to try again.
+   * @param {Link} link
+   * @param {number} retries
+   */
+  async #greet(link, retries) {
+    const cause = await link.greet().catch((error) => error);
+    if (this.#link !== link) throw new ClientClosedError();
+    if (!cause) return true;
+    const strategy = this.options.socket?.reconnectStrategy ?? backOff;
+    const delay = typeof strategy === "function" ? strategy(retries, cause) : strategy;
+    this.emit("error", cause);
+    if (typeof delay !== "number") throw delay instanceof Error ? delay : cause;
+    await new Promise((resolve) => {
+      const timer = setTimeout(resolve, this.#link === link ? delay : 0);
+      this.#stopWaiting = () => resolve(clearTimeout(timer));
+    });
+    if (this.#link !== link) throw cause;
+    return false;
+  }
+
+  async close() {
+    const link = this.#use();
+    this.#link = undefined;
+    this.#closing = link;
+    await link.flush();
+    if (this.#closing === link) this.destroy();
+  }
+
+  async quit() {
+    await this.close();
+    return "OK";
+  }
+
+  destroy() {
+    if (!this.#link && !this.#closing) return;
+    this.#drop(() => new DisconnectsClientError());
+    this.emit("end");
+  }
+
+  async disconnect() {
+    this.destroy();
+  }
+
+  [Symbol.dispose]() {
+    this.destroy();
+  }
+
+  ref() {
+    this.#isReferenced = true;
+    this.#link?.setReferenced(true);
+  }
+
+  unref() {
+    this.#isReferenced = false;
+    this.#link?.setReferenced(false);
+  }
+
+  /**
+   * @param {unknown} channel
+   * @param {unknown} message
+   */
+  publish(channel, message) {
+    if (this.#link && isBytes(channel) && isBytes(message))
+      return this.#link.publish(channel, message, false);
+    return this.sendCommand(["PUBLISH", channel, message]);
+  }
+
+  /**
+   * @param {unknown} channel
+   * @param {unknown} message
+   */
+  sPublish(channel, message) {
+    if (this.#link && isBytes(channel) && isBytes(message)) return this.#link.publish(channel, message, true);
+    return this.sendCommand(["SPUBLISH", channel, message]);
+  }
+
+  /**
+   * @param {unknown[]} command
+   * @param {{ typeMapping?: Record<number, unknown> }} [options]
+   */
+  async sendCommand(command, options) {
+    return this.#use().send(checked(command), options?.typeMapping?.[RESP_TYPES.BLOB_STRING] === Buffer);
+  }
+
+  multi() {
+    return new Multi(() => this.#use(), this.options.keyPrefix);
+  }
+
+  /** @param {unknown} channel */
+  async waitForSubscribers(channel, count = 1, timeout = Infinity) {
+    return this.#use().waitForSubscribers(checked([channel])[0], count, timeout);
+  }
+
+  backlog() {
+    return (this.#link ?? this.#closing)?.backlog() ?? { messages: 0, bytes: 0 };
+  }
+
+  #use() {
+    if (!this.#link) throw new ClientClosedError();
+    return this.#link;
+  }
+
+  /** @param {() => Error} makeError */
+  #drop(makeError) {
+    (this.#link ?? this.#closing)?.close(makeError);
+    this.#link = this.#closing = undefined;
+    this.#isReady = false;
+    this.#stopWaiting?.();
+  }
+
+  static {
+    const prototype = /** @type {any} */ (RedisClient.prototype);
+    defineCommands(prototype, async (/** @type {RedisClient} */ client, build) => {
+      const { command, shape } = build(client.options.keyPrefix);
+      return shape(await client.#use().send(command));
+    });
+    for (const [kind, prefix] of PREFIXES.entries()) {
+      for (const [word, action] of /** @type {const} */ ([
+        ["Subscribe", "add"],
+        ["Unsubscribe", "remove"],
+      ])) {
+        const method = prefix ? prefix + word : word.toLowerCase();
+        /**
+         * @this {RedisClient}
+         * @param {[unknown, any, boolean?]} args
+         */
+        prototype[method] = async function (...args) {
+          await this.#listeners[kind][action](this.#use(), ...args);
+        };
+        prototype[method.toUpperCase()] = prototype[method];
+      }
+    }
+    Object.assign(prototype, { MULTI: prototype.multi, QUIT: prototype.quit });
+  }
+}
+
+module.exports = { RESP_TYPES, RedisClient };

@@ -1,0 +1,33 @@
+// Turns node-redis's options into the addon's settings.
+"use strict";
+
+const { refuse, settingsOf } = require("../engine/settings.js");
+
+const UNSUPPORTED = ["clientSideCache", "credentialsProvider", "functions", "scripts"];
+
+/** @param {Record<string, any>} options */
+function settingsFor(options) {
+  if (typeof options !== "object") throw new TypeError("createClient takes options, such as { url }");
+  refuse(options, UNSUPPORTED);
+  refuse(options.commandOptions ?? {}, ["typeMapping"]);
+  const { socket = {}, url } = options;
+  const hasTlsScheme = /^\s*(rediss|valkeys):/i.test(url ?? "");
+  if (socket.tls === false && hasTlsScheme)
+    throw new TypeError("socket.tls is false, but the URL asks for TLS");
+  return settingsOf({
+    ...options,
+    host: socket.host,
+    port: socket.port,
+    path: socket.path,
+    // With the address in NEARCAST_URL, a certificate is the only sign that TLS is meant.
+    tls:
+      socket.tls || hasTlsScheme || (socket.tls !== false && (socket.ca || socket.cert)) ? socket : undefined,
+    connectTimeout: socket.connectTimeout || undefined,
+    commandTimeout: options.commandOptions?.timeout,
+    connectionName: options.name,
+    db: options.database,
+    heartbeat: options.heartbeat ?? options.pingInterval,
+  });
+}
+
+module.exports = { settingsFor };

@@ -1,0 +1,82 @@
+// What both client styles have.
+
+/** Settings that only nearcast has. */
+export interface BusOptions {
+  /**
+   * `memory://name`, `local://name`, `local:///abs/dir`, or a server's URL.
+   * With no URL, host, port or path: `$NEARCAST_URL`, else `local://`.
+   */
+  url?: string | undefined;
+  /** Unread bytes that this client holds before messages are dropped and a `gap` is reported: 32 MiB. */
+  mailboxLimit?: number | undefined;
+  /** Unread bytes that all of this process's subscribers on the bus hold together: 1 GiB. */
+  memoryLimit?: number | undefined;
+  /** Whether publishers slow down for a reader that has fallen behind. On by default. */
+  pacing?: boolean | undefined;
+  /** How often, in milliseconds, a quiet link to a server is checked. */
+  heartbeat?: number | undefined;
+}
+
+/** The TLS options that are honoured. Others that bear on security are refused. */
+export interface TlsOptions {
+  /** PEM roots to trust in place of the system's. */
+  ca?: string | Buffer | (string | Buffer)[] | undefined;
+  /** The client's PEM certificate chain. */
+  cert?: string | Buffer | (string | Buffer)[] | undefined;
+  /** The client's PEM private key, not encrypted. */
+  key?: string | Buffer | undefined;
+  /** `false` accepts any server certificate. */
+  rejectUnauthorized?: boolean | undefined;
+  /** Accepted only if it is the host. */
+  servername?: string | undefined;
+}
+
+/** What has been published to a client and not yet delivered to its listeners. */
+export interface Backlog {
+  messages: number;
+  /** The size of their payloads. */
+  bytes: number;
+}
+
+/** Methods that only nearcast has. */
+export interface BusMethods {
+  /**
+   * Waits until `channel` has `count` subscribers (1 by default; patterns do not count), and resolves to
+   * how many it has. Rejects with the code `ERR_NEARCAST_TIMEOUT` after `timeout` milliseconds, if given.
+   */
+  waitForSubscribers(channel: string | Uint8Array, count?: number, timeout?: number): Promise<number>;
+  /** How far this client's listeners are behind. */
+  backlog(): Backlog;
+}
+
+/** An emitter's methods, with the events in `Events` typed. */
+export interface Listening<Events extends Record<keyof Events, unknown[]>> {
+  <Name extends keyof Events, This>(this: This, event: Name, listener: (...args: Events[Name]) => void): This;
+  <This>(this: This, event: string | symbol, listener: (...args: any[]) => void): This;
+}
+
+export interface ServeOptions {
+  /** The bus to serve: `$NEARCAST_URL`, else `local://`. */
+  url?: string | undefined;
+  /** 6379 by default; 0 picks a free port. */
+  port?: number | undefined;
+  /** 127.0.0.1 by default. An address that is not loopback needs a password. */
+  bind?: string | undefined;
+  /** A Unix socket to listen on in place of a port. */
+  path?: string | undefined;
+  /** What clients must give to `AUTH`. */
+  password?: string | undefined;
+}
+
+/** A running listener. Like a `net.Server`, it keeps the process alive until it is closed. */
+export interface Server {
+  /** A `redis://` or `unix://` URL for clients. */
+  readonly address: string;
+  /** The TCP port, or `null` on a Unix socket. */
+  readonly port: number | null;
+  /** Stops listening and drops every connection. */
+  close(): void;
+  ref(): this;
+  /** Lets the process exit while the listener runs. */
+  unref(): this;
+}

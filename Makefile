@@ -1,0 +1,101 @@
+# make demo           Python, Node and C processes exchange messages with no server
+# make test           linters, type checks and every suite (or one of: lint, test-rust, test-c, ...)
+# make bench          speed beside the peers; options go in BENCH="--only Python"
+# make install        the C library and the command, under PREFIX (and DESTDIR)
+# make install-check  installs each package outside the checkout and exchanges messages
+# make header         regenerates include/nearcast.h
+#
+# Each target sets up what it needs. PROFILE=dev builds the bindings quickly, unoptimized.
+
+PREFIX ?= /usr/local
+PROFILE ?= release
+PYTHON ?= python3
+
+TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
+BUILT = $(TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
+DYLIB := $(if $(filter Darwin,$(shell uname)),dylib,so)
+PROVIDE := tests/tools/provide.sh
+VENV := .venv/bin
+
+export PATH := $(PATH):/usr/sbin:$(CURDIR)/.tools/bin
+# What maturin would set: an extension module does not link libpython.
+export PYO3_BUILD_EXTENSION_MODULE := 1
+
+.PHONY: demo build test lint test-rust test-c test-python test-node test-listener test-interop \
+	bench install install-check header clean toolchains
+.NOTPARALLEL:
+
+demo: build
+	$(VENV)/python examples/demo/run.py
+
+toolchains:
+	@$(PROVIDE) cargo cc $(PYTHON) node npm
+
+# One cargo run for all three bindings, so that their dependencies are compiled once.
+# install(1) replaces a file rather than writing over it, which would crash a process that has it loaded.
+build: toolchains .venv/.made
+	cargo build --workspace --profile $(PROFILE)
+	@install $(BUILT)/libnearcast_python.$(DYLIB) bindings-python/python/nearcast/_native.abi3.so
+	@install $(BUILT)/libnearcast_node.$(DYLIB) \
+		bindings-node/nearcast.$$(node -p 'require("./bindings-node/lib/engine/platform.js").platform').node
+	@ffi/package/install.sh $(BUILT) build/prefix "-lm -lpthread -ldl"
+
+.venv/.made:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "nearcast needs Python 3.10 or later")'
+	$(PYTHON) -m venv .venv
+	echo "$(CURDIR)/bindings-python/python" \
+		>"$$($(VENV)/python -c 'import site; print(site.getsitepackages()[0])')/nearcast.pth"
+	@touch $@
+
+# The stem is a dependency group.
+.venv/.group-%: pyproject.toml | toolchains .venv/.made
+	$(VENV)/python -m pip install --quiet 'pip>=25.1'
+	$(VENV)/python -m pip install --quiet --group $*
+	@touch $@
+
+node_modules/.package-lock.json: package-lock.json | toolchains
+	npm ci --ignore-scripts --no-audit --no-fund
+
+test: lint test-rust test-c test-python test-node test-listener test-interop
+
+lint: .venv/.group-dev node_modules/.package-lock.json
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --all-features -- -D warnings
+	cargo clippy --package nearcast --no-default-features -- -D warnings
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+	npm run --silent lint
+	npm run --silent typecheck
+
+# The Python and Node crates have no Rust tests, and leaving them out spares building PyO3 and napi again.
+test-rust:
+	@$(PROVIDE) cargo cc redis-server
+	cargo test --package nearcast --package nearcast-ffi --features nearcast/failpoints
+
+test-c test-python test-listener test-interop: test-%: build .venv/.group-dev
+	@$(PROVIDE) redis-server $(NEEDS)
+	$(VENV)/pytest tests/$*
+test-c: NEEDS = c++ valgrind openssl
+test-listener: node_modules/.package-lock.json
+
+test-node: build node_modules/.package-lock.json
+	@$(PROVIDE) redis-server
+	npm test
+
+bench: override PROFILE = release
+bench: build .venv/.group-bench node_modules/.package-lock.json
+	@$(PROVIDE) pkg-config libzmq hiredis redis-server nats-server
+	$(VENV)/python tests/bench/run.py $(BENCH)
+
+install:
+	@$(PROVIDE) cargo cc
+	cargo build --profile $(PROFILE) --package nearcast --bin nearcast
+	cargo rustc --profile $(PROFILE) --package nearcast-ffi --lib -- --print native-static-libs=$(BUILT)/native-libs
+	ffi/package/install.sh $(BUILT) "$(DESTDIR)$(PREFIX)" "$$(cat $(BUILT)/native-libs)"
+
+header:
+	NEARCAST_WRITE_HEADER=1 cargo test --package nearcast-ffi --test header
+
+clean:
+	rm -rf target build dist .venv .tools node_modules bindings-node/*.node bindings-python/python/nearcast/*.so

@@ -2,6 +2,7 @@
 # make test           linters, type checks and every suite (or one of: lint, test-rust, test-c, ...)
 # make bench          speed beside the peers; options go in BENCH="--only Python"
 # make install        the C library and the command, under PREFIX (and DESTDIR)
+# make dist           this platform's wheel, sdist, npm packages and C archive, in dist/
 # make install-check  installs each package outside the checkout and exchanges messages
 # make header         regenerates include/nearcast.h
 #
@@ -14,6 +15,8 @@ PYTHON ?= python3
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 BUILT = $(TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
 DYLIB := $(if $(filter Darwin,$(shell uname)),dylib,so)
+PLATFORM = $(shell node -p 'require("./bindings-node/lib/engine/platform.js").platform')
+C_PACKAGE = nearcast-c-$(shell node -p 'require("./package.json").version')-$(PLATFORM)
 PROVIDE := tests/tools/provide.sh
 VENV := .venv/bin
 
@@ -22,7 +25,7 @@ export PATH := $(PATH):/usr/sbin:$(CURDIR)/.tools/bin
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: demo build test lint test-rust test-c test-python test-node test-listener test-interop \
-	bench install install-check header clean toolchains
+	bench install dist install-check header clean toolchains
 .NOTPARALLEL:
 
 demo: build
@@ -36,11 +39,11 @@ toolchains:
 build: toolchains .venv/.made
 	cargo build --workspace --profile $(PROFILE)
 	@install $(BUILT)/libnearcast_python.$(DYLIB) bindings-python/python/nearcast/_native.abi3.so
-	@install $(BUILT)/libnearcast_node.$(DYLIB) \
-		bindings-node/nearcast.$$(node -p 'require("./bindings-node/lib/engine/platform.js").platform').node
+	@install $(BUILT)/libnearcast_node.$(DYLIB) bindings-node/nearcast.$(PLATFORM).node
 	@ffi/package/install.sh $(BUILT) build/prefix "-lm -lpthread -ldl"
 
 .venv/.made:
+	@$(PROVIDE) $(PYTHON)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "nearcast needs Python 3.10 or later")'
 	$(PYTHON) -m venv .venv
 	echo "$(CURDIR)/bindings-python/python" \
@@ -93,6 +96,17 @@ install:
 	cargo build --profile $(PROFILE) --package nearcast --bin nearcast
 	cargo rustc --profile $(PROFILE) --package nearcast-ffi --lib -- --print native-static-libs=$(BUILT)/native-libs
 	ffi/package/install.sh $(BUILT) "$(DESTDIR)$(PREFIX)" "$$(cat $(BUILT)/native-libs)"
+
+dist: .venv/.group-build
+	$(VENV)/maturin build --release --interpreter $(VENV)/python --out dist
+	$(VENV)/maturin sdist --out dist
+	.github/pack-npm.sh $(PLATFORM) dist
+	$(MAKE) install PROFILE=release DESTDIR= PREFIX=build/$(C_PACKAGE)
+	tar -czf dist/$(C_PACKAGE).tar.gz -C build $(C_PACKAGE)
+
+install-check: .venv/.group-dev
+	@$(PROVIDE) git pkg-config cmake
+	$(VENV)/pytest -s tests/install/check_packages.py
 
 header:
 	NEARCAST_WRITE_HEADER=1 cargo test --package nearcast-ffi --test header

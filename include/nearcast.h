@@ -172,6 +172,11 @@ typedef enum {
 typedef struct nearcast_client nearcast_client;
 
 /**
+ * Serves a bus to Redis clients, on a thread of its own. Any thread may use it.
+ */
+typedef struct nearcast_listener nearcast_listener;
+
+/**
  * Settings for nearcast_connect_with(). One thread at a time may change them.
  */
 typedef struct nearcast_options nearcast_options;
@@ -285,6 +290,40 @@ nearcast_status nearcast_command(const nearcast_client *client,
                                  const char *const *argv,
                                  const size_t *argv_len,
                                  nearcast_reply **reply);
+
+/**
+ * Lets Redis clients use `client`'s bus through a TCP port; 0 takes a free one.
+ *
+ * `bind` is an address or host name, or NULL for 127.0.0.1. `password` may be NULL only on loopback.
+ */
+nearcast_status nearcast_serve(const nearcast_client *client,
+                               const char *bind,
+                               uint16_t port,
+                               const char *password,
+                               nearcast_listener **listener);
+
+/**
+ * Like nearcast_serve(), through a Unix socket that only this user can connect to.
+ */
+nearcast_status nearcast_serve_unix(const nearcast_client *client,
+                                    const char *socket_path,
+                                    const char *password,
+                                    nearcast_listener **listener);
+
+/**
+ * Where clients connect, as a redis:// or unix:// URL. It lives as long as the listener.
+ */
+const char *nearcast_listener_address(const nearcast_listener *listener);
+
+/**
+ * The TCP port, or 0 for a Unix socket.
+ */
+uint16_t nearcast_listener_port(const nearcast_listener *listener);
+
+/**
+ * Closes the socket and every connection, and frees the listener.
+ */
+void nearcast_listener_free(nearcast_listener *listener);
 
 /**
  * Makes options that hold the defaults.

@@ -1,14 +1,13 @@
-// Follows every order by pattern, and bills the new ones.
+// Follows every order by pattern, bills a new one, and sends the receipt for a shipped one.
 import Redis from "nearcast";
 
 const redis = new Redis();
 
 redis.on("pmessage", (pattern, channel, order) => {
   console.log(`Node    hears ${channel} by pattern ${pattern}: ${order}`);
-  if (channel === "orders:new") {
-    console.log(`Node    publishes to invoices:paid: ${order}`);
-    redis.publish("invoices:paid", order);
-  }
+  const next = channel === "orders:new" ? "invoices:paid" : "receipts";
+  console.log(`Node    publishes to ${next}: ${order}`);
+  redis.publish(next, order);
 });
 redis.on("message", () => redis.quit());
 

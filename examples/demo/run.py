@@ -13,7 +13,9 @@ PREFIX = HERE.parents[1] / "build" / "prefix"
 with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
     warehouse = f"{folder}/warehouse"
     library = [f"-I{PREFIX}/include", f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", "-lnearcast"]
-    subprocess.run(["cc", "-Wall", "-Wextra", "-Werror", HERE / "warehouse.c", "-o", warehouse, *library], check=True)
+    subprocess.run(
+        ["cc", "-Wall", "-Wextra", "-Werror", HERE / "warehouse.c", "-o", warehouse, *library], check=True
+    )
 
     print("\nThree processes in three languages, and no server:\n", flush=True)
     environment = {**os.environ, "NEARCAST_URL": f"local://{folder}/bus"}

@@ -1,10 +1,10 @@
-"""Places an order once the other two listen, and waits until it has shipped."""
+"""Places an order once the other two listen, and waits for its receipt."""
 
 import nearcast
 
 r = nearcast.Redis(decode_responses=True)
 p = r.pubsub(ignore_subscribe_messages=True)
-p.subscribe("orders:shipped")
+p.subscribe("receipts")
 r.wait_for_subscribers("closing", count=2, timeout=30)
 
 print("Python  publishes to orders:new: 3 teapots", flush=True)

@@ -1,9 +1,11 @@
 //! The one place where raw pointers are read and panics are stopped.
 
 use std::{
-    ffi::{CStr, c_char, c_int, c_void},
+    ffi::{CStr, OsStr, c_char, c_int, c_void},
     mem::MaybeUninit,
+    os::unix::ffi::OsStrExt,
     panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
     slice,
     time::Duration,
 };
@@ -114,7 +116,7 @@ pub unsafe fn optional_bytes<'a>(start: *const c_void, len: usize, name: &str) -
 
 /// # Safety
 /// `start` is NULL, or points to bytes that end in NUL and stay unchanged for `'a`.
-pub unsafe fn terminated<'a>(start: *const c_char) -> Option<&'a [u8]> {
+unsafe fn terminated<'a>(start: *const c_char) -> Option<&'a [u8]> {
     // SAFETY: the caller's promise.
     (!start.is_null()).then(|| unsafe { CStr::from_ptr(start) }.to_bytes())
 }
@@ -125,6 +127,13 @@ pub unsafe fn text(start: *const c_char, name: &str) -> Result<Option<String>> {
     let decode = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).map_err(|_| refuse(name, "is not UTF-8"));
     // SAFETY: the caller's promise.
     unsafe { terminated(start) }.map(decode).transpose()
+}
+
+/// # Safety
+/// As for [`terminated`].
+pub unsafe fn path(start: *const c_char) -> Option<PathBuf> {
+    // SAFETY: the caller's promise.
+    unsafe { terminated(start) }.map(|bytes| OsStr::from_bytes(bytes).into())
 }
 
 /// Copies a command's words.

@@ -8,6 +8,7 @@
 
 mod boundary;
 mod client;
+mod listener;
 mod message;
 mod options;
 mod pipeline;

@@ -1,16 +1,11 @@
 //! A client's settings.
 
-use std::{
-    ffi::{OsStr, c_char},
-    mem::MaybeUninit,
-    os::unix::ffi::OsStrExt,
-    time::Duration,
-};
+use std::{ffi::c_char, mem::MaybeUninit, time::Duration};
 
 use nearcast::{Pem, Result, Tls};
 
 use crate::{
-    boundary::{create, free, given, guard, terminated, text},
+    boundary::{create, free, given, guard, path, text},
     status::Status,
 };
 
@@ -85,7 +80,7 @@ pub unsafe extern "C" fn nearcast_options_set_tls(
 ) -> Status {
     guard(|| {
         // SAFETY: the header.
-        let file = |path| unsafe { terminated(path) }.map(|path| Pem::File(OsStr::from_bytes(path).into()));
+        let file = |start| unsafe { path(start) }.map(Pem::File);
         let tls = given(options, "options")?.0.server.tls.get_or_insert_default();
         *tls = Tls { ca: file(ca_file), certificate: file(certificate_file), key: file(key_file), ..*tls };
         Ok(())

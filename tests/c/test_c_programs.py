@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pytest
 from tools.programs import LIB, PREFIX, SHARED, STATIC, compile_c, run
-from tools.servers import redis_server
 
 HERE = Path(__file__).parent
 # Threads that last as long as the process make their stacks "possibly lost", so that is not counted.
-LEAKS = ["--leak-check=full", "--errors-for-leak-kinds=definite,indirect", "--show-leak-kinds=definite,indirect"]
+LEAKS = [
+    "--leak-check=full",
+    "--errors-for-leak-kinds=definite,indirect",
+    "--show-leak-kinds=definite,indirect",
+]
 VALGRIND = ["valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", *LEAKS]
 ON_ANY_BUS = ["pubsub.c", "threads.c", "polling.c", "pipeline.c"]
 
@@ -28,9 +31,9 @@ def test_in_memory(program, source):
     run(*program(source), "memory://")
 
 
-@pytest.mark.parametrize("source", [*ON_ANY_BUS, "errors.c"])
-def test_on_the_host_bus(program, source, private_bus):
-    run(*program(source), private_bus)
+@pytest.mark.parametrize("source", [*ON_ANY_BUS, "errors.c", "serving.c"])
+def test_on_the_host_bus(program, source, private_bus, tmp_path):
+    run(*program(source), private_bus, cwd=tmp_path)
 
 
 def test_a_forked_child(program, private_bus):
@@ -46,10 +49,14 @@ def test_programs_depend_on_the_soname(tmp_path):
     assert "[libnearcast.so.0]" in run("readelf", "--dynamic", compile_c(HERE / "errors.c", tmp_path))
 
 
-@pytest.mark.parametrize(("library", "table"), [("libnearcast.so", "--dynamic"), ("libnearcast.a", "--extern-only")])
+@pytest.mark.parametrize(
+    ("library", "table"), [("libnearcast.so", "--dynamic"), ("libnearcast.a", "--extern-only")]
+)
 def test_a_library_exports_what_the_header_declares_and_no_more(library, table):
     header = (PREFIX / "include" / "nearcast.h").read_text()
     declared = set(re.findall(r"^\w.*\b(nearcast_\w+)\(", header, re.MULTILINE))
-    exported = set(re.findall(r"^\w+ \w (\S+)$", run("nm", "--defined-only", table, LIB / library), re.MULTILINE))
+    exported = set(
+        re.findall(r"^\w+ \w (\S+)$", run("nm", "--defined-only", table, LIB / library), re.MULTILINE)
+    )
     assert "nearcast_publish" in declared
     assert exported == declared

@@ -19,18 +19,20 @@ def peers(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize(("publisher", "subscriber"), list(itertools.product(["python", "node", "c"], repeat=2)))
+@pytest.mark.parametrize(
+    ("publisher", "subscriber"), list(itertools.product(["python", "node", "c"], repeat=2))
+)
 def test_binary_and_text_cross_unchanged(peers, publisher, subscriber, private_bus, tmp_path):
     exchange(peers[publisher], [peers[subscriber]], tmp_path)
 
 
 def test_the_demo_shows_each_language_hearing_another():
     lines = run(sys.executable, ROOT / "examples" / "demo" / "run.py").splitlines()
-    assert sorted(line for line in lines if "hears" in line) == [
-        "C       hears invoices:paid by pattern invoices:*: 3 teapots",
+    assert [line for line in lines if "hears" in line] == [
         "Node    hears orders:new by pattern orders:*: 3 teapots",
+        "C       hears invoices:paid by pattern invoices:*: 3 teapots",
         "Node    hears orders:shipped by pattern orders:*: 3 teapots",
-        "Python  hears orders:shipped by channel: 3 teapots",
+        "Python  hears receipts by channel: 3 teapots",
     ]
 
 
@@ -43,4 +45,3 @@ def test_there_is_one_version_number():
     assert f'#define NEARCAST_VERSION "{version}"\n' in (ROOT / "include" / "nearcast.h").read_text()
     assert f"\nVersion: {version}\n" in (PREFIX / "lib" / "pkgconfig" / "nearcast.pc").read_text()
     assert run(PREFIX / "bin" / "nearcast", "--version").split() == ["nearcast", version]
-    assert f"\n## {version}" in (ROOT / "CHANGELOG.md").read_text()

@@ -71,7 +71,15 @@ def rust_library():
 
 def compile_rust(source):
     library, program = rust_library(), source.with_suffix("")
-    run("rustc", "--edition=2024", f"--extern=nearcast={library}", f"-L{library.parent}", source, "-o", program)
+    run(
+        "rustc",
+        "--edition=2024",
+        f"--extern=nearcast={library}",
+        f"-L{library.parent}",
+        source,
+        "-o",
+        program,
+    )
     return program
 
 

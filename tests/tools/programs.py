@@ -15,7 +15,9 @@ STATIC = [LIB / "libnearcast.a", "-lm", "-ldl", "-pthread"]
 
 def run(*command, timeout=PATIENCE, **options):
     """Returns what the command printed. It must succeed."""
-    done = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", timeout=timeout, **options)
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, encoding="utf-8", timeout=timeout, **options
+    )
     assert done.returncode == 0, f"{done.args} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
     return done.stdout
 
@@ -23,7 +25,9 @@ def run(*command, timeout=PATIENCE, **options):
 @contextmanager
 def started(*command, **options):
     """Yields a process whose output can be read, and which does not outlive the block."""
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, encoding="utf-8", **options) as process:
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, encoding="utf-8", **options
+    ) as process:
         try:
             yield process
         finally:
@@ -33,7 +37,9 @@ def started(*command, **options):
 def compile_c(source, folder, libraries=SHARED):
     """Compiles as C99 or C++11 with warnings as errors, and returns the program."""
     program = folder / source.stem
-    compiler = ["c++", "-std=c++11"] if source.suffix == ".cc" else ["cc", "-std=c99", "-D_POSIX_C_SOURCE=200809L"]
+    compiler = (
+        ["c++", "-std=c++11"] if source.suffix == ".cc" else ["cc", "-std=c99", "-D_POSIX_C_SOURCE=200809L"]
+    )
     warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     run(*compiler, *warnings, "-g", f"-I{PREFIX / 'include'}", source, "-o", program, *libraries)
     return program

@@ -53,4 +53,6 @@ def running(command_for_port, port=None, **popen):
 
 
 def redis_server(*settings, port=None):
-    return running(lambda port: ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *settings], port)
+    return running(
+        lambda port: ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *settings], port
+    )

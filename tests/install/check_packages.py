@@ -1,0 +1,108 @@
+"""Installs the last commit in every way that a user can, in empty folders outside the checkout.
+
+It makes several release builds, so `make install-check` runs it and `make test` does not.
+"""
+
+import functools
+import os
+import shutil
+import sys
+
+import pytest
+from tools import programs
+from tools.exchange import PEERS, exchange
+from tools.programs import ROOT
+
+pytestmark = pytest.mark.timeout(0)
+
+# A build folder of its own, since cargo would take the clone's artifacts for the working tree's.
+BUILDING = {"CARGO_TARGET_DIR": str(ROOT / "target" / "install-check")}
+# What make set for this checkout is not what a user has.
+USER = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "PYO3_"))}
+run = functools.partial(programs.run, timeout=None, env=USER | BUILDING)
+
+
+def report_size(what, *paths):
+    files = [file for path in paths for file in [path, *path.rglob("*")]]
+    size = sum(file.stat().st_size for file in files if file.is_file() and not file.is_symlink())
+    print(f"\n{what}: {size / 1e6:.1f} MB", end="")
+
+
+def with_pip(source, folder):
+    run(sys.executable, "-m", "venv", folder)
+    run(folder / "bin" / "pip", "install", source)
+    [package] = folder.glob("lib/*/site-packages/nearcast")
+    assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
+    assert list(package.parent.glob("nearcast-*.dist-info/licenses/LICENSE-MIT"))
+    assert run(folder / "bin" / "nearcast", "--version").startswith("nearcast ")
+    report_size(folder.name, package)
+    return [folder / "bin" / "python", shutil.copy(PEERS / "peer.py", folder)]
+
+
+def with_npm(sources, folder):
+    folder.mkdir()
+    (folder / "package.json").write_text("{}")
+    run("npm", "install", "--no-audit", *sources, cwd=folder)
+    modules = folder / "node_modules"
+    assert list(modules.glob("nearcast/**/index.d.ts")) and (modules / "nearcast" / "LICENSE-MIT").exists()
+    assert run("node", "-p", 'typeof require("nearcast/node-redis").createClient', cwd=folder) == "function\n"
+    assert run(modules / ".bin" / "nearcast", "--version").startswith("nearcast ")
+    report_size(folder.name, *modules.glob("nearcast*"))
+    return ["node", shutil.copy(PEERS / "peer.mjs", folder)]
+
+
+def with_pkg_config(prefix, program, *, static=False):
+    query = ["pkg-config", "--cflags", "--libs", *["--static"] * static, prefix / "lib/pkgconfig/nearcast.pc"]
+    flags = run(*query).replace("-lnearcast", "-l:libnearcast.a" if static else "-lnearcast").split()
+    run("cc", PEERS / "peer.c", "-o", program, *flags)
+    assert ("libnearcast" in run("readelf", "--dynamic", program)) != static
+    return [program]
+
+
+def with_cmake(prefix, folder):
+    run("cmake", "-S", ROOT / "tests" / "install", "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", folder)
+    return [[folder / "shared"], [folder / "static"]]
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    clone = tmp_path_factory.mktemp("clone")
+    run("git", "clone", ROOT, clone)
+    return clone
+
+
+@pytest.fixture(scope="module")
+def installed(clone, tmp_path_factory):
+    """The command of a peer program for each installation."""
+    place = tmp_path_factory.mktemp("installed")
+    run("make", "dist", f"PYTHON={sys.executable}", cwd=clone)
+    run("make", "install", f"PREFIX={place / 'prefix'}", cwd=clone)
+    run("npm", "pack", "--pack-destination", place, cwd=clone)
+    [wheel] = clone.glob("dist/*.whl")
+    [sdist] = clone.glob("dist/nearcast-[0-9]*.tar.gz")
+    [c_archive] = clone.glob("dist/nearcast-c-*.tar.gz")
+    run("tar", "-xzf", c_archive, cwd=place)
+    for name in ["lib/libnearcast.so", "lib/libnearcast.a", "bin/nearcast"]:
+        report_size(name, (place / "prefix" / name).resolve())
+    return [
+        with_pip(wheel, place / "pip-wheel"),
+        with_pip(sdist, place / "pip-sdist"),
+        with_pip(f"git+file://{clone}", place / "pip-git"),
+        with_npm(place.glob("*.tgz"), place / "npm-tarball"),
+        with_npm(clone.glob("dist/*.tgz"), place / "npm-release"),
+        with_npm([f"git+file://{clone}"], place / "npm-git"),
+        with_pkg_config(place / "prefix", place / "shared"),
+        with_pkg_config(place / "prefix", place / "static", static=True),
+        *with_cmake(place / c_archive.name.removesuffix(".tar.gz"), place / "cmake"),
+    ]
+
+
+def test_every_installation_is_heard_by_every_other(installed, private_bus, tmp_path):
+    for publisher in installed:
+        exchange(publisher, installed, tmp_path)
+
+
+def test_the_crate_packages_and_builds_alone(clone):
+    run("cargo", "package", "--package", "nearcast", cwd=clone)
+    assert "LICENSE-MIT" in run("cargo", "package", "--package", "nearcast", "--list", cwd=clone).split()

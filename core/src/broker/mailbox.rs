@@ -25,6 +25,8 @@ pub(super) struct Mailbox {
     /// Rises with each event, so that a waiter can tell whether it missed one.
     pub arrivals: u64,
     pub lost: u64,
+    /// It has had a gap of unknown size.
+    pub was_overrun: bool,
     pub wakers: Vec<Waker>,
     /// Whether a waiter relies on someone else to bring its messages in.
     pub is_unattended: bool,
@@ -44,6 +46,7 @@ impl Mailbox {
             heaviest: 0,
             arrivals: 0,
             lost: 0,
+            was_overrun: false,
             wakers: Vec::new(),
             is_unattended: false,
         }
@@ -111,6 +114,7 @@ impl Mailbox {
     pub fn push_notice(&mut self, store: &mut Store, notice: Event<&[u8]>) {
         if let Event::Gap { lost } = notice {
             self.lost += lost.unwrap_or(0);
+            self.was_overrun |= lost.is_none();
             if self.filling.widen_gap(lost) {
                 return;
             }

@@ -16,6 +16,7 @@ mod mailbox;
 pub(crate) mod pacing;
 mod router;
 mod store;
+mod survey;
 
 use std::task::Waker;
 
@@ -25,6 +26,9 @@ pub(crate) use change::Change;
 pub(crate) use delivery::Uncounted;
 pub(crate) use hub::Hub;
 pub(crate) use router::Router;
+#[cfg(feature = "cli")]
+pub(crate) use survey::Laggard;
+pub(crate) use survey::Survey;
 
 use self::{gauge::Gauge, hub::Waiters, mailbox::Mailbox, pacing::Pressure, store::Store};
 use crate::{Error, Event, Result, Scope};

@@ -6,7 +6,7 @@ use super::{
     Outcome,
     terminal::{Escaped, Standard},
 };
-use crate::{Client, Reply};
+use crate::{Client, Reply, Result};
 
 /// How many channels one query asks about.
 const BATCH: usize = 1024;
@@ -22,20 +22,29 @@ pub(super) struct Arguments {
 
 pub(super) fn run(client: &Client, arguments: Arguments) -> Outcome {
     let pattern = arguments.pattern.as_ref().map(|pattern| pattern.as_encoded_bytes());
-    let (mut names, query) = match arguments.shard {
+    let mut output = Standard::output();
+    for (name, count) in list(client, arguments.shard, pattern)? {
+        writeln!(output, "{}\t{count}", Escaped(&name))?;
+    }
+    Ok(output.flush()?)
+}
+
+/// The channels in order, each with its number of subscribers.
+pub(super) fn list(client: &Client, sharded: bool, pattern: Option<&[u8]>) -> Result<Vec<(Vec<u8>, u64)>> {
+    let (mut names, query) = match sharded {
         true => (client.shard_channels(pattern)?, "SHARDNUMSUB"),
         false => (client.channels(pattern)?, "NUMSUB"),
     };
     names.sort_unstable();
-    let mut output = Standard::output();
+    let mut counted = Vec::new();
     for names in names.chunks(BATCH) {
         let command = ["PUBSUB", query].map(str::as_bytes).into_iter().chain(names.iter().map(Vec::as_slice));
         let Reply::Array(items) = client.execute(command)? else { continue };
         for pair in items.chunks(2) {
             if let [Reply::Bulk(name), Reply::Integer(count @ 1..)] = pair {
-                writeln!(output, "{}\t{count}", Escaped(name))?;
+                counted.push((name.clone(), *count as u64));
             }
         }
     }
-    Ok(output.flush()?)
+    Ok(counted)
 }

@@ -5,6 +5,7 @@ mod publish;
 mod serve;
 mod subscribe;
 mod terminal;
+mod top;
 
 use std::{
     ffi::OsString,
@@ -37,6 +38,8 @@ enum Command {
     Psubscribe(subscribe::Patterns),
     /// List the channels that have subscribers, and how many each has
     Channels(channels::Arguments),
+    /// Watch the processes, channels, rates, backlogs and losses of a bus
+    Top(top::Arguments),
     /// Let Redis clients join the bus
     Serve(serve::Arguments),
 }
@@ -63,10 +66,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> i32 {
         }
     };
     let _signals = terminal::FatalSignals::take();
-    match Client::connect(&url.unwrap_or_default())
-        .map_err(Failure::from)
-        .and_then(|client| command.run(&client))
-    {
+    match command.run(&url.unwrap_or_default()) {
         Ok(()) => 0,
         // The reader has had enough, as `head` does.
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => 0,
@@ -78,17 +78,22 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> i32 {
 }
 
 impl Command {
-    fn run(self, client: &Client) -> Outcome {
+    fn run(self, url: &str) -> Outcome {
+        let connect = || Client::connect(url);
         match self {
-            Self::Publish(arguments) => publish::run(client, arguments),
-            Self::Subscribe(subscribe::Channels { channels, shard, view }) => {
-                subscribe::run(client, if shard { Scope::Shard } else { Scope::Channel }, &channels, view)
-            }
+            Self::Publish(arguments) => publish::run(&connect()?, arguments),
+            Self::Subscribe(subscribe::Channels { channels, shard, view }) => subscribe::run(
+                &connect()?,
+                if shard { Scope::Shard } else { Scope::Channel },
+                &channels,
+                view,
+            ),
             Self::Psubscribe(subscribe::Patterns { patterns, view }) => {
-                subscribe::run(client, Scope::Pattern, &patterns, view)
+                subscribe::run(&connect()?, Scope::Pattern, &patterns, view)
             }
-            Self::Channels(arguments) => channels::run(client, arguments),
-            Self::Serve(arguments) => serve::run(client, arguments),
+            Self::Channels(arguments) => channels::run(&connect()?, arguments),
+            Self::Top(arguments) => top::run(url, arguments),
+            Self::Serve(arguments) => serve::run(&connect()?, arguments),
         }
     }
 }

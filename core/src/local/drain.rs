@@ -1,6 +1,7 @@
 //! Copies this member's records from the log into its broker.
 
 use super::{
+    inspect::Tally,
     log::{Cursor, Damaged, Read},
     member::Member,
     reassembly::{Payload, Reassembly},
@@ -28,6 +29,8 @@ pub(super) struct Drain {
     pub reassembly: Reassembly,
     /// That of the last key event. Whoever takes over from a killed sender may repeat that one.
     pub last_stamp: [u8; 8],
+    /// Present while `nearcast top` is watching.
+    pub tally: Option<Tally>,
 }
 
 pub(super) struct Drained {
@@ -63,6 +66,9 @@ impl Drain {
                 return true;
             }
             deliver(&record, skip, broker, &mut self.reassembly);
+            if let Some(tally) = &mut self.tally {
+                tally.count(&record);
+            }
             let message = record.message;
             if polite && record.is_paced && broker.pressure().channels != 0 {
                 let is_pressing = broker.pressure().applies(clock::coarse_ms(), message.channel);

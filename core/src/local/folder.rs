@@ -25,19 +25,22 @@ use crate::{
 /// The files of one member. They are deleted in this order, so the lock outlasts the rest.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum MemberFile {
-    /// An arena or a subscription file that is not in place yet.
+    /// An arena, a subscription file or a report that is not in place yet.
     Draft,
     Subscriptions,
     Bell,
     HelperBell,
+    /// The last answer to `nearcast top`.
+    Report,
     Lock,
 }
 
 impl MemberFile {
-    const ALL: [Self; 5] = [Self::Draft, Self::Subscriptions, Self::Bell, Self::HelperBell, Self::Lock];
+    const ALL: [Self; 6] =
+        [Self::Draft, Self::Subscriptions, Self::Bell, Self::HelperBell, Self::Report, Self::Lock];
 
     pub fn of(self, id: u64) -> String {
-        let extension = ["draft", "subscriptions", "bell", "helper", "lock"][self as usize];
+        let extension = ["draft", "subscriptions", "bell", "helper", "report", "lock"][self as usize];
         format!("{id:016x}.{extension}")
     }
 

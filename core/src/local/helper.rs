@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::LocalBus;
+use super::{LocalBus, inspect};
 use crate::{
     broker::pacing::{PAUSE, PaceClock},
     bus::{Bell, Feed},
@@ -63,7 +63,7 @@ pub(super) fn run(bus: Weak<LocalBus>) {
             None => pipe::wait_readable([call], timeout).is_some_and(|[called]| called),
         };
         if was_called {
-            pipe::empty(call);
+            inspect::answer_call(call, bus.upgrade().as_deref());
         }
     }
 }

@@ -86,7 +86,7 @@ fn encode(bytes: &mut Vec<u8>, scope: Scope, removes: bool, subscriptions: u32, 
     bytes.extend_from_slice(name);
 }
 
-fn write_at(file: &PrivateFd, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
+pub(super) fn write_at(file: &PrivateFd, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
     while !bytes.is_empty() {
         let written = rustix::io::retry_on_intr(|| pwrite(file, bytes, offset))?;
         failpoint("ledger.written");

@@ -17,6 +17,7 @@ use rustix::{
 use super::{
     arena::Arena,
     folder::{Folder, MemberFile},
+    inspect,
     log::Log,
 };
 use crate::{
@@ -51,6 +52,7 @@ impl Member {
     pub fn join(place: &Place) -> Result<Self> {
         let folder = Folder::open(place)?;
         let (id, lock) = lock_new_id(&folder)?;
+        inspect::sign(&lock);
         let arena = Arena::open(&folder, id).inspect_err(|_| folder.remove_files_of(id))?;
         let mut member = Self {
             folder,

@@ -10,6 +10,7 @@ mod arena;
 mod drain;
 mod folder;
 mod helper;
+pub(crate) mod inspect;
 #[cfg(feature = "keyspace")]
 mod key_file;
 #[cfg(feature = "keyspace")]

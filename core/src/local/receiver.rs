@@ -27,7 +27,7 @@ pub(super) struct Receiver {
     ledger: Ledger,
     /// Set when there was no space to record an unsubscribe, so that publishers count too many.
     is_ledger_behind: bool,
-    drain: Drain,
+    pub drain: Drain,
 }
 
 impl Receiver {
@@ -52,7 +52,7 @@ impl Receiver {
             words.pressure_channels.store(pressure.channels, Relaxed);
             words.pressure_until_ms.store(pressure.until_ms, Release);
         });
-        let drain = Drain { cursor, reassembly: Reassembly::default(), last_stamp: [0; 8] };
+        let drain = Drain { cursor, reassembly: Reassembly::default(), last_stamp: [0; 8], tally: None };
         Ok(Self { member, bell, helper_bell, ledger, is_ledger_behind: false, drain })
     }
 
@@ -179,6 +179,7 @@ impl Receiver {
         if self.is_ledger_behind {
             self.rewrite_ledger(hub);
         }
+        self.drain.tally.take_if(|tally| tally.is_abandoned());
         let ended = self.drain.reassembly.ended(&self.member);
         if !ended.is_empty() && self.pull(hub, Pull::Everything).is_ok() {
             self.drain.reassembly.discard(&ended);

@@ -1,0 +1,89 @@
+//! `nearcast top`.
+
+mod screen;
+
+use std::{
+    io::{self, IsTerminal, Write},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::termios::tcgetwinsize;
+
+use super::{Outcome, channels, terminal::Standard};
+use crate::{
+    Client, Result, Scope,
+    address::Address,
+    local::inspect::{Inspector, Snapshot},
+};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+// The terminal's modes are as they were after each write, so Ctrl-C leaves nothing to put back.
+const CLEAR_SCREEN: &str = "\x1b[2J";
+const HOME_WITHOUT_WRAPPING: &str = "\x1b[H\x1b[?7l";
+const CLEAR_LINE: &str = "\x1b[2K";
+const CLEAR_REST_AND_WRAP: &str = "\x1b[J\x1b[?7h";
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Measure for a second, print everything once and exit. The default when not on a terminal
+    #[arg(long)]
+    once: bool,
+}
+
+enum Source {
+    Host(Box<Inspector>),
+    /// A server tells only of its channels.
+    Other(Client),
+}
+
+impl Source {
+    fn snapshot(&mut self) -> Result<Snapshot> {
+        let client = match self {
+            Self::Host(inspector) => return inspector.snapshot(),
+            Self::Other(client) => client,
+        };
+        let mut topics = Vec::new();
+        for scope in [Scope::Channel, Scope::Shard] {
+            let counted = channels::list(client, scope == Scope::Shard, None)?;
+            topics.extend(counted.into_iter().map(|(name, count)| (scope, name, count)));
+        }
+        Ok(Snapshot { processes: Vec::new(), topics })
+    }
+}
+
+pub(super) fn run(url: &str, arguments: Arguments) -> Outcome {
+    let (address, _) = Address::parse(url)?;
+    let mut source = match &address {
+        Address::Local(place) => Source::Host(Box::new(Inspector::join(place)?)),
+        _ => Source::Other(Client::connect(url)?),
+    };
+    let is_host = matches!(source, Source::Host(_));
+    let draw = |snapshot, height| screen::draw(&address.to_string(), &snapshot, is_host, height);
+    let mut output = Standard::output();
+    let mut next = Instant::now();
+    let mut sample = || {
+        thread::sleep(next.saturating_duration_since(Instant::now()));
+        next = Instant::now() + INTERVAL;
+        source.snapshot()
+    };
+    if arguments.once || !io::stdout().is_terminal() {
+        sample()?;
+        draw(sample()?, usize::MAX).iter().try_for_each(|line| writeln!(output, "{line}"))?;
+        return Ok(output.flush()?);
+    }
+    write!(output, "{CLEAR_SCREEN}")?;
+    loop {
+        let snapshot = sample()?;
+        let size = tcgetwinsize(io::stdout()).map(|size| [size.ws_row, size.ws_col].map(usize::from));
+        let [rows, columns] = size.ok().filter(|size| !size.contains(&0)).unwrap_or([24, 80]);
+        write!(output, "{HOME_WITHOUT_WRAPPING}")?;
+        // The last row is the cursor's.
+        for line in draw(snapshot, rows - 1) {
+            writeln!(output, "{CLEAR_LINE}{line:.columns$}")?;
+        }
+        write!(output, "{CLEAR_REST_AND_WRAP}")?;
+        output.flush()?;
+    }
+}

@@ -1,0 +1,151 @@
+//! Lays a snapshot out as lines. Names come last in a row, where a narrow terminal cuts them off.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use crate::{
+    Scope,
+    cli::terminal::Escaped,
+    local::inspect::{Flow, Process, Snapshot, Status},
+};
+
+const COLUMN: usize = 9;
+const LONGEST_NAME: usize = 200;
+const UNKNOWN: &str = "-";
+
+type Topic<'a> = (Scope, &'a [u8]);
+/// A topic's subscriptions, and its rate if any process reported one.
+type Use = (u64, Option<Flow>);
+
+struct Table {
+    heading: String,
+    rows: Vec<String>,
+}
+
+/// At most `height` lines. Only a host bus has processes to show.
+pub(super) fn draw(address: &str, snapshot: &Snapshot, is_host: bool, height: usize) -> Vec<String> {
+    let Snapshot { processes, topics } = snapshot;
+    let subscriptions: u64 = topics.iter().map(|(.., count)| count).sum();
+    let members = match is_host {
+        true => format!("processes: {}", processes.len()),
+        false => "(only local:// shows processes and rates)".to_owned(),
+    };
+    let mut lines = vec![format!("{}   subscriptions: {subscriptions}   {members}", Escaped::text(address))];
+    let mut tables = vec![slow_readers(processes), process_table(processes), topic_table(snapshot)];
+    tables.retain(|table| !table.rows.is_empty());
+    let mut later = tables.len();
+    for Table { heading, mut rows } in tables {
+        let room = (height.saturating_sub(lines.len()) / later).saturating_sub(2).max(2);
+        later -= 1;
+        if rows.len() > room {
+            let hidden = rows.drain(room - 1..).count();
+            rows.push(format!("{:>COLUMN$} and {hidden} more", "..."));
+        }
+        lines.extend([String::new(), heading].into_iter().chain(rows));
+    }
+    lines.truncate(height);
+    lines
+}
+
+fn slow_readers(processes: &[Process]) -> Table {
+    let mut readers = Vec::new();
+    for process in processes {
+        let (pid, program) = (pid(process), name(&process.program));
+        match &process.status {
+            Status::Paused(held @ 1..) => {
+                let bytes = format!("<{}", amount(*held));
+                readers.push((*held, row([&pid, "?", &bytes, "?"], &format!("{program}: paused"))));
+            }
+            Status::Running(report) => readers.extend(report.survey.behind.iter().map(|reader| {
+                let lost = amount(reader.lost) + if reader.was_overrun { "+?" } else { "" };
+                let cells = [&*pid, &amount(reader.backlog.messages), &amount(reader.backlog.bytes), &lost];
+                let topics = match reader.subscriptions {
+                    0 => "no subscription".to_owned(),
+                    1 => name(&reader.first_name),
+                    count => format!("{} and {} more", name(&reader.first_name), count - 1),
+                };
+                (reader.backlog.bytes, row(cells, &format!("{program}: {topics}")))
+            })),
+            _ => {}
+        }
+    }
+    readers.sort_by_key(|&(bytes, _)| Reverse(bytes));
+    let rows = readers.into_iter().map(|(_, row)| row).collect();
+    Table { heading: row(["PID", "BACKLOG", "BYTES", "LOST"], "SLOWEST READERS"), rows }
+}
+
+fn process_table(processes: &[Process]) -> Table {
+    let describe = |process: &Process| {
+        let (state, numbers) = match &process.status {
+            Status::Publisher => ("publisher", None),
+            Status::Paused(_) => ("paused", None),
+            Status::Running(report) => {
+                let (survey, flow) = (&report.survey, report.rates.total);
+                ("running", Some([survey.subscribers, flow.messages, flow.bytes, survey.lost]))
+            }
+        };
+        let [readers, messages, bytes, lost] =
+            numbers.map_or([UNKNOWN; 4].map(String::from), |all| all.map(amount));
+        row([&pid(process), state, &readers, &messages, &bytes, &lost], &name(&process.program))
+    };
+    let mut processes: Vec<_> = processes.iter().collect();
+    processes.sort_by_key(|process| match &process.status {
+        Status::Paused(_) => (0, process.pid),
+        Status::Running(_) => (1, process.pid),
+        Status::Publisher => (2, process.pid),
+    });
+    let heading = row(["PID", "STATE", "READERS", "MSG/S", "BYTES/S", "LOST"], "PROGRAM");
+    Table { heading, rows: processes.into_iter().map(describe).collect() }
+}
+
+fn topic_table(snapshot: &Snapshot) -> Table {
+    let mut topics: HashMap<Topic<'_>, Use> =
+        snapshot.topics.iter().map(|(scope, name, count)| ((*scope, &**name), (*count, None))).collect();
+    for process in &snapshot.processes {
+        let Status::Running(report) = &process.status else { continue };
+        for (sharded, name, flow) in &report.rates.channels {
+            let scope = if *sharded { Scope::Shard } else { Scope::Channel };
+            // Every process that gets a channel gets all of it, so rates are not added up.
+            let (_, rate) = topics.entry((scope, name)).or_default();
+            *rate = (*rate).max(Some(*flow));
+        }
+    }
+    let mut topics: Vec<_> = topics.into_iter().collect();
+    topics
+        .sort_unstable_by_key(|&((scope, name), (count, rate))| (Reverse((rate, count)), name, scope as u8));
+    let describe = |((scope, topic), (count, rate)): (Topic<'_>, Use)| {
+        let [messages, bytes] =
+            rate.map_or([UNKNOWN; 2].map(String::from), |flow| [flow.messages, flow.bytes].map(amount));
+        row(
+            [["channel", "pattern", "shard"][scope as usize], &amount(count), &messages, &bytes],
+            &name(topic),
+        )
+    };
+    Table {
+        heading: row(["KIND", "SUBS", "MSG/S", "BYTES/S"], "NAME"),
+        rows: topics.into_iter().map(describe).collect(),
+    }
+}
+
+fn row<const N: usize>(cells: [&str; N], name: &str) -> String {
+    cells.iter().map(|cell| format!("{cell:>COLUMN$} ")).collect::<String>() + " " + name
+}
+
+fn pid(process: &Process) -> String {
+    process.pid.map_or("?".to_owned(), |pid| pid.to_string())
+}
+
+fn name(bytes: &[u8]) -> String {
+    let more = if bytes.len() > LONGEST_NAME { "..." } else { "" };
+    format!("{}{more}", Escaped(&bytes[..bytes.len().min(LONGEST_NAME)]))
+}
+
+fn amount(number: u64) -> String {
+    match number {
+        0..10_000 => number.to_string(),
+        10_000..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1}M", number as f64 / 1e6),
+        _ => format!("{:.1}G", number as f64 / 1e9),
+    }
+}

@@ -1,0 +1,71 @@
+//! A member's answer to an inspector. Each line is a word, some numbers and a percent-encoded name.
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+
+use super::tally::Rates;
+use crate::broker::Survey;
+
+#[derive(Default)]
+pub(crate) struct Report {
+    /// When it was written, by the host's clock.
+    pub at_us: u64,
+    pub survey: Survey,
+    pub rates: Rates,
+}
+
+impl Report {
+    pub(super) fn encode(&self) -> String {
+        let mut text = String::new();
+        let mut line = |word: &str, numbers: &[u64], name: &[u8]| {
+            let numbers: String = numbers.iter().map(|number| format!("{number} ")).collect();
+            text += &format!("{word} {numbers}{}\n", percent_encode(name, NON_ALPHANUMERIC));
+        };
+        let (Self { at_us, survey, rates }, total) = (self, self.rates.total);
+        line("member", &[*at_us, survey.subscribers, survey.lost, total.messages, total.bytes], b"");
+        for reader in &survey.behind {
+            let (backlog, was_overrun) = (reader.backlog, reader.was_overrun.into());
+            let numbers = [backlog.messages, backlog.bytes, reader.lost, was_overrun, reader.subscriptions];
+            line("reader", &numbers, &reader.first_name);
+        }
+        for (sharded, name, flow) in &rates.channels {
+            line("channel", &[u64::from(*sharded), flow.messages, flow.bytes], name);
+        }
+        text
+    }
+
+    /// Lines of another shape are passed over, so that later versions can add some.
+    #[cfg(feature = "cli")]
+    pub(super) fn decode(text: &str) -> Self {
+        use super::Flow;
+        use crate::{Backlog, broker::Laggard};
+
+        let mut report = Self::default();
+        for (start, name) in text.lines().filter_map(|line| line.rsplit_once(' ')) {
+            let name = percent_encoding::percent_decode_str(name).collect();
+            let (word, numbers) = start.split_once(' ').unwrap_or_default();
+            let numbers: Vec<u64> = numbers.split(' ').map_while(|number| number.parse().ok()).collect();
+            match (word, &numbers[..]) {
+                ("member", &[at_us, subscribers, lost, messages, bytes]) => {
+                    (report.at_us, report.survey.subscribers, report.survey.lost) =
+                        (at_us, subscribers, lost);
+                    report.rates.total = Flow { messages, bytes };
+                }
+                ("reader", &[messages, bytes, lost, was_overrun, subscriptions]) => {
+                    let (backlog, was_overrun) = (Backlog { messages, bytes }, was_overrun != 0);
+                    report.survey.behind.push(Laggard {
+                        backlog,
+                        lost,
+                        was_overrun,
+                        subscriptions,
+                        first_name: name,
+                    });
+                }
+                ("channel", &[sharded, messages, bytes]) => {
+                    report.rates.channels.push((sharded != 0, name, Flow { messages, bytes }));
+                }
+                _ => {}
+            }
+        }
+        report
+    }
+}

@@ -107,7 +107,8 @@ impl Reader {
         self.handle.interrupt();
     }
 
-    fn close(&self, py: Python<'_>) {
+    /// Not named `close`, which a generator that is dropped in `yield from` would call.
+    fn end(&self, py: Python<'_>) {
         drop(self.stream.with(py, Option::take));
     }
 }

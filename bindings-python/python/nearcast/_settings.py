@@ -172,7 +172,7 @@ def _take_query(url: str, options: dict[str, Any]) -> str:
             rest.append((name, text))
             continue
         try:
-            options[name] = _HONOURED.get(name, _flag)(text)
+            options[name] = _HONOURED.get(name, _flag if "ocsp" in name else str)(text)
         except ValueError:
             raise nearcast.ConfigurationError(f"Invalid value for {name!r} in connection URL.") from None
     return f"{address}?{urlencode(rest)}" if rest else address

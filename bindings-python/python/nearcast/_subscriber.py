@@ -99,7 +99,7 @@ class BasePubSub:
             self._forget_all()
             self._interrupt()
             if reader is not None:
-                reader.close()
+                reader.end()
 
     def _interrupt(self) -> None:
         with Records.lock:

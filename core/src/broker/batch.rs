@@ -1,10 +1,8 @@
 //! A run of events, packed so that neither queueing nor reading one allocates.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use std::sync::Arc;
 
+use super::page::{Page, Shared};
 use crate::{Event, Message, Scope};
 
 /// What one event counts against a limit, beyond its bytes.
@@ -13,29 +11,6 @@ pub(super) const EVENT_WEIGHT: usize = 32;
 // A reader shows that it is alive by taking a batch, so one must not keep it busy for long.
 const MAX_EVENTS: usize = 256;
 const MAX_WEIGHT: usize = 128 << 10;
-
-/// A message that many mailboxes point at: its payload, then its channel.
-pub(super) struct SharedMessage {
-    bytes: Vec<u8>,
-    meter: Arc<AtomicUsize>,
-}
-
-impl SharedMessage {
-    pub fn new(bytes: Vec<u8>, meter: &Arc<AtomicUsize>) -> Arc<Self> {
-        meter.fetch_add(bytes.len(), Relaxed);
-        Arc::new(Self { bytes, meter: meter.clone() })
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl Drop for SharedMessage {
-    fn drop(&mut self) {
-        self.meter.fetch_sub(self.bytes.len(), Relaxed);
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tag {
@@ -52,8 +27,9 @@ enum Tag {
 struct Entry {
     tag: Tag,
     scope: Scope,
-    is_shared: bool,
-    /// An index into `shared`, or an offset into `bytes`. The data comes first, then the name.
+    /// Its place on its page, if it is on one.
+    on_page: Option<u8>,
+    /// An index into `pages`, or an offset into `bytes`. The data comes first, then the name.
     at: u32,
     data_len: u32,
     name_len: u32,
@@ -74,7 +50,7 @@ pub struct Backlog {
 pub(crate) struct Batch {
     entries: Vec<Entry>,
     bytes: Vec<u8>,
-    shared: Vec<Arc<SharedMessage>>,
+    pages: Vec<Arc<Page>>,
     patterns: Vec<Arc<[u8]>>,
     weight: usize,
 }
@@ -115,7 +91,7 @@ impl Batch {
     pub fn clear(&mut self) {
         self.entries.clear();
         self.bytes.clear();
-        self.shared.clear();
+        self.pages.clear();
         self.patterns.clear();
         self.weight = 0;
     }
@@ -123,15 +99,17 @@ impl Batch {
     #[inline]
     pub(super) fn push_message(
         &mut self,
-        message: Message<&[u8]>,
-        shared: Option<&Arc<SharedMessage>>,
+        message: &Message<&[u8]>,
+        shared: Option<&Shared>,
         pattern: Option<&Arc<[u8]>>,
     ) {
-        let Message { channel, data, sharded, .. } = message;
+        let Message { channel, data, sharded, .. } = *message;
         let at = match shared {
-            Some(shared) => {
-                self.shared.push(shared.clone());
-                self.shared.len() - 1
+            Some(Shared { page, .. }) => {
+                if !self.pages.last().is_some_and(|last| Arc::ptr_eq(last, page)) {
+                    self.pages.push(page.clone());
+                }
+                self.pages.len() - 1
             }
             None => self.copy_in(data, channel),
         };
@@ -143,7 +121,7 @@ impl Batch {
         self.entries.push(Entry {
             tag: Tag::Message,
             scope,
-            is_shared: shared.is_some(),
+            on_page: shared.map(|shared| shared.index),
             at: at as u32,
             data_len: data.len() as u32,
             name_len: channel.len() as u32,
@@ -177,7 +155,7 @@ impl Batch {
         };
         let at = self.copy_in(none, name) as u32;
         let name_len = name.len() as u32;
-        self.entries.push(Entry { tag, scope, is_shared: false, at, data_len: 0, name_len, number });
+        self.entries.push(Entry { tag, scope, on_page: None, at, data_len: 0, name_len, number });
         self.weight += EVENT_WEIGHT + name.len();
     }
 
@@ -211,12 +189,13 @@ impl Batch {
         (self.patterns.len() - 1 - recent.unwrap_or(0)) as u64
     }
 
-    #[inline]
+    // Inlined so that the event is taken apart in registers: copying one costs more than making it.
+    #[inline(always)]
     pub fn event(&self, index: usize) -> Event<&[u8]> {
-        let Entry { tag, scope, is_shared, at, data_len, name_len, number } = self.entries[index];
-        let bytes = match is_shared {
-            true => self.shared[at as usize].bytes(),
-            false => &self.bytes[at as usize..],
+        let Entry { tag, scope, on_page, at, data_len, name_len, number } = self.entries[index];
+        let bytes = match on_page {
+            Some(index) => self.pages[at as usize].message(index),
+            None => &self.bytes[at as usize..],
         };
         let (data, rest) = bytes.split_at(data_len as usize);
         let name = &rest[..name_len as usize];

@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::{
-    Broker, Change, MailboxId, Mailboxes,
-    batch::{EVENT_WEIGHT, SharedMessage},
-};
+use super::{Broker, Change, MailboxId, Mailboxes, batch::EVENT_WEIGHT, page::Shared};
 use crate::{Event, Message, Scope};
 
-/// Up to this size, a copy for each mailbox is cheaper than a reference count.
-const ALWAYS_COPIED: usize = 192;
-/// Up to this size, the first mailbox gets a copy, which spares a lone subscriber an allocation.
-const COPIED_ONCE: usize = 64 << 10;
+/// The first mailboxes get copies, which spares a few subscribers an allocation: up to this many
+/// of them, and up to these bytes for the first and for each of the others.
+const MAX_COPIES: u64 = 4;
+const FIRST_COPY: usize = 64 << 10;
+const LATER_COPY: usize = 256;
 
 /// Subscriptions that a message must skip, because its publisher did not count them.
 pub(crate) struct Uncounted<'a> {
@@ -28,7 +26,7 @@ impl<'a> Uncounted<'a> {
         Self { mailbox: change.mailbox, scope: change.scope, names }
     }
 
-    fn mailbox_for(&self, message: Message<&[u8]>, pattern: Option<&Arc<[u8]>>) -> Option<u32> {
+    fn mailbox_for(&self, message: &Message<&[u8]>, pattern: Option<&Arc<[u8]>>) -> Option<u32> {
         let (scope, name) = match pattern {
             Some(pattern) => (Scope::Pattern, &**pattern),
             None if message.sharded => (Scope::Shard, message.channel),
@@ -40,17 +38,17 @@ impl<'a> Uncounted<'a> {
 
 /// One message on its way to mailboxes.
 struct Delivery<'a> {
-    message: Message<&'a [u8]>,
+    message: &'a Message<&'a [u8]>,
     serial: u64,
     share: usize,
-    shared: Option<Arc<SharedMessage>>,
+    shared: Option<Shared>,
     offers: u64,
 }
 
 impl Broker {
     /// Returns the number of deliveries, counting those that a full mailbox dropped.
     #[inline]
-    pub fn deliver(&mut self, message: Message<&[u8]>, skip: Option<&Uncounted<'_>>) -> u64 {
+    pub fn deliver(&mut self, message: &Message<&[u8]>, skip: Option<&Uncounted<'_>>) -> u64 {
         self.fan_out(message, None, skip)
     }
 
@@ -65,16 +63,16 @@ impl Broker {
         let length = payload.len();
         payload.reserve_exact(channel.len());
         payload.extend_from_slice(channel);
-        let shared = SharedMessage::new(payload, &self.mailboxes.store.shared_bytes);
-        let message = Message { channel, data: &shared.bytes()[..length], pattern: None, sharded };
-        self.fan_out(message, Some(shared.clone()), skip)
+        let shared = self.mailboxes.store.pages.add(payload, length);
+        let data = &shared.page.message(shared.index)[..length];
+        self.fan_out(&Message { channel, data, pattern: None, sharded }, Some(shared.clone()), skip)
     }
 
     #[inline]
     fn fan_out(
         &mut self,
-        message: Message<&[u8]>,
-        shared: Option<Arc<SharedMessage>>,
+        message: &Message<&[u8]>,
+        shared: Option<Shared>,
         skip: Option<&Uncounted<'_>>,
     ) -> u64 {
         let mut delivery = self.mailboxes.begin(message, shared);
@@ -92,7 +90,7 @@ impl Broker {
 
 impl Mailboxes {
     #[inline]
-    fn begin<'a>(&mut self, message: Message<&'a [u8]>, shared: Option<Arc<SharedMessage>>) -> Delivery<'a> {
+    fn begin<'a>(&mut self, message: &'a Message<&'a [u8]>, shared: Option<Shared>) -> Delivery<'a> {
         self.last_serial += 1;
         Delivery { message, serial: self.last_serial, share: self.share(), shared, offers: 0 }
     }
@@ -118,10 +116,9 @@ impl Mailboxes {
                 mailbox.append(&mut self.store, false, |batch| batch.repeat_message(pattern));
             }
             _ => {
-                let copied = if delivery.offers == 0 { COPIED_ONCE } else { ALWAYS_COPIED };
-                if size > copied && delivery.shared.is_none() {
+                if delivery.shared.is_none() && !is_worth_a_copy(size, delivery.offers) {
                     let bytes = [message.data, message.channel].concat();
-                    delivery.shared = Some(SharedMessage::new(bytes, &self.store.shared_bytes));
+                    delivery.shared = Some(self.store.pages.add(bytes, message.data.len()));
                 }
                 let shared = delivery.shared.as_ref();
                 mailbox.append(&mut self.store, true, |batch| batch.push_message(message, shared, pattern));
@@ -130,4 +127,9 @@ impl Mailboxes {
         delivery.offers += 1;
         self.waiters.wake(mailbox);
     }
+}
+
+#[inline]
+fn is_worth_a_copy(size: usize, copies: u64) -> bool {
+    copies < MAX_COPIES && size <= if copies == 0 { FIRST_COPY } else { LATER_COPY }
 }

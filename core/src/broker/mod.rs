@@ -14,6 +14,7 @@ mod gauge;
 mod hub;
 mod mailbox;
 pub(crate) mod pacing;
+mod page;
 mod router;
 mod store;
 mod survey;

@@ -1,14 +1,8 @@
 //! The memory behind all of a broker's mailboxes: how much is in use, and buffers to use again.
 
-use std::{
-    mem,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::mem;
 
-use super::Batch;
+use super::{Batch, page::Pages};
 
 const DEFAULT_LIMIT: usize = 1 << 30;
 const MAX_SPARE_BYTES: usize = 4 << 20;
@@ -18,7 +12,7 @@ const SMALL_BATCH: usize = 4 << 10;
 pub(super) struct Store {
     pub limit: usize,
     pub private_bytes: usize,
-    pub shared_bytes: Arc<AtomicUsize>,
+    pub pages: Pages,
     spares: Vec<Batch>,
     spare_bytes: usize,
 }
@@ -28,7 +22,7 @@ impl Default for Store {
         Self {
             limit: DEFAULT_LIMIT,
             private_bytes: 0,
-            shared_bytes: Arc::default(),
+            pages: Pages::default(),
             spares: Vec::new(),
             spare_bytes: 0,
         }
@@ -41,7 +35,7 @@ impl Store {
     #[inline]
     pub fn share(&self, mailboxes: usize) -> usize {
         let half = self.limit / 2;
-        let used = self.private_bytes + self.shared_bytes.load(Relaxed);
+        let used = self.private_bytes + self.pages.bytes();
         if used < half / 2 {
             return usize::MAX;
         }

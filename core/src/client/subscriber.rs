@@ -40,20 +40,20 @@ impl Subscriber {
     }
 
     /// The next event, if there is one now.
-    #[inline]
+    #[inline(always)]
     pub fn try_receive(&mut self) -> Result<Option<Event<&[u8]>>> {
         Ok(self.is_ready()?.then(|| self.advance()))
     }
 
     /// The next event, or `None` once `timeout` has passed. `None` as the timeout waits for ever.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, timeout: Option<Duration>) -> Result<Option<Event<&[u8]>>> {
         Ok((self.is_ready()? || self.wait(timeout)?).then(|| self.advance()))
     }
 
     /// Like [`Subscriber::try_receive`], but after `None` the watch's [`Poller`](super::Poller)
     /// reports its token once there may be an event.
-    #[inline]
+    #[inline(always)]
     pub fn poll_receive(&mut self, watch: &Watch) -> Result<Option<Event<&[u8]>>> {
         let is_ready = self.is_ready()? || {
             watch.follow(&self.handle.attachment()?.bus)?;
@@ -114,7 +114,7 @@ impl Subscriber {
         if self.buffered() > 0 { Ok(true) } else { self.refill() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self) -> Event<&[u8]> {
         self.next += 1;
         self.batch.event(self.next - 1)

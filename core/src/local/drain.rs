@@ -69,7 +69,7 @@ impl Drain {
             if let Some(tally) = &mut self.tally {
                 tally.count(&record);
             }
-            let message = record.message;
+            let message = &record.message;
             if polite && record.is_paced && broker.pressure().channels != 0 {
                 let is_pressing = broker.pressure().applies(clock::coarse_ms(), message.channel);
                 pressing_units += if is_pressing { pacing::units(message.data.len()) } else { 0 };
@@ -92,7 +92,7 @@ fn deliver(
     broker: &mut Broker,
     reassembly: &mut Reassembly,
 ) {
-    let message = record.message;
+    let message = &record.message;
     let Some(fragment) = record.fragment else {
         broker.deliver(message, skip);
         return;

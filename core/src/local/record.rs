@@ -100,7 +100,7 @@ pub(super) struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// `None` if the lengths in `bytes` lead outside it.
-    #[inline]
+    #[inline(always)]
     pub fn parse(mut bytes: &'a [u8]) -> Option<Self> {
         let (opening, lengths) = (take_word(&mut bytes)?, take_word(&mut bytes)?);
         let recipients = bytes.split_off(..8 * (lengths >> CHANNEL_BITS) as usize)?.as_chunks().0;

@@ -54,7 +54,7 @@ impl Bus for MemoryBus {
             }
             self.pace_clock.store(pace_clock.charged(pacing::units(publication.data.len())).0, Relaxed);
         }
-        Ok(Step::Done(broker.deliver(publication.message(), None)))
+        Ok(Step::Done(broker.deliver(&publication.message(), None)))
     }
 
     fn change(&self, change: &Change) -> Result<Step<()>> {

@@ -10,6 +10,7 @@ mod registry;
 mod request;
 mod stream;
 mod subscriber;
+mod tailing;
 
 use std::{fmt, sync::Arc, thread, time::Duration};
 
@@ -118,6 +119,7 @@ impl Client {
         limits::check_name(Scope::Channel, publication.channel)?;
         limits::check_payload(publication.data)?;
         publication.paced = self.0.options.pacing;
+        tailing::note_publish();
         self.bus()?.try_publish(publication)
     }
 

@@ -27,7 +27,7 @@ impl Stream for EventStream {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let subscriber = &mut self.0;
-        let is_ready = match subscriber.is_ready() {
+        let is_ready = match subscriber.is_ready_at_once() {
             Ok(false) => subscriber.is_ready_or_wake(context.waker(), true),
             other => other,
         };

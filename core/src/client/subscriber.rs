@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, task::Waker, time::Duration};
 
-use super::{Client, EventStream, Idle, SubscriberHandle, Wake, Watch};
+use super::{Client, EventStream, Idle, SubscriberHandle, Wake, Watch, tailing::Tailing};
 use crate::{
     Backlog, ErrorKind, Event, Result,
     broker::Batch,
@@ -25,13 +25,21 @@ pub struct Subscriber {
     generation: Generation,
     /// The mailbox's arrivals when it was last looked at.
     seen: u64,
+    tailing: Tailing,
 }
 
 impl Subscriber {
     pub(super) fn new(client: Client) -> Result<Self> {
         let handle = SubscriberHandle::new(client);
         let generation = handle.attachment()?.generation;
-        Ok(Self { handle, batch: Batch::default(), next: 0, generation, seen: 0 })
+        Ok(Self {
+            handle,
+            batch: Batch::default(),
+            next: 0,
+            generation,
+            seen: 0,
+            tailing: Tailing::default(),
+        })
     }
 
     /// A handle for other threads to subscribe, interrupt or close with.
@@ -55,7 +63,7 @@ impl Subscriber {
     /// reports its token once there may be an event.
     #[inline(always)]
     pub fn poll_receive(&mut self, watch: &Watch) -> Result<Option<Event<&[u8]>>> {
-        let is_ready = self.is_ready()? || {
+        let is_ready = self.is_ready_at_once()? || {
             watch.follow(&self.handle.attachment()?.bus)?;
             self.is_ready_or_wake(watch.waker(), false)?
         };
@@ -111,6 +119,12 @@ impl Subscriber {
     /// Whether the next receive will give an event at once.
     #[inline]
     pub fn is_ready(&mut self) -> Result<bool> {
+        if self.buffered() > 0 { Ok(true) } else { self.refill_at_a_distance() }
+    }
+
+    /// For event loops, which must not spin.
+    #[inline]
+    pub(super) fn is_ready_at_once(&mut self) -> Result<bool> {
         if self.buffered() > 0 { Ok(true) } else { self.refill() }
     }
 
@@ -118,6 +132,13 @@ impl Subscriber {
     pub(super) fn advance(&mut self) -> Event<&[u8]> {
         self.next += 1;
         self.batch.event(self.next - 1)
+    }
+
+    fn refill_at_a_distance(&mut self) -> Result<bool> {
+        self.tailing.hang_back();
+        let is_ready = self.refill()?;
+        self.tailing.note_look(self.batch.len());
+        Ok(is_ready)
     }
 
     fn refill(&mut self) -> Result<bool> {
@@ -148,7 +169,7 @@ impl Subscriber {
         loop {
             self.handle.check_interrupt()?;
             let wake = self.idle().wait(deadline.remaining())?;
-            let is_ready = self.refill()?;
+            let is_ready = self.refill_at_a_distance()?;
             if is_ready || wake == Wake::TimedOut {
                 return Ok(is_ready);
             }

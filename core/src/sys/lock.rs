@@ -4,7 +4,15 @@
 //! in that table inherits its locked buckets and dangling entries, and hangs on an unrelated lock.
 //! So no one here parks in it: one waiter retries, and the rest sleep in the kernel behind that one.
 
-use std::{hint, sync, thread, time::Duration};
+use std::{
+    hint,
+    sync::{
+        self,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -16,16 +24,19 @@ const NAP: Duration = Duration::from_micros(50);
 pub(crate) struct Lock<T> {
     value: Mutex<T>,
     line: sync::Mutex<()>,
+    /// Set while the first in line is awake. Without it, a publishing loop would starve readers.
+    is_wanted: AtomicBool,
 }
 
 impl<T> Lock<T> {
     pub fn new(value: T) -> Self {
-        Self { value: Mutex::new(value), line: sync::Mutex::new(()) }
+        Self { value: Mutex::new(value), line: sync::Mutex::new(()), is_wanted: AtomicBool::new(false) }
     }
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.value.try_lock().unwrap_or_else(|| self.lock_in_turn())
+        let unopposed = if self.is_wanted.load(Relaxed) { None } else { self.value.try_lock() };
+        unopposed.unwrap_or_else(|| self.lock_in_turn())
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
@@ -39,7 +50,11 @@ impl<T> Lock<T> {
         let mut attempts = 0u32;
         loop {
             if let Some(guard) = self.value.try_lock() {
+                self.is_wanted.store(false, Relaxed);
                 return guard;
+            }
+            if attempts == 0 || attempts == SPINS + YIELDS - 1 {
+                self.is_wanted.store(attempts == 0, Relaxed);
             }
             attempts = attempts.saturating_add(1);
             if attempts < SPINS {

@@ -1,0 +1,54 @@
+//! Keeps a fast reader from slowing its publisher down.
+//!
+//! A reader that looks again the moment it is done takes each message singly, and with it the
+//! cache lines that the publisher is about to write. So a reader on a publisher's heels lets a few
+//! microseconds of messages gather between looks.
+
+use std::{
+    cell::Cell,
+    hint,
+    time::{Duration, Instant},
+};
+
+const BETWEEN_LOOKS: Duration = Duration::from_micros(4);
+/// Looks further apart than this are not on anyone's heels.
+const CLOSE_BEHIND: Duration = Duration::from_micros(12);
+/// With this many events, a look has paid for itself.
+const AMPLE_BATCH: usize = 128;
+
+thread_local! {
+    static PUBLISHES: Cell<u64> = const { Cell::new(0) };
+}
+
+/// A thread that publishes between looks is in a conversation, or reads its own messages.
+#[inline]
+pub(super) fn note_publish() {
+    PUBLISHES.set(PUBLISHES.get() + 1);
+}
+
+#[derive(Default)]
+pub(super) struct Tailing {
+    publishes: u64,
+    last_look: Option<Instant>,
+    is_close_behind: bool,
+}
+
+impl Tailing {
+    /// Records a look that found `events`.
+    pub fn note_look(&mut self, events: usize) {
+        let publishes = std::mem::replace(&mut self.publishes, PUBLISHES.get());
+        let now = (publishes == self.publishes && events < AMPLE_BATCH).then(Instant::now);
+        let is_soon = self.last_look.zip(now).is_some_and(|(last, now)| now - last < CLOSE_BEHIND);
+        (self.last_look, self.is_close_behind) = (now, is_soon && events > 0);
+    }
+
+    pub fn hang_back(&self) {
+        if let Some(last) =
+            self.last_look.filter(|_| self.is_close_behind && self.publishes == PUBLISHES.get())
+        {
+            while last.elapsed() < BETWEEN_LOOKS {
+                hint::spin_loop();
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+"""What is measured, against which peers, and the ratio aimed for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from servers import Server
+from workers import alone, round_trip, served, throughput, to_a_sleeper
+
+KIB = 1024
+
+
+@dataclass
+class Contender:
+    language: str
+    library: str
+    address: str
+    label: str = ""
+    work: str = ""
+    server: Server | None = None
+
+    def __str__(self):
+        return self.label or self.library
+
+
+@dataclass
+class Case:
+    name: str
+    measure: Callable
+    ours: Contender
+    # The ratio is to the first peer, or to the best when `against_best`.
+    peers: list[Contender] = field(default_factory=list)
+    target: float | None = None
+    unit: str = "/s"
+    against_best: bool = False
+
+
+class Setting:
+    """The addresses that contenders meet on."""
+
+    def __init__(self, folder, bus, redis, nats, listener):
+        self.folder, self.bus, self.redis, self.nats, self.listener = folder, bus, redis, nats, listener
+
+    def on_this_host(self, language, library):
+        address = str(self.folder)
+        if library.startswith("nearcast"):
+            address = self.bus
+        elif "redis" in library:
+            address = f"unix://{self.folder}/redis.sock"
+        elif library == "NATS":
+            address = f"127.0.0.1:{self.nats.port}"
+        return Contender(language, library, address)
+
+    def case(self, name, measure, language, ours, peers, target=None, **options):
+        ours, *peers = (self.on_this_host(language, library) for library in (ours, *peers))
+        return Case(f"{language}, {name}", measure, ours, peers, target, **options)
+
+
+def sized(size):
+    return partial(throughput, size=size)
+
+
+def between_processes(setting):
+    case, large = setting.case, sized(16 * KIB)
+    yield case("64 B", throughput, "C", "nearcast", ["libzmq", "hiredis pipelined"], 3)
+    yield case("64 B", throughput, "Python", "nearcast", ["pyzmq", "iceoryx2 polling", "redis-py pipelined"], 2)
+    yield case("64 B", throughput, "Node", "nearcast", ["NATS", "zeromq", "ioredis"], 3)
+    yield case("16 KiB", large, "C", "nearcast", ["libzmq", "hiredis pipelined"], 20)
+    yield case("16 KiB", large, "Python", "nearcast", ["iceoryx2 polling", "pyzmq"], 2)
+    yield case("16 KiB", large, "Node", "nearcast Buffer", ["zeromq", "NATS"], 10)
+    trip = partial(case, "round trip", round_trip, unit="µs")
+    yield trip("C", "nearcast", ["hiredis", "libzmq"], 20)
+    yield trip("Python", "nearcast", ["iceoryx2", "pyzmq", "redis-py"], 10)
+    yield trip("Node", "nearcast", ["NATS", "ioredis awaited", "zeromq"], 2, against_best=True)
+    yield case("to a sleeping reader", to_a_sleeper, "Python", "nearcast", ["iceoryx2", "pyzmq"], 1, unit="µs")
+    yield case("asyncio", throughput, "Python", "nearcast asyncio", ["redis-py asyncio"], 50)
+
+
+def within_a_process(setting):
+    for subscribers in (1, 1000):
+        ours, tokio = (Contender("Rust", library, "memory://") for library in ("nearcast", "tokio"))
+        measure = partial(alone, work=f"subscribers:{subscribers}")
+        yield Case(f"Rust, memory://, fan-out {subscribers:,}", measure, ours, [tokio], 1)
+    ours, fake = (Contender("Python", library, "memory://") for library in ("nearcast", "fakeredis"))
+    yield Case("Python, memory://", partial(alone, work="in-process"), ours, [fake], 100)
+    start_up = partial(setting.case, "import to first publish", partial(alone, work="start-up"), unit="µs")
+    yield start_up("Python", "nearcast", ["redis-py"], 2)
+    yield start_up("Node", "nearcast", ["ioredis"], 2)
+    yield setting.case("SET and GET", partial(alone, work="keys"), "Python", "nearcast", ["redis-py"], 2)
+
+
+def through_a_server(setting):
+    for language, style, peer, target in [
+        ("C", "", "hiredis", 1),
+        ("C", " pipelined", "hiredis", 1),
+        ("Python", "", "redis-py", 2),
+        ("Python", " pipelined", "redis-py", 2),
+        ("Python", " asyncio", "redis-py", 2),
+        ("Node", "", "ioredis", 2),
+        ("Node", " awaited", "ioredis", 2),
+    ]:
+        ours, theirs = (Contender(language, name + style, setting.redis.url) for name in ("nearcast", peer))
+        yield Case(f"{language}, redis://{style and ','}{style}", throughput, ours, [theirs], target)
+    for name, library, target in [("pipelined", "hiredis pipelined", 2), ("unpipelined", "hiredis", 1)]:
+        ours, theirs = (
+            Contender("C", library, server.url, label, server=server)
+            for label, server in (("nearcast", setting.listener), ("Redis", setting.redis))
+        )
+        measure = partial(served, subscribers=100)
+        yield Case(f"Listener, 100 subscribers, {name}", measure, ours, [theirs], target, unit="/CPU-s")
+
+
+def at_scale(setting):
+    """Against nearcast itself with less to do."""
+
+    def growth(name, work, count, baseline, target=None):
+        ours = Contender("Rust", "nearcast", setting.bus, work=f"{work}:{count}")
+        less = Contender("Rust", "nearcast", setting.bus, f"with {baseline:,}", f"{work}:{baseline}")
+        return Case(f"Rust, {count:,} {name}", partial(alone, work=""), ours, [less], target)
+
+    for count in (10_000, 100_000):
+        yield growth("idle patterns", "idle-patterns", count, 0, 0.5)
+    yield growth("idle patterns, 1,000 channels", "idle-patterns-rotating", 100_000, 0, 0.5)
+    yield growth("subscribers", "subscribers", 100, 1)
+    yield growth("subscribers", "subscribers", 10_000, 1000)
+    yield growth("channels", "channels", 100_000, 10_000)
+    yield growth("patterns added and removed", "add-and-remove", 100_000, 10_000)
+    ours = Contender("Rust", "nearcast", setting.bus)
+    yield Case("Rust, memory for each of 100,000 patterns", partial(alone, work="bytes:100000"), ours, unit="B")
+    on_redis = Contender("Rust", "nearcast", setting.redis.url, "on Redis")
+    yield Case("Rust, subscribe and unsubscribe in a flood", partial(alone, work="churn:1"), ours, [on_redis])
+
+
+def other_shapes(setting):
+    case = setting.case
+    for name, size in [("16 B", 16), ("1 KiB", KIB), ("128 KiB", 128 * KIB), ("1 MiB", KIB * KIB)]:
+        yield case(name, sized(size), "C", "nearcast", ["libzmq"])
+    for name, size in [("1 KiB", KIB), ("1 MiB", KIB * KIB)]:
+        yield case(name, sized(size), "Python", "nearcast", ["iceoryx2 polling", "pyzmq"], against_best=True)
+        yield case(name, sized(size), "Node", "nearcast Buffer", ["NATS", "zeromq"], against_best=True)
+    for side in ("senders", "receivers"):
+        for count in (8, 64):
+            measure = partial(throughput, **{side: count})
+            yield case(f"{count} processes as {side}", measure, "C", "nearcast", ["hiredis pipelined"])
+    for style in ("get_message", "handler", "pattern", "text", "pipelined"):
+        yield case(f"64 B, {style}", throughput, "Python", f"nearcast {style}", ["pyzmq"])
+    for style in ("awaited", "Buffer", "node-redis"):
+        yield case(f"64 B, {style}", throughput, "Node", f"nearcast {style}", ["NATS"])
+
+
+GROUPS = {
+    "Between two processes": between_processes,
+    "Within a process": within_a_process,
+    "Through a server": through_a_server,
+    "At scale": at_scale,
+    "Other sizes and styles": other_shapes,
+}

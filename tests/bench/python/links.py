@@ -1,0 +1,216 @@
+"""Each Python library, driven the way its users would, in its fastest set-up that loses nothing."""
+
+import asyncio
+import ctypes
+import importlib
+from functools import partial
+
+END = b"."
+
+
+class Link:
+    """Sends on one channel and receives on another. `count` reads up to an END."""
+
+    def connect(self):
+        """Waits until what is sent will arrive."""
+
+    def send_block(self, payload, messages):
+        send = self.send
+        for _ in range(messages):
+            send(payload)
+
+    def count(self):
+        receive, messages = self.receive, 0
+        while len(receive()) > 1:
+            messages += 1
+        return messages
+
+
+class RedisApi(Link):
+    """nearcast and redis-py run this same code."""
+
+    def __init__(self, module, address, outgoing, incoming, size, **options):
+        self.client = importlib.import_module(module).from_url(address, **options)
+        self.channel = outgoing
+        self.send = partial(self.client.publish, outgoing)
+        self.is_text = bool(options)
+        if incoming:
+            self.pubsub = self.client.pubsub()
+            self.subscribe(incoming)
+            self.pubsub.get_message(timeout=10)
+            self.messages = self.pubsub.listen()
+
+    def subscribe(self, channel):
+        self.pubsub.subscribe(channel)
+
+    def send_block(self, payload, messages):
+        client, channel = self.client, self.channel
+        payload = payload.decode() if self.is_text else payload
+        for _ in range(messages):
+            client.publish(channel, payload)
+
+    def receive(self):
+        return next(self.messages)["data"]
+
+    def count(self):
+        for messages, message in enumerate(self.messages):
+            if len(message["data"]) == 1:
+                return messages
+        raise EOFError
+
+
+class Pipelined(RedisApi):
+    def send_block(self, payload, messages):
+        pipeline, channel = self.client.pipeline(transaction=False), self.channel
+        for _ in range(messages):
+            pipeline.publish(channel, payload)
+        pipeline.execute()
+
+
+class Polled(RedisApi):
+    def count(self):
+        pubsub, messages = self.pubsub, 0
+        while len(pubsub.get_message(timeout=30)["data"]) > 1:
+            messages += 1
+        return messages
+
+
+class ByPattern(RedisApi):
+    def subscribe(self, channel):
+        self.pubsub.psubscribe(channel[:-1] + "*")
+
+
+class Handled(RedisApi):
+    handled = 0
+
+    def subscribe(self, channel):
+        self.pubsub.subscribe(**{channel: self.handle})
+
+    def handle(self, message):
+        if len(message["data"]) > 1:
+            self.handled += 1
+        else:
+            self.pubsub.unsubscribe()
+
+    def count(self):
+        list(self.messages)
+        return self.handled
+
+
+class AsyncRedisApi(Link):
+    def __init__(self, module, address, outgoing, incoming, size):
+        self.run = asyncio.new_event_loop().run_until_complete
+        self.client = importlib.import_module(module + ".asyncio").from_url(address)
+        self.channel = outgoing
+        if incoming:
+            self.pubsub = self.client.pubsub()
+            self.run(self.pubsub.subscribe(incoming))
+            self.run(self.pubsub.get_message(timeout=10))
+
+    def send(self, payload):
+        self.send_block(payload, 1)
+
+    def send_block(self, payload, messages):
+        async def publish(client, channel):
+            for _ in range(messages):
+                await client.publish(channel, payload)
+
+        self.run(publish(self.client, self.channel))
+
+    def count(self):
+        async def listen():
+            messages = 0
+            async for message in self.pubsub.listen():
+                if len(message["data"]) == 1:
+                    break
+                messages += 1
+            return messages
+
+        return self.run(listen())
+
+
+class ZeroMq(Link):
+    def __init__(self, folder, outgoing, incoming, size):
+        import zmq
+
+        context = zmq.Context()
+        context.setsockopt(zmq.LINGER, 0)
+        for queue in (zmq.SNDHWM, zmq.RCVHWM):
+            context.setsockopt(queue, max(16, min(100_000, (16 << 20) // size)))
+        self.publisher = outgoing and context.socket(zmq.XPUB)
+        if outgoing:
+            self.publisher.setsockopt(zmq.XPUB_NODROP, 1)
+            self.publisher.bind(f"ipc://{folder}/{outgoing}")
+            self.send = self.publisher.send
+        if incoming:
+            subscriber = context.socket(zmq.SUB)
+            subscriber.subscribe(b"")
+            subscriber.connect(f"ipc://{folder}/{incoming}")
+            self.receive = subscriber.recv
+
+    def connect(self):
+        if self.publisher:
+            self.publisher.recv()
+
+
+class Iceoryx2(Link):
+    """With `sleeps`, each message also sends the event that a blocked reader waits for."""
+
+    def __init__(self, sleeps, folder, outgoing, incoming, size):
+        import iceoryx2 as iox
+
+        iox.set_log_level(iox.LogLevel.Error)
+        self.node = iox.NodeBuilder.new().create(iox.ServiceType.Ipc)
+        self.size, self.sleeps = size, sleeps
+        payload_type = type("Payload", (ctypes.Structure,), {"_fields_": [("bytes", ctypes.c_uint8 * size)]})
+
+        def open_service(channel):
+            builder = self.node.service_builder(iox.ServiceName.new(channel)).publish_subscribe(payload_type)
+            lossless = builder.enable_safe_overflow(False).subscriber_max_buffer_size(128).max_subscribers(1)
+            events = self.node.service_builder(iox.ServiceName.new(channel + "-events")).event()
+            return lossless.open_or_create(), events.open_or_create()
+
+        if outgoing:
+            messages, events = open_service(outgoing)
+            waiting = iox.BackpressureStrategy.RetryUntilDelivered
+            self.publisher = messages.publisher_builder().backpressure_strategy(waiting).create()
+            self.notifier = events.notifier_builder().create()
+        if incoming:
+            messages, events = open_service(incoming)
+            self.subscriber = messages.subscriber_builder().create()
+            self.listener = events.listener_builder().create()
+
+    def send(self, payload):
+        sample = self.publisher.loan_uninit()
+        # Samples have one size, so the end is told by its last byte.
+        ctypes.memmove(sample.payload_ptr, END * self.size if payload is END else payload, self.size)
+        sample.assume_init().send()
+        if self.sleeps:
+            self.notifier.notify()
+
+    def receive(self):
+        while (sample := self.subscriber.receive()) is None:
+            if self.sleeps:
+                self.listener.blocking_wait()
+        data = ctypes.string_at(sample.payload_ptr, self.size)
+        return END if data[-1] == END[0] else data
+
+
+STYLES = {
+    "": RedisApi,
+    " pipelined": Pipelined,
+    " get_message": Polled,
+    " pattern": ByPattern,
+    " handler": Handled,
+    " text": partial(RedisApi, decode_responses=True),
+    " asyncio": AsyncRedisApi,
+}
+LINKS = {
+    "pyzmq": ZeroMq,
+    "iceoryx2 polling": partial(Iceoryx2, False),
+    "iceoryx2": partial(Iceoryx2, True),
+} | {
+    library + style: partial(link, module)
+    for library, module in (("nearcast", "nearcast"), ("redis-py", "redis"))
+    for style, link in STYLES.items()
+}

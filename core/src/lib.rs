@@ -45,6 +45,8 @@ mod local;
 mod memory;
 mod options;
 mod patterns;
+#[cfg(feature = "redis")]
+mod redis;
 mod reply;
 mod sys;
 

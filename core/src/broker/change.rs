@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::MailboxId;
 use crate::{Event, Scope};
 
+#[derive(Clone)]
 pub(crate) struct Change {
     pub mailbox: MailboxId,
     pub scope: Scope,

@@ -68,6 +68,26 @@ impl Broker {
         self.fan_out(&Message { channel, data, pattern: None, sharded }, Some(shared.clone()), skip)
     }
 
+    /// Queues a message that a server has routed. Returns false, and does not, if the mailbox is
+    /// full while its reader keeps reading: offer the message again later.
+    #[cfg(feature = "redis")]
+    #[inline]
+    pub fn deliver_to(
+        &mut self,
+        id: MailboxId,
+        message: Message<&[u8]>,
+        pattern: Option<&Arc<[u8]>>,
+    ) -> bool {
+        let all = &mut self.mailboxes;
+        let mut delivery = all.begin(message, None);
+        match super::find(&mut all.slots, id) {
+            Ok(mailbox) if mailbox.is_full_but_read(delivery.share) => return false,
+            Ok(_) => all.offer(id.index, &mut delivery, pattern),
+            Err(_) => {}
+        }
+        true
+    }
+
     #[inline]
     fn fan_out(
         &mut self,

@@ -72,6 +72,13 @@ impl Mailbox {
         self.weight() + more <= self.limit.min(share) / 2
     }
 
+    #[cfg(feature = "redis")]
+    #[inline]
+    pub fn is_full_but_read(&self, share: usize) -> bool {
+        self.weight() >= self.limit.min(share)
+            && self.pressure.is_some_and(|pressure| pressure.is_on(clock::coarse_ms()))
+    }
+
     /// Decides on a message that takes the mailbox past half, and starts to push back.
     pub fn admits(&mut self, weight: usize, channel: &[u8], share: usize) -> bool {
         let now_ms = clock::coarse_ms();

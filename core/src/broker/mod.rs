@@ -163,6 +163,11 @@ impl Broker {
         Ok(arrivals)
     }
 
+    #[cfg(feature = "redis")]
+    pub fn check_open(&mut self, id: MailboxId) -> Result<()> {
+        find(&mut self.mailboxes.slots, id).map(drop)
+    }
+
     /// Whether a read would find something, if only that the mailbox is closed.
     pub fn is_readable(&mut self, id: MailboxId) -> bool {
         !find(&mut self.mailboxes.slots, id).is_ok_and(|mailbox| mailbox.is_empty())

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 pub(crate) use bell::Bell;
 pub use publication::Publication;
+#[cfg(feature = "redis")]
+pub(crate) use step::Fetch;
 pub use step::{Pending, Step};
 
 use crate::{

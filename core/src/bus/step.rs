@@ -3,6 +3,7 @@
 use std::{
     future::Future,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -25,21 +26,33 @@ impl<T: 'static> Step<T> {
         match self {
             Step::Done(value) => Step::Done(convert(value)),
             Step::Wait(pause) => Step::Wait(pause),
-            Step::Later(pending) => Step::Later(Pending::new(async { pending.await.map(convert) })),
+            Step::Later(mut pending) => {
+                let fetch = pending.fetch.take();
+                Step::Later(Pending { fetch, ..Pending::new(async { pending.await.map(convert) }) })
+            }
         }
     }
 }
 
 /// A server's answer to come. It is a future that needs no runtime; dropping it cancels nothing.
-pub struct Pending<T>(Pin<Box<dyn Future<Output = Result<T>> + Send>>);
+pub struct Pending<T> {
+    answer: Pin<Box<dyn Future<Output = Result<T>> + Send>>,
+    pub(crate) fetch: Option<Arc<dyn Fetch>>,
+}
+
+/// Lets a thread that blocks for an answer read it itself, which spares a hop through another thread.
+pub(crate) trait Fetch: Send + Sync {
+    /// Blocks at most once for the answer. Returns false, at once, if another thread will read it.
+    fn fetch(&self, timeout: Option<Duration>) -> bool;
+}
 
 impl<T> Pending<T> {
     pub(crate) fn new(answer: impl Future<Output = Result<T>> + Send + 'static) -> Self {
-        Self(Box::pin(answer))
+        Self { answer: Box::pin(answer), fetch: None }
     }
 
     pub(crate) fn poll_with(&mut self, waker: &Waker) -> Poll<Result<T>> {
-        self.0.as_mut().poll(&mut Context::from_waker(waker))
+        self.answer.as_mut().poll(&mut Context::from_waker(waker))
     }
 
     /// Blocks until the answer comes.
@@ -57,8 +70,9 @@ impl<T> Pending<T> {
             Ok(parker) => parker,
             Err(error) => return Some(Err(error)),
         };
+        let has_blocked = self.fetch.take().is_some_and(|answer| answer.fetch(timeout));
         let mut answer = self.poll_with(&parker.waker());
-        if answer.is_pending() {
+        if answer.is_pending() && !has_blocked {
             parker.park(timeout);
             answer = self.poll_with(Waker::noop());
         }
@@ -73,6 +87,6 @@ impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.as_mut().poll(context)
+        self.answer.as_mut().poll(context)
     }
 }

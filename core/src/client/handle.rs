@@ -112,7 +112,8 @@ impl SubscriberHandle {
         if let Some(mut parents) = inherited.bus.hub().try_lock() {
             parents.answers(inherited.mailbox).for_each(|answer| broker.notify(own.mailbox, answer));
         }
-        if self.is_subscribed() {
+        // A server's back end reports the gap itself, once the subscriptions are back.
+        if self.is_subscribed() && self.0.client.is_embedded() {
             broker.notify(own.mailbox, Event::Gap { lost: None });
         }
         drop(broker);

@@ -9,7 +9,7 @@ use std::{
 use foldhash::HashMap;
 
 use crate::{
-    Error, ErrorKind, Options, Result, ServerOptions,
+    Options, Result, ServerOptions,
     address::Address,
     bus::Bus,
     local::LocalBus,
@@ -22,11 +22,14 @@ const KEPT_WARM: usize = 4;
 
 static REGISTRY: PerProcess<Lock<Registry>> = PerProcess::new();
 
+/// With the database, which on a server belongs to the connection.
+type Key = (Address, ServerOptions, u32);
+
 #[derive(Default)]
 struct Registry {
     /// Kept for good: there is nowhere else for such a bus to live.
     in_memory: HashMap<String, Arc<dyn Bus>>,
-    attached: HashMap<(Address, ServerOptions), Weak<dyn Bus>>,
+    attached: HashMap<Key, Weak<dyn Bus>>,
     warm: VecDeque<Arc<dyn Bus>>,
 }
 
@@ -38,11 +41,17 @@ pub(super) fn open(address: &Address, options: &Options) -> Result<Arc<dyn Bus>>
             registry.in_memory.entry(name.clone()).or_insert_with(|| MemoryBus::new()).clone()
         }
         Address::Local(place) => {
-            registry.share((address.clone(), ServerOptions::default()), || Ok(LocalBus::join(place)?))?
+            registry.share((address.clone(), ServerOptions::default(), 0), || Ok(LocalBus::join(place)?))?
         }
+        #[cfg(feature = "redis")]
+        Address::Server(url) => registry
+            .share((address.clone(), options.server.clone(), options.db), || {
+                Ok(Arc::new(crate::redis::RedisBus::new(url, options)?))
+            })?,
+        #[cfg(not(feature = "redis"))]
         Address::Server(_) => {
             let refusal = format!("cannot use {address}: this build has no Redis back end");
-            return Err(Error::new(ErrorKind::Address, refusal));
+            return Err(crate::Error::new(crate::ErrorKind::Address, refusal));
         }
     };
     if let Some(bytes) = options.memory_limit {
@@ -52,11 +61,7 @@ pub(super) fn open(address: &Address, options: &Options) -> Result<Arc<dyn Bus>>
 }
 
 impl Registry {
-    fn share(
-        &mut self,
-        key: (Address, ServerOptions),
-        attach: impl FnOnce() -> Result<Arc<dyn Bus>>,
-    ) -> Result<Arc<dyn Bus>> {
+    fn share(&mut self, key: Key, attach: impl FnOnce() -> Result<Arc<dyn Bus>>) -> Result<Arc<dyn Bus>> {
         let bus = match self.attached.get(&key).and_then(Weak::upgrade) {
             Some(bus) => bus,
             None => {

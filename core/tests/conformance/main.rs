@@ -18,7 +18,7 @@ macro_rules! on_buses {
 }
 
 macro_rules! on_every_bus {
-    ($($test:ident),+ $(,)?) => { on_buses!([memory, local]: $($test),+); };
+    ($($test:ident),+ $(,)?) => { on_buses!([memory, local, #[cfg(feature = "redis")] redis]: $($test),+); };
 }
 
 mod addresses;

@@ -1,0 +1,56 @@
+//! What one caller sends in one piece.
+
+use crate::{
+    Publication,
+    redis::{net::wire, topology::Slot},
+};
+
+#[derive(Clone, Copy)]
+pub enum Batch<'a> {
+    Publish(&'a Publication<'a>),
+    Command(&'a [Vec<u8>]),
+    Transaction(&'a [Vec<Vec<u8>>]),
+}
+
+impl Batch<'_> {
+    #[inline]
+    pub(super) fn encode(self, out: &mut Vec<u8>) {
+        match self {
+            Batch::Publish(&Publication { channel, data, sharded, .. }) => {
+                wire::encode(out, &[if sharded { &b"SPUBLISH"[..] } else { b"PUBLISH" }, channel, data]);
+            }
+            Batch::Command(command) => wire::encode(out, command),
+            Batch::Transaction(commands) => {
+                wire::encode(out, &["MULTI"]);
+                commands.iter().for_each(|command| wire::encode(out, command));
+                wire::encode(out, &["EXEC"]);
+            }
+        }
+    }
+
+    /// How many replies come before the one that is the answer.
+    #[inline]
+    pub(super) fn preliminaries(self) -> usize {
+        if let Batch::Transaction(commands) = self { commands.len() + 1 } else { 0 }
+    }
+
+    /// The slot of its shard channel. A command with a key learns its slot by being redirected.
+    pub(super) fn slot(self) -> Option<Slot> {
+        match self {
+            Batch::Publish(publication) => publication.sharded.then(|| Slot::for_key(publication.channel)),
+            Batch::Command(command) => shard_channel(command).map(Slot::for_key),
+            Batch::Transaction(commands) => {
+                commands.iter().find_map(|one| shard_channel(one)).map(Slot::for_key)
+            }
+        }
+    }
+}
+
+fn shard_channel(command: &[Vec<u8>]) -> Option<&Vec<u8>> {
+    let is = |at: usize, word: &[u8]| command.get(at).is_some_and(|given| given.eq_ignore_ascii_case(word));
+    if is(0, b"pubsub") && is(1, b"shardnumsub") {
+        command.get(2)
+    } else {
+        command.get(1).filter(|_| is(0, b"spublish"))
+    }
+}

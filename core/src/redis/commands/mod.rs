@@ -1,0 +1,249 @@
+//! Publishes and other commands, pipelined in order on one connection to each node.
+//!
+//! A request on an idle connection is written by its caller at once. Those behind it are gathered,
+//! and the background thread writes them together. None is sent twice unless the server has said
+//! that it did not run it: when a connection breaks, all that await a reply on it fail.
+
+mod batch;
+mod lanes;
+mod lone;
+
+use std::{ops::ControlFlow, sync::Arc};
+
+pub(super) use self::batch::Batch;
+use self::{
+    lanes::{Lanes, Parcel},
+    lone::Lone,
+};
+use super::{
+    answer::Answer,
+    engine::{COMMANDS, Engine},
+    net::{Link, Network, Socket},
+    topology::Node,
+};
+use crate::{Error, ErrorKind, Pending, Reply, Result};
+
+/// With this many bytes not yet written, callers wait.
+const MAX_UNSENT: usize = 8 << 20;
+
+#[derive(Default)]
+pub(super) struct Commands {
+    lines: Vec<Line>,
+    lanes: Lanes,
+}
+
+/// The connection to one node.
+struct Line {
+    link: Link<Sent>,
+    /// The request whose caller sleeps on the socket. No one else may read it meanwhile.
+    borrower: Option<Arc<Answer>>,
+    /// The first error among the oldest request's preliminary replies.
+    objection: Option<Error>,
+}
+
+struct Sent {
+    preliminaries: usize,
+    receipt: Receipt,
+}
+
+enum Receipt {
+    Single(Arc<Answer>),
+    /// To a cluster, or to a server that may turn out to be part of one.
+    Routed(Box<Parcel>),
+}
+
+impl Receipt {
+    #[inline]
+    fn settle(self, lanes: &mut Lanes, network: &Network, node: &Node, outcome: Result<Reply>) {
+        match self {
+            Receipt::Single(answer) => answer.give(outcome),
+            Receipt::Routed(parcel) => lanes.settle(network, node, parcel, outcome),
+        }
+    }
+}
+
+impl Commands {
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.lines.iter().map(|line| line.link.unsent()).sum::<usize>() + self.lanes.waiting_bytes
+            >= MAX_UNSENT
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.lanes.is_empty() && self.lines.iter().all(|line| line.link.awaited.is_empty())
+    }
+
+    pub fn submit<T: 'static>(
+        &mut self,
+        engine: &Arc<Engine>,
+        batch: Batch<'_>,
+        convert: fn(Reply) -> T,
+    ) -> Pending<T> {
+        let (network, answer) = (&engine.network, Answer::new());
+        let single_server = network.topology.lock().single_server().cloned();
+        let lone = match single_server {
+            Some(node) => {
+                let sent =
+                    Sent { preliminaries: batch.preliminaries(), receipt: Receipt::Single(answer.clone()) };
+                self.send(network, node, |link| {
+                    batch.encode(link.output());
+                    link.expect(Some(sent));
+                })
+            }
+            None => (self.lanes.enter(network, batch, answer.clone()))
+                .and_then(|(node, parcel)| self.send(network, node, |link| push_parcel(link, parcel))),
+        };
+        match lone {
+            Some(node) => Lone { engine: engine.clone(), node, answer }.into_pending(convert),
+            None => Pending::new(async move { answer.arrival().await.map(convert) }),
+        }
+    }
+
+    /// Returns the node if the request is alone on its connection, and has been written.
+    #[inline]
+    fn send(
+        &mut self,
+        network: &Arc<Network>,
+        node: Node,
+        push: impl FnOnce(&mut Link<Sent>),
+    ) -> Option<Node> {
+        let line = self.line(network, &node);
+        let (is_alone, is_turn_booked) = (line.link.awaited.is_empty(), line.link.unsent() > 0);
+        push(&mut line.link);
+        if is_alone && line.link.socket().is_some() && line.link.flush().is_ok() {
+            return Some(node);
+        }
+        if !is_turn_booked {
+            network.reactor.attend(COMMANDS);
+        }
+        None
+    }
+
+    #[inline]
+    fn line(&mut self, network: &Arc<Network>, node: &Node) -> &mut Line {
+        let mut found = self.lines.iter().position(|line| line.link.node == *node);
+        // Anything to read on an idle connection means that the server has hung up. Found out
+        // now, that costs no request.
+        let is_stale = |link: &mut Link<Sent>| link.awaited.is_empty() && link.read() != Ok(false);
+        if let Some(stale) = found.take_if(|&mut index| is_stale(&mut self.lines[index].link)) {
+            self.lines.swap_remove(stale);
+        }
+        let index = found.unwrap_or_else(|| {
+            self.lines.push(Line {
+                link: Link::open(network, node, COMMANDS),
+                borrower: None,
+                objection: None,
+            });
+            self.lines.len() - 1
+        });
+        &mut self.lines[index]
+    }
+
+    pub fn advance(&mut self, network: &Arc<Network>) {
+        self.for_each_line(network, |line, lanes| line.exchange(network, lanes));
+        for (node, parcel) in self.lanes.release(network) {
+            push_parcel(&mut self.line(network, &node).link, parcel);
+            network.reactor.attend(COMMANDS);
+        }
+    }
+
+    pub fn tick(&mut self, network: &Arc<Network>) {
+        self.for_each_line(network, |line, _| line.link.tick());
+        self.advance(network);
+    }
+
+    /// Has the background thread read every reply that no caller is reading.
+    fn watch_all(&mut self, network: &Arc<Network>) {
+        self.for_each_line(network, |line, _| line.watch_if_busy());
+    }
+
+    /// The socket to sleep on, if the answer is still to come and nothing else is. The next lone
+    /// request is likely to be waited for too, so the background thread stops watching either way.
+    fn lend(&mut self, node: &Node, answer: &Arc<Answer>) -> Option<Socket> {
+        let is_awaited = answer.is_awaited();
+        let line = self.lines.iter_mut().find(|line| line.link.node == *node)?;
+        if line.borrower.is_some()
+            || line.link.awaited.len() != usize::from(is_awaited)
+            || !line.link.is_flushed()
+        {
+            return None;
+        }
+        line.link.watch(false).ok()?;
+        line.borrower = is_awaited.then(|| answer.clone());
+        line.link.socket().filter(|_| is_awaited).cloned()
+    }
+
+    fn take_back(&mut self, network: &Arc<Network>, answer: &Arc<Answer>) {
+        self.for_each_line(network, |line, lanes| {
+            match line.borrower.take_if(|borrower| Arc::ptr_eq(borrower, answer)) {
+                Some(_) => line.exchange(network, lanes),
+                None => Ok(()),
+            }
+        });
+        if self.lanes.waiting_bytes > 0 {
+            network.reactor.attend(COMMANDS);
+        }
+    }
+
+    /// Drops each line for which `work` fails, and sees to its requests.
+    fn for_each_line(
+        &mut self,
+        network: &Network,
+        mut work: impl FnMut(&mut Line, &mut Lanes) -> Result<()>,
+    ) {
+        self.lines.retain_mut(|line| {
+            let Err(error) = work(line, &mut self.lanes) else { return true };
+            let is_unreachable = matches!(error.kind(), ErrorKind::Connection | ErrorKind::Timeout);
+            let may_retry =
+                line.link.socket().is_none() && is_unreachable && network.topology.lock().is_cluster();
+            for sent in std::mem::take(&mut line.link.awaited).into_iter().flatten() {
+                match sent.receipt {
+                    Receipt::Routed(parcel) if may_retry => {
+                        self.lanes.return_unsent(network, parcel, error.clone())
+                    }
+                    receipt => receipt.settle(&mut self.lanes, network, &line.link.node, Err(error.clone())),
+                }
+            }
+            network.reactor.attend(COMMANDS);
+            false
+        });
+    }
+}
+
+fn push_parcel(link: &mut Link<Sent>, parcel: Box<Parcel>) {
+    if parcel.asked_to.is_some() {
+        link.push(&["ASKING"], None);
+    }
+    link.output().extend_from_slice(&parcel.bytes);
+    link.expect(Some(Sent { preliminaries: parcel.preliminaries, receipt: Receipt::Routed(parcel) }));
+}
+
+impl Line {
+    fn exchange(&mut self, network: &Network, lanes: &mut Lanes) -> Result<()> {
+        // Replies that came before a write failed are still good.
+        let flushed = self.link.flush();
+        if self.borrower.is_some() {
+            return flushed.and(self.link.check_reply_clock());
+        }
+        let node = self.link.node.clone();
+        self.link.receive(|link| {
+            let flow = link.each_frame(|frame, awaited| {
+                let outcome = frame.reply();
+                if let Some(Some(Sent { preliminaries: left @ 1.., .. })) = awaited.front_mut() {
+                    *left -= 1;
+                    self.objection = self.objection.take().or(outcome.err());
+                } else if let Some(Some(sent)) = awaited.pop_front() {
+                    // The objection names the cause, where EXEC only says that there was one.
+                    sent.receipt.settle(lanes, network, &node, self.objection.take().map_or(outcome, Err));
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
+            Ok(if link.awaited.is_empty() { ControlFlow::Break(()) } else { flow })
+        })?;
+        flushed.and_then(|()| self.watch_if_busy())
+    }
+
+    fn watch_if_busy(&mut self) -> Result<()> {
+        if self.borrower.is_none() && !self.link.awaited.is_empty() { self.link.watch(true) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,125 @@
+//! `redis://` and its kin: a bus on a Redis or Valkey server, or on a cluster of them.
+//!
+//! All [`commands`] share one pipelined connection to each node. Each of the [`subscribers`] has
+//! connections of its own, so that the server's counts are the true ones. One background thread,
+//! started at the first use, moves whatever no caller is there to move.
+//!
+//! The `redis` crate decodes replies and hashes slots, but the sockets are ours: its connections
+//! can neither be closed in a forked child, nor stop reading for a slow subscriber, nor be read by
+//! the thread that waits.
+//!
+//! Locks are taken in this order: commands or subscribers, hub, topology or agenda.
+
+mod answer;
+mod commands;
+mod endpoint;
+mod engine;
+mod net;
+mod screening;
+mod subscribers;
+mod topology;
+
+use std::sync::Arc;
+
+use url::Url;
+
+use self::{
+    commands::Batch,
+    endpoint::Endpoint,
+    engine::{Engine, Running},
+    subscribers::Intent,
+};
+use crate::{
+    Options, Pending, Publication, Reply, Result, Step,
+    broker::{Change, Hub, MailboxId, pacing},
+    bus::Bus,
+    sys::fork::PerProcess,
+};
+
+pub(crate) struct RedisBus {
+    endpoint: Arc<Endpoint>,
+    hub: Arc<Hub>,
+    running: PerProcess<Running>,
+}
+
+impl RedisBus {
+    /// Checks the settings, and contacts no one.
+    pub fn new(url: &Url, options: &Options) -> Result<Self> {
+        let endpoint = Arc::new(Endpoint::new(url, options)?);
+        Ok(Self { endpoint, hub: Arc::default(), running: PerProcess::new() })
+    }
+
+    #[inline]
+    fn engine(&self) -> Result<&Arc<Engine>> {
+        let running =
+            self.running.get_or_make(|_| Running::start(self.endpoint.clone(), self.hub.clone()))?;
+        Ok(running.engine())
+    }
+
+    /// Sends a command, unless the server is too far behind with those before it.
+    fn offer<T: 'static>(&self, batch: Batch<'_>, convert: fn(Reply) -> T) -> Result<Step<T>> {
+        let engine = self.engine()?;
+        let mut commands = engine.commands.lock();
+        if commands.is_congested() {
+            return Ok(Step::Wait(pacing::PAUSE));
+        }
+        Ok(Step::Later(commands.submit(engine, batch, convert)))
+    }
+
+    fn call(&self, mailbox: MailboxId, intent: Intent) -> Result<Step<()>> {
+        let engine = self.engine()?;
+        let answer = engine.subscribers.lock().call(engine, mailbox, intent)?;
+        Ok(Step::Later(Pending::new(async move { answer.arrival().await.map(drop) })))
+    }
+}
+
+impl Bus for RedisBus {
+    fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
+        self.offer(Batch::Publish(publication), |reply| match reply {
+            Reply::Integer(deliveries) => deliveries as u64,
+            _ => 0,
+        })
+    }
+
+    fn change(&self, change: &Change) -> Result<Step<()>> {
+        match (change.confirmations.is_empty(), change.subscribing) {
+            (false, _) => return self.call(change.mailbox, Intent::Change(change.clone())),
+            (true, true) => {
+                let engine = self.engine()?;
+                engine.subscribers.lock().restore(engine, change)?;
+            }
+            // The mailbox is about to close, and its connections with it.
+            (true, false) => {}
+        }
+        Ok(Step::Done(()))
+    }
+
+    fn execute(&self, command: &[Vec<u8>], _db: u32) -> Result<Step<Reply>> {
+        screening::check_alone(command)?;
+        self.offer(Batch::Command(command), |reply| reply)
+    }
+
+    fn transact(&self, commands: &[Vec<Vec<u8>>], _db: u32) -> Option<Pending<Reply>> {
+        let submit = || {
+            commands.iter().try_for_each(|command| screening::check(command))?;
+            let engine = self.engine()?;
+            Ok(engine.commands.lock().submit(engine, Batch::Transaction(commands), |reply| reply))
+        };
+        Some(submit().unwrap_or_else(|refusal| Pending::new(async { Err(refusal) })))
+    }
+
+    fn ping(&self, mailbox: MailboxId, data: &[u8]) -> Result<Step<()>> {
+        self.call(mailbox, Intent::Ping(data.to_vec()))
+    }
+
+    fn close(&self, mailbox: MailboxId) {
+        self.hub.lock().close(mailbox);
+        if let Some(running) = self.running.get() {
+            running.engine().subscribers.lock().close(mailbox);
+        }
+    }
+}

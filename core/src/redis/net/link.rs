@@ -1,0 +1,251 @@
+//! One connection, from dialling to its break, and the requests on it that await a reply.
+//!
+//! A link never reconnects. When a method fails, its owner drops it and sees to the requests.
+
+use std::{
+    collections::VecDeque,
+    fmt::Display,
+    io::{self, ErrorKind::*},
+    net::Shutdown,
+    ops::ControlFlow,
+    sync::Arc,
+    time::Instant,
+};
+
+use mio::Token;
+
+use super::{
+    Network,
+    dial::{Connection, Dial},
+    socket::Socket,
+    wire::{self, Frame, Input},
+};
+use crate::{Error, ErrorKind, Result, redis::topology::Node};
+
+/// A tick is half a heartbeat.
+const PING_AFTER_TICKS: u32 = 2;
+const DEAD_AFTER_TICKS: u32 = 4;
+/// After this many reads, other links get a turn.
+const READS_PER_TURN: usize = 4;
+
+enum State {
+    Dialling(Dial),
+    Up(Connection),
+}
+
+/// `T` is what the owner remembers about a request.
+pub struct Link<T> {
+    pub node: Node,
+    /// In the order of their replies. `None` is one whose reply no one needs, such as a heartbeat.
+    pub awaited: VecDeque<Option<T>>,
+    network: Arc<Network>,
+    token: Token,
+    state: State,
+    input: Input,
+    output: Vec<u8>,
+    written: usize,
+    is_write_blocked: bool,
+    is_watched: bool,
+    quiet_ticks: u32,
+    /// When the next reply is overdue, if there is a limit.
+    reply_deadline: Option<Instant>,
+}
+
+impl<T> Link<T> {
+    pub fn open(network: &Arc<Network>, node: &Node, token: Token) -> Self {
+        Self {
+            node: node.clone(),
+            awaited: VecDeque::new(),
+            network: network.clone(),
+            token,
+            state: State::Dialling(Dial::start(network, node, token)),
+            input: Input::default(),
+            output: Vec::new(),
+            written: 0,
+            is_write_blocked: false,
+            is_watched: false,
+            quiet_ticks: 0,
+            reply_deadline: None,
+        }
+    }
+
+    /// `None` while dialling, when nothing can have been sent.
+    pub fn socket(&self) -> Option<&Socket> {
+        match &self.state {
+            State::Dialling(_) => None,
+            State::Up(connection) => Some(&connection.socket),
+        }
+    }
+
+    #[inline]
+    pub fn unsent(&self) -> usize {
+        self.output.len() - self.written
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.unsent() == 0 && !self.is_write_blocked
+    }
+
+    /// Where requests are written, for [`Link::flush`] to send.
+    #[inline]
+    pub fn output(&mut self) -> &mut Vec<u8> {
+        &mut self.output
+    }
+
+    /// Queues a command whose reply is one frame.
+    pub fn push(&mut self, command: &[impl AsRef<[u8]>], request: Option<T>) {
+        wire::encode(&mut self.output, command);
+        self.expect(request);
+    }
+
+    /// Notes a request that has been put in the output.
+    #[inline]
+    pub fn expect(&mut self, request: Option<T>) {
+        self.awaited.push_back(request);
+        if self.awaited.len() == 1 {
+            self.restart_reply_clock();
+        }
+    }
+
+    fn restart_reply_clock(&mut self) {
+        let limit = self.network.endpoint.response_timeout.filter(|_| self.socket().is_some());
+        self.reply_deadline = limit.map(|limit| Instant::now() + limit);
+        self.reply_deadline.inspect(|&deadline| self.network.reactor.attend_at(self.token, deadline));
+    }
+
+    /// Sets whether the background thread is woken by the socket.
+    #[inline]
+    pub fn watch(&mut self, wanted: bool) -> Result<()> {
+        let (reactor, is_change) = (&self.network.reactor, self.is_watched != wanted);
+        let Some(socket) = self.socket().filter(|_| is_change) else { return Ok(()) };
+        let changed = if wanted { reactor.watch(socket, self.token) } else { reactor.unwatch(socket) };
+        changed.map(|()| self.is_watched = wanted).map_err(|cause| self.lost(cause))
+    }
+
+    /// Writes all that the socket takes.
+    pub fn flush(&mut self) -> Result<()> {
+        if let State::Dialling(dial) = &self.state
+            && let Some(connection) = dial.outcome()
+        {
+            self.state = State::Up(connection?);
+            self.restart_reply_clock();
+            self.watch(true)?;
+        }
+        let State::Up(Connection { stream, .. }) = &mut self.state else { return Ok(()) };
+        let before = self.written;
+        let mut outcome = Ok(());
+        while outcome.is_ok() && self.written < self.output.len() {
+            outcome = stream.write(&self.output[self.written..]).map(|length| self.written += length);
+        }
+        let outcome = outcome.and_then(|()| stream.flush());
+        // Only the server can have made room in a socket that was full.
+        if self.is_write_blocked && self.written > before {
+            self.note_life();
+        }
+        if self.written >= self.unsent() {
+            self.output.drain(..std::mem::take(&mut self.written));
+        }
+        self.is_write_blocked = self.would_block(outcome)?;
+        if self.is_write_blocked { self.watch(true) } else { Ok(()) }
+    }
+
+    /// Hands the frames that are in to `handle`, along with the requests that await replies.
+    /// Where it breaks off, the frame stays for next time, and the server is not to blame.
+    #[inline]
+    pub fn each_frame(
+        &mut self,
+        mut handle: impl FnMut(Frame<'_>, &mut VecDeque<Option<T>>) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        loop {
+            match self.input.frame() {
+                Ok(None) => return Ok(ControlFlow::Continue(())),
+                Ok(Some(frame)) if handle(frame, &mut self.awaited)?.is_continue() => self.input.consume(),
+                Ok(Some(_)) => break,
+                Err(cause) => return Err(self.lost(cause)),
+            }
+        }
+        self.note_life();
+        Ok(ControlFlow::Break(()))
+    }
+
+    /// Calls `digest`, and again after each read, until it breaks off or nothing more has come.
+    pub fn receive(&mut self, mut digest: impl FnMut(&mut Self) -> Result<ControlFlow<()>>) -> Result<()> {
+        for reads in 0.. {
+            if digest(self)?.is_break() {
+                break;
+            } else if reads == READS_PER_TURN {
+                self.network.reactor.attend(self.token);
+                break;
+            } else if !self.read()? {
+                return self.check_reply_clock();
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether any bytes came.
+    pub fn read(&mut self) -> Result<bool> {
+        let State::Up(connection) = &mut self.state else { return Ok(false) };
+        let outcome = self.input.fill(&mut connection.stream);
+        let has_read = !self.would_block(outcome)?;
+        if has_read {
+            self.note_life();
+        }
+        Ok(has_read)
+    }
+
+    fn note_life(&mut self) {
+        self.quiet_ticks = 0;
+        if !self.awaited.is_empty() {
+            self.restart_reply_clock();
+        }
+    }
+
+    pub fn check_reply_clock(&self) -> Result<()> {
+        match self.reply_deadline.filter(|_| !self.awaited.is_empty()) {
+            Some(deadline) if deadline <= Instant::now() => {
+                return Err(Error::new(ErrorKind::Timeout, format!("{} did not reply in time", self.node)));
+            }
+            Some(deadline) => self.network.reactor.attend_at(self.token, deadline),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Pings a quiet server, and gives up on a silent one. Ticks are counted rather than time, so
+    /// that a process that was paused does not blame the server.
+    pub fn tick(&mut self) -> Result<()> {
+        self.quiet_ticks += u32::from(self.socket().is_some());
+        if self.quiet_ticks >= DEAD_AFTER_TICKS {
+            return Err(self.lost("it has gone silent"));
+        }
+        if self.quiet_ticks >= PING_AFTER_TICKS && self.awaited.is_empty() {
+            self.input.shrink();
+            (self.output, self.written, self.awaited) = Default::default();
+            self.push(&["PING"], None);
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    fn would_block(&self, outcome: io::Result<()>) -> Result<bool> {
+        match outcome {
+            Ok(()) => Ok(false),
+            Err(cause) if cause.kind() == WouldBlock => Ok(true),
+            Err(cause) if cause.kind() == UnexpectedEof => Err(self.lost("the server closed it")),
+            Err(cause) => Err(self.lost(cause)),
+        }
+    }
+
+    pub fn lost(&self, cause: impl Display) -> Error {
+        Error::new(ErrorKind::Connection, format!("lost the connection to {}: {cause}", self.node))
+    }
+}
+
+impl<T> Drop for Link<T> {
+    fn drop(&mut self) {
+        let _ = self.watch(false);
+        // This wakes a thread that is blocked on the socket, and so keeps it open.
+        self.socket().inspect(|socket| _ = socket.options().shutdown(Shutdown::Both));
+    }
+}

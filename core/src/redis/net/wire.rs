@@ -1,0 +1,215 @@
+//! RESP2 as a client needs it. Counts and messages, the bulk of the traffic, are read in place;
+//! the `redis` crate decodes the rest.
+
+use std::io::{self, Read};
+
+use ::redis::Value;
+
+use crate::{Error, ErrorKind, Reply, Result};
+
+const FIRST_BUFFER: usize = 1 << 10;
+/// A busy connection's buffer grows to this. Only a larger frame takes it further.
+const BUSY_BUFFER: usize = 128 << 10;
+const LONGEST_LINE: usize = 1 << 20;
+
+#[inline]
+pub fn encode(out: &mut Vec<u8>, command: &[impl AsRef<[u8]>]) {
+    let header = |out: &mut Vec<u8>, kind, length: usize| {
+        out.push(kind);
+        out.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
+        out.extend_from_slice(b"\r\n");
+    };
+    header(out, b'*', command.len());
+    for argument in command.iter().map(AsRef::as_ref) {
+        header(out, b'$', argument.len());
+        out.extend_from_slice(argument);
+        out.extend_from_slice(b"\r\n");
+    }
+}
+
+/// The type of the value that `bytes` start with, the rest of its first line, and what follows.
+#[inline]
+fn line(bytes: &[u8]) -> Option<(u8, &[u8], &[u8])> {
+    let (&kind, rest) = bytes.split_first()?;
+    let end = rest.iter().position(|&byte| byte == b'\r')?;
+    Some((kind, &rest[..end], rest.get(end + 2..)?))
+}
+
+/// A number that is not negative.
+#[inline]
+fn number(digits: &[u8]) -> Option<usize> {
+    let append =
+        |sum: usize, digit: &u8| sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)? as usize);
+    digits.iter().try_fold(0, append)
+}
+
+/// One whole reply or push.
+#[derive(Clone, Copy)]
+pub struct Frame<'a>(&'a [u8]);
+
+impl<'a> Frame<'a> {
+    /// The strings that an array starts with.
+    #[inline]
+    pub fn strings(self) -> impl Iterator<Item = &'a [u8]> {
+        let mut rest = if let Some((b'*', _, items)) = line(self.0) { items } else { &[] };
+        std::iter::from_fn(move || {
+            let (b'$', length, body) = line(rest)? else { return None };
+            let (string, after) = body.split_at_checked(number(length)?)?;
+            rest = after.get(2..)?;
+            Some(string)
+        })
+    }
+
+    #[inline]
+    pub fn reply(self) -> Result<Reply> {
+        match line(self.0) {
+            Some((b':', digits, _)) if let Some(count) = number(digits) => Ok(Reply::count(count as u64)),
+            Some((b'-', text, _)) => Err(refusal(text)),
+            _ => ::redis::parse_redis_value(self.0)
+                .map(convert)
+                .map_err(|_| Error::response("ERR the server's reply cannot be decoded")),
+        }
+    }
+}
+
+fn refusal(text: &[u8]) -> Error {
+    let text = String::from_utf8_lossy(text).replace(char::is_control, " ");
+    let is_about_credentials = text.starts_with("NOAUTH") || text.starts_with("WRONGPASS");
+    Error::new(if is_about_credentials { ErrorKind::Authentication } else { ErrorKind::Response }, text)
+}
+
+fn convert(value: Value) -> Reply {
+    match value {
+        Value::Int(number) => Reply::Integer(number),
+        Value::BulkString(bytes) => Reply::Bulk(bytes),
+        Value::Array(items) => Reply::Array(items.into_iter().map(convert).collect()),
+        Value::SimpleString(status) => Reply::Status(status),
+        Value::Okay => Reply::Status("OK".to_owned()),
+        Value::ServerError(error) => {
+            Reply::Error([error.code()].into_iter().chain(error.details()).collect::<Vec<_>>().join(" "))
+        }
+        // A frame holds no type of RESP3.
+        _ => Reply::Nil,
+    }
+}
+
+/// Bytes from a server, cut into frames. No byte is scanned twice, however slowly a frame comes.
+#[derive(Default)]
+pub struct Input {
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// How many bytes of the first frame have been scanned, and how many values it still lacks.
+    scanned: usize,
+    lacking: usize,
+}
+
+impl Input {
+    /// Reads once. Call it only when there is no whole frame. The end of the stream is an error.
+    pub fn fill(&mut self, mut source: impl Read) -> io::Result<()> {
+        let was_filled = self.end == self.buffer.len();
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        if self.end == self.buffer.len() || (was_filled && self.buffer.len() < BUSY_BUFFER) {
+            self.buffer.resize((self.buffer.len() * 2).max(FIRST_BUFFER), 0);
+        }
+        match source.read(&mut self.buffer[self.end..])? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            length => self.end += length,
+        }
+        Ok(())
+    }
+
+    /// The first frame, if it is whole. It stays the first until [`Input::consume`].
+    #[inline]
+    pub fn frame(&mut self) -> io::Result<Option<Frame<'_>>> {
+        let garbage = || io::Error::new(io::ErrorKind::InvalidData, "it does not speak Redis's protocol");
+        let bytes = &self.buffer[self.start..self.end];
+        if self.scanned == 0 {
+            self.lacking = 1;
+        }
+        while self.lacking > 0 {
+            let unscanned = &bytes[self.scanned..];
+            let Some((kind, text, after)) = line(unscanned) else {
+                return if unscanned.len() < LONGEST_LINE { Ok(None) } else { Err(garbage()) };
+            };
+            let (body, items) = match (kind, text) {
+                (b'+' | b'-' | b':', _) | (b'$' | b'*', b"-1") => (0, 0),
+                (b'$', _) => (number(text).ok_or_else(garbage)?.saturating_add(2), 0),
+                (b'*', _) => (0, number(text).ok_or_else(garbage)?),
+                _ => return Err(garbage()),
+            };
+            let Some(left) = after.len().checked_sub(body) else { return Ok(None) };
+            self.scanned = bytes.len() - left;
+            self.lacking = (self.lacking - 1).saturating_add(items);
+        }
+        Ok(Some(Frame(&bytes[..self.scanned])))
+    }
+
+    #[inline]
+    pub fn consume(&mut self) {
+        self.start += std::mem::take(&mut self.scanned);
+    }
+
+    /// Gives back the memory of a burst, if that has been read.
+    pub fn shrink(&mut self) {
+        if self.start == self.end {
+            *self = Self::default();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn replies(bytes: &[u8], piece: usize) -> io::Result<Vec<Result<Reply>>> {
+        let (mut input, mut replies) = (Input::default(), Vec::new());
+        for mut piece in bytes.chunks(piece) {
+            while !piece.is_empty() {
+                input.fill(&mut piece)?;
+                while let Some(frame) = input.frame()? {
+                    replies.push(frame.reply());
+                    input.consume();
+                }
+            }
+        }
+        Ok(replies)
+    }
+
+    #[test]
+    fn frames_are_the_same_wherever_the_stream_is_cut() {
+        let bytes = b":7\r\n:-2\r\n$-1\r\n*3\r\n$4\r\n\r\n\r\n\r\n*0\r\n-ERR in\r\n-ERR \xff\x1b\r\n+OK\r\n*1\r\n$3\r\nab";
+        let nested =
+            vec![Reply::Bulk(b"\r\n\r\n".to_vec()), Reply::Array(vec![]), Reply::Error("ERR in".into())];
+        let expected = [
+            Ok(Reply::Integer(7)),
+            Ok(Reply::Integer(-2)),
+            Ok(Reply::Nil),
+            Ok(Reply::Array(nested)),
+            Err(Error::response("ERR \u{fffd} ")),
+            Ok(Reply::Status("OK".into())),
+        ];
+        for piece in 1..=bytes.len() {
+            assert_eq!(replies(bytes, piece).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn another_protocol_is_an_error() {
+        let endless = vec![b'+'; LONGEST_LINE];
+        for bytes in [&b"HTTP/1.1 400 Bad Request\r\n"[..], b"$x\r\n", b"*99999999999999999999\r\n", &endless]
+        {
+            assert_eq!(replies(bytes, usize::MAX).unwrap_err().kind(), io::ErrorKind::InvalidData);
+        }
+    }
+
+    #[test]
+    fn deep_nesting_is_refused_and_the_next_reply_is_read() {
+        let bytes = ["*1\r\n".repeat(100_000), ":1\r\n:2\r\n".to_owned()].concat();
+        let replies = replies(bytes.as_bytes(), usize::MAX).unwrap();
+        assert!(matches!(replies[..], [Err(_), Ok(Reply::Integer(2))]));
+    }
+}

@@ -75,7 +75,7 @@ impl Broker {
     pub fn deliver_to(
         &mut self,
         id: MailboxId,
-        message: Message<&[u8]>,
+        message: &Message<&[u8]>,
         pattern: Option<&Arc<[u8]>>,
     ) -> bool {
         let all = &mut self.mailboxes;

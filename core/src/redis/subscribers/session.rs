@@ -174,7 +174,7 @@ impl Sorter {
             }
             self.calls.report_gap(&mut self.topics, broker);
             let message = Message { channel, data, pattern: None, sharded: scope == Scope::Shard };
-            if broker.deliver_to(self.mailbox, message, pattern.as_ref()) {
+            if broker.deliver_to(self.mailbox, &message, pattern.as_ref()) {
                 return Ok(Continue(()));
             }
             self.network.reactor.attend_at(self.token, Instant::now() + pacing::PAUSE);

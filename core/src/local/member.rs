@@ -84,8 +84,9 @@ impl Member {
         &self.arena.log
     }
 
-    /// False once the bus has moved to another arena. Costs a system call.
+    /// False once the bus has moved to another arena. Costs two system calls.
     pub fn is_at_home(&self) -> bool {
+        self.retire_arena_if_cut_short();
         if !self.arena.is_in_place() {
             return false;
         }
@@ -98,6 +99,12 @@ impl Member {
     #[inline]
     pub fn knows_it_must_move(&self) -> bool {
         self.has_retired_arena.load(Relaxed)
+    }
+
+    fn retire_arena_if_cut_short(&self) {
+        if self.log().memory.restore_length() {
+            self.retire_arena();
+        }
     }
 
     pub fn retire_arena(&self) {
@@ -168,6 +175,7 @@ impl Drop for Member {
     fn drop(&mut self) {
         if self.generation.is_current() {
             if self.slot != usize::MAX {
+                self.retire_arena_if_cut_short();
                 self.log().expel(self.slot, self.id);
             }
             self.folder.remove_files_of(self.id);

@@ -13,7 +13,7 @@ use std::{
 };
 
 use rustix::{
-    fs::{FallocateFlags, fallocate},
+    fs::{FallocateFlags, fallocate, fstat, ftruncate},
     mm::{MapFlags, ProtFlags, mmap, munmap},
 };
 
@@ -109,6 +109,17 @@ impl Memory {
     /// Gives a segment its space, so that touching it cannot raise SIGBUS on a full file system.
     pub(super) fn reserve(&self, index: usize) -> bool {
         reserve_space(&self.file, file_length(index), SEGMENT_BYTES).is_ok()
+    }
+
+    /// Gives a file that was cut short its length again, without which touching the lost part
+    /// raises SIGBUS. Returns whether it had to.
+    pub(super) fn restore_length(&self) -> bool {
+        let length = file_length(self.capacity) as u64;
+        let is_short = fstat(&self.file).is_ok_and(|status| (status.st_size as u64) < length);
+        if is_short {
+            let _ = ftruncate(&self.file, length);
+        }
+        is_short
     }
 
     #[inline]

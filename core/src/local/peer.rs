@@ -64,6 +64,9 @@ impl Peer {
     #[inline]
     pub fn ring(&mut self, me: &Member) {
         me.log().member(self.slot).bell.ring(|| {
+            if !self.is_in_its_slot(me) {
+                return false;
+            }
             let bell = self.bell.take().or_else(|| self.open(me, MemberFile::Bell));
             let has_rung = bell.as_ref().is_some_and(pipe::signal);
             self.bell = bell.filter(|_| self.slot < SLOTS_WITH_OPEN_BELLS);
@@ -72,10 +75,15 @@ impl Peer {
     }
 
     pub fn call_helper(&self, me: &Member) {
-        me.log()
-            .member(self.slot)
-            .helper_bell
-            .ring(|| self.open(me, MemberFile::HelperBell).is_some_and(pipe::signal));
+        me.log().member(self.slot).helper_bell.ring(|| {
+            self.is_in_its_slot(me) && self.open(me, MemberFile::HelperBell).is_some_and(pipe::signal)
+        });
+    }
+
+    /// Asked after reading a ticket: one of the slot's next member must not be cleared by a ring
+    /// that goes to this one's FIFO.
+    fn is_in_its_slot(&self, me: &Member) -> bool {
+        me.log().occupant(self.slot) == Some(self.id)
     }
 
     fn open(&self, me: &Member, fifo: MemberFile) -> Option<PrivateFd> {

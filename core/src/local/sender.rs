@@ -147,11 +147,14 @@ impl Sender {
     ) -> Result<bool, Duration> {
         let me = &*self.member;
         let mut is_paced = false;
-        let pause = self.peers.find_recipient(|peer| {
+        let mut pause = None;
+        // On past the first that is behind, so that several who freeze together cost one wait.
+        self.peers.for_each_recipient(|peer| {
             if publication.paced && peer.paces(me, now_ms, publication.channel) {
                 is_paced = true;
                 if peer.is_owed_a_pause(me) {
-                    return Some(pacing::PAUSE);
+                    pause = pause.max(Some(pacing::PAUSE));
+                    return;
                 }
             }
             if peer.has_room_in != head.sequence {
@@ -161,14 +164,14 @@ impl Sender {
                     peer.call_helper(me);
                 }
                 if held >= limit
-                    && let Some(pause) = peer.wait_for_progress(me, now_ms)
+                    && let Some(wait) = peer.wait_for_progress(me, now_ms)
                 {
-                    return Some(pause);
+                    pause = pause.max(Some(wait));
+                    return;
                 }
                 peer.stop_waiting();
                 peer.has_room_in = head.sequence;
             }
-            None
         });
         pause.map_or(Ok(is_paced), Err)
     }

@@ -53,7 +53,7 @@ pub(crate) struct KeyWords {
 pub(crate) struct MemberWords {
     /// Zero when the slot is free; else the id, with [`LISTENING`] once it has subscriptions.
     pub(super) id: AtomicU64,
-    /// How far the member's subscription file goes.
+    /// How far the member's subscription file goes, with [`UNANNOUNCED`] until the epoch has risen.
     pub(super) version: AtomicU64,
     pub bell: Ticket,
     pub helper_bell: Ticket,
@@ -81,6 +81,7 @@ pub(super) struct Reading {
 }
 
 pub(super) const LISTENING: u64 = 1;
+pub(super) const UNANNOUNCED: u64 = 1 << 63;
 pub(super) const CURSOR_SLOT_BITS: u32 = 16;
 
 pub(super) fn pin_word(index: usize) -> u64 {

@@ -78,10 +78,13 @@ impl Log {
         let is_old = |candidate: &Candidate| candidate.state.sequence() < Some(sealed.sequence);
         let mut oldest_first: Vec<_> = self.candidates(sealed).filter(is_old).collect();
         oldest_first.sort_unstable_by_key(|candidate| candidate.state.sequence());
-        let taken = oldest_first.into_iter().find(|&candidate| {
-            self.holders_of(candidate).all(|slot| self.is_stuck(slot)) && !self.is_pinned(me, candidate.index)
+        let (taken, holders) = oldest_first.into_iter().find_map(|candidate| {
+            // Read once: a second look could find a member that is not stuck, by a bit set since.
+            let holders: Vec<_> = self.holders_of(candidate).collect();
+            let are_all_stuck = holders.iter().all(|&slot| self.is_stuck(slot));
+            (are_all_stuck && !self.is_pinned(me, candidate.index)).then_some((candidate, holders))
         })?;
-        for slot in self.holders_of(taken) {
+        for slot in holders {
             self.member(slot).overrun.fetch_max(taken.state.sequence().unwrap_or(0), SeqCst);
             failpoint("roll.overran");
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use super::{
     super::memory::{MEMBERS, failpoint},
     Cursor, Damaged, Log,
-    layout::{CURSOR_SLOT_BITS, LISTENING},
+    layout::{CURSOR_SLOT_BITS, LISTENING, UNANNOUNCED},
 };
 
 impl Log {
@@ -45,7 +45,7 @@ impl Log {
         let cursor = Cursor::before(self.head()?.sequence);
         member.reading.cursor.store(cursor.pack(), Release);
         member.stuck_at.store(0, Release);
-        member.version.store(version, Release);
+        member.version.store(version | UNANNOUNCED, Release);
         member.id.fetch_or(LISTENING, SeqCst);
         failpoint("listen.flagged");
         Ok(cursor)
@@ -54,10 +54,16 @@ impl Log {
     /// Makes a new version of the member's subscriptions the one that every later record names.
     /// Records that name the old one end before the place that a read up to the head now reaches.
     pub fn announce(&self, me: usize, version: u64) -> Result<(), Damaged> {
-        self.member(me).version.store(version, Release);
+        self.member(me).version.store(version | UNANNOUNCED, Release);
         failpoint("announce.stored");
-        self.raise_epoch();
+        self.spread(me, version);
         self.commit_barrier(me)
+    }
+
+    /// Whoever first sees a new version does this, so that once one member counts it, all do.
+    fn spread(&self, slot: usize, version: u64) {
+        self.raise_epoch();
+        let _ = self.member(slot).version.compare_exchange(version | UNANNOUNCED, version, Release, Relaxed);
     }
 
     pub fn slots(&self) -> std::ops::Range<usize> {
@@ -73,7 +79,13 @@ impl Log {
         let member = self.member(slot);
         let word = member.id.load(Acquire);
         let version = member.version.load(Acquire);
-        (word & LISTENING != 0 && member.id.load(Acquire) == word).then_some((word & !LISTENING, version))
+        if word & LISTENING == 0 || member.id.load(Acquire) != word {
+            return None;
+        }
+        if version & UNANNOUNCED != 0 {
+            self.spread(slot, version & !UNANNOUNCED);
+        }
+        Some((word & !LISTENING, version & !UNANNOUNCED))
     }
 
     /// Changes whenever the member reads on.

@@ -61,7 +61,7 @@ mod imp {
 
     use super::*;
     use crate::sys::pipe;
-    pub use crate::sys::pipe::Pipe as Flag;
+    pub(super) use crate::sys::pipe::Pipe as Flag;
 
     pub fn new() -> Result<Flag> {
         Flag::new()

@@ -15,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 /// Long enough for a loaded machine: it is there to catch hangs.
@@ -88,6 +89,14 @@ impl Server {
             .output()
             .expect("redis-cli is on PATH");
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    /// Runs `work` while the server's process is stopped, with its connections open.
+    pub fn while_paused(&self, work: impl FnOnce()) {
+        let pid = Pid::from_child(self.process.as_ref().unwrap());
+        kill_process(pid, Signal::STOP).unwrap();
+        work();
+        kill_process(pid, Signal::CONT).unwrap();
     }
 
     /// Kills the server, with no goodbye to its clients.

@@ -1,0 +1,211 @@
+//! Passwords, ACL users and TLS.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use nearcast::{
+    Client, ErrorKind, Pem, Publication, Reply, Request,
+    Scope::{Channel, Pattern},
+    ServerOptions, Tls,
+};
+use tempfile::TempDir;
+
+use crate::{UNKNOWN_GAP, assert_fails, connect, connect_with, fixture::*, servers::Server};
+
+const PASSWORD: &str = "secret/#@ 1";
+const PASSWORD_IN_URL: &str = "secret%2F%23%40%201";
+
+/// A server with a password, whose TLS port wants a client certificate.
+struct Guarded {
+    server: Server,
+    files: TempDir,
+}
+
+impl Guarded {
+    fn start() -> Self {
+        let files = TempDir::new().unwrap();
+        let certify = |name: &str, more: &str| {
+            let arguments = format!(
+                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} \
+                 -keyout {name}.key -out {name}.crt {more}"
+            );
+            let output = Command::new("openssl")
+                .args(arguments.split_whitespace())
+                .current_dir(&files)
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        };
+        let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName";
+        certify("ca", "");
+        certify("stranger", "");
+        certify("server", &format!("{leaf}=IP:127.0.0.1"));
+        certify("client", &format!("{leaf}=DNS:client.invalid"));
+        let path = |name| files.path().join(name).display().to_string();
+        let (ca, certificate, key) = (path("ca.crt"), path("server.crt"), path("server.key"));
+        let tls = [
+            "--tls-port",
+            "{port}",
+            "--tls-ca-cert-file",
+            &ca,
+            "--tls-cert-file",
+            &certificate,
+            "--tls-key-file",
+            &key,
+        ];
+        Self { server: Server::start_with(&[&tls[..], &["--requirepass", PASSWORD]].concat()), files }
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.files.path().join(name)
+    }
+
+    fn url(&self) -> String {
+        format!("rediss://:{PASSWORD_IN_URL}@127.0.0.1:{}", self.server.setting("--tls-port"))
+    }
+
+    /// Settings that the server accepts.
+    fn tls(&self) -> Tls {
+        let pem = |name| Some(Pem::File(self.file(name)));
+        Tls { ca: pem("ca.crt"), certificate: pem("client.crt"), key: pem("client.key"), insecure: false }
+    }
+
+    fn ping_with(&self, tls: Tls) -> nearcast::Result<()> {
+        connect_with(&self.url(), ServerOptions { tls: Some(tls), ..ServerOptions::default() })?.ping()
+    }
+
+    fn as_user(&self, user: &str, password: &str) -> Client {
+        let port = self.server.setting("--tls-port");
+        let [ca, certificate, key] = ["ca.crt", "client.crt", "client.key"].map(|name| self.file(name));
+        connect(&format!(
+            "rediss://{user}:{password}@127.0.0.1:{port}?ssl_ca_certs={}&ssl_certfile={}&ssl_keyfile={}",
+            ca.display(),
+            certificate.display(),
+            key.display()
+        ))
+    }
+}
+
+#[test]
+fn traffic_of_any_size_flows_over_tls_and_resumes_after_a_restart() {
+    let mut guarded = Guarded::start();
+    let client = guarded.as_user("", PASSWORD_IN_URL);
+    let mut subscriber = listen(&client, Channel, &["c"]);
+    let sizes = || [8, 20_000, 8, 6 << 20].into_iter().chain([100; 3_000]).zip(0..);
+    let publish = |(size, number)| Request::publish(&Publication::new(b"c", &numbered(number, size), false));
+    assert!(client.pipeline(sizes().map(publish)).iter().all(|reply| *reply == Ok(Reply::Integer(1))));
+    sizes().for_each(|(size, number)| assert!(payload(next(&mut subscriber)) == numbered(number, size)));
+    let echo = numbered(1, 100_000);
+    assert!(client.execute([&b"ECHO"[..], &echo]) == Ok(bulk(&echo)));
+
+    guarded.server.restart();
+    assert_eq!(next(&mut subscriber), UNKNOWN_GAP);
+    assert_eq!(client.publish("c", "x"), Ok(1));
+}
+
+#[test]
+fn the_servers_certificate_is_verified_unless_that_is_turned_off() {
+    let guarded = Guarded::start();
+    let stranger = Some(Pem::File(guarded.file("stranger.crt")));
+    for ca in [None, stranger] {
+        assert_fails(guarded.ping_with(Tls { ca, ..guarded.tls() }), ErrorKind::Connection, "UnknownIssuer");
+    }
+    assert_eq!(guarded.ping_with(Tls { ca: None, insecure: true, ..guarded.tls() }), Ok(()));
+
+    let (key, certificate) = (guarded.file("client.key"), guarded.file("client.crt"));
+    let swap = format!("CONFIG SET tls-cert-file {} tls-key-file {}", certificate.display(), key.display());
+    guarded.as_user("", PASSWORD_IN_URL).execute(words(&swap)).unwrap();
+    assert_fails(guarded.ping_with(guarded.tls()), ErrorKind::Connection, "not valid for name");
+}
+
+#[test]
+fn a_client_certificate_may_be_text_and_cannot_be_left_out() {
+    let guarded = Guarded::start();
+    let both = ["client.crt", "client.key"].map(|name| fs::read(guarded.file(name)).unwrap()).concat();
+    assert_eq!(
+        guarded.ping_with(Tls { certificate: Some(Pem::Text(both)), key: None, ..guarded.tls() }),
+        Ok(())
+    );
+    let anonymous = Tls { certificate: None, key: None, ..guarded.tls() };
+    assert_fails(guarded.ping_with(anonymous), ErrorKind::Connection, "cannot connect");
+}
+
+#[test]
+fn unusable_tls_files_are_refused_when_connecting() {
+    let guarded = Guarded::start();
+    let cases = [
+        (Tls { ca: Some(Pem::File(guarded.file("absent"))), ..guarded.tls() }, "absent: No such file"),
+        (Tls { ca: Some(Pem::Text(b"-----BEGIN secret".to_vec())), ..guarded.tls() }, "CA certificate"),
+        (Tls { key: None, ..guarded.tls() }, "client key"),
+        (Tls { key: Some(Pem::File(guarded.file("server.key"))), ..guarded.tls() }, "client certificate"),
+        (Tls { certificate: None, ..guarded.tls() }, "no certificate"),
+    ];
+    for (tls, cause) in cases {
+        assert_fails(guarded.ping_with(tls), ErrorKind::Argument, cause);
+    }
+}
+
+#[test]
+fn a_wrong_or_missing_password_is_an_authentication_error() {
+    let guarded = Guarded::start();
+    let with = |password: &str| {
+        let options = ServerOptions { password: Some(password.into()), ..ServerOptions::default() };
+        connect_with(&guarded.server.url(), options).unwrap()
+    };
+    assert_eq!(with(PASSWORD).ping(), Ok(()));
+    let cases = [
+        (with("secret2"), "WRONGPASS"),
+        (guarded.as_user("nobody", "secret"), "WRONGPASS"),
+        (with(""), "NOAUTH"),
+    ];
+    for (client, cause) in cases {
+        assert_fails(client.publish("c", "x"), ErrorKind::Authentication, cause);
+        assert_fails(client.subscriber().unwrap().subscribe(["c"]), ErrorKind::Authentication, cause);
+    }
+}
+
+#[test]
+fn no_password_is_shown_even_when_the_server_repeats_it() {
+    let server = Server::start_with(&["--rename-command", "AUTH", ""]);
+    let options = ServerOptions { password: Some("secret3".into()), ..ServerOptions::default() };
+    let client =
+        connect_with(&format!("redis://u:secret1@127.0.0.1:{}?password=secret2", server.port), options)
+            .unwrap();
+    assert_fails(client.ping(), ErrorKind::Authentication, "unknown command 'AUTH'");
+    let shown = format!("{client:?} {} {:?}", client.address(), client.options());
+    assert!(shown.contains("127.0.0.1") && !shown.contains("secret"), "{shown}");
+}
+
+#[test]
+fn a_denied_channel_fails_its_whole_call_and_nothing_else() {
+    let guarded = Guarded::start();
+    let admin = guarded.as_user("default", PASSWORD_IN_URL);
+    admin.execute(words("ACL SETUSER app on >secret +@pubsub +ping &app:*")).unwrap();
+    let client = guarded.as_user("app", "secret");
+    let mut subscriber = listen(&client, Channel, &["app:1"]);
+    assert_fails(client.publish("other", "x"), ErrorKind::Response, "NOPERM");
+    assert_fails(subscriber.subscribe(["app:1", "app:2", "other"]), ErrorKind::Response, "NOPERM");
+    assert_eq!(drain(&mut subscriber), []);
+    assert_eq!(
+        (admin.channels(None), subscriber.subscriptions(Channel)),
+        (Ok(words("app:1")), words("app:1"))
+    );
+    subscriber.psubscribe(["app:*"]).unwrap();
+    assert_eq!(next(&mut subscriber), subscribed(Pattern, "app:*", 2));
+}
+
+#[test]
+fn a_revoked_channel_does_not_keep_the_others_from_coming_back() {
+    let server = Server::start();
+    let allow = |channels| {
+        connect(&server.url()).execute(words(&format!("ACL SETUSER app on nopass +@pubsub {channels}")))
+    };
+    allow("&a &b").unwrap();
+    let client = connect(&format!("{}?username=app", server.url()));
+    let mut subscriber = listen(&client, Channel, &["a", "b"]);
+    for (channels, back) in [("resetchannels &b", "b"), ("&a", "a")] {
+        allow(channels).unwrap();
+        assert_eq!(next(&mut subscriber), UNKNOWN_GAP);
+        assert_eq!(client.publish(back, "x"), Ok(1));
+        assert_eq!(next(&mut subscriber), message(back, "x"));
+    }
+}

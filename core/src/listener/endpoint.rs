@@ -155,3 +155,24 @@ fn is_abandoned_socket(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|status| status.file_type().is_socket())
         && UnixStream::connect(path).is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn permit(bind: &str, password: Option<&str>) -> Result<String> {
+        let config = Config { bind: bind.into(), password: password.map(Into::into), ..Config::default() };
+        permitted_address(&config).map(|address| address.to_string())
+    }
+
+    #[test]
+    fn only_loopback_goes_without_a_password() {
+        for bind in ["0.0.0.0", "::", "192.0.2.1", "[2001:db8::1]", "::ffff:192.0.2.1"] {
+            assert!(permit(bind, None).unwrap_err().message().ends_with("so it needs a password"), "{bind}");
+            assert!(permit(bind, Some("secret")).is_ok(), "{bind}");
+        }
+        assert_eq!(permit(" 127.0.0.2 ", None).unwrap(), "127.0.0.2:6379");
+        assert_eq!(permit("[::1]", None).unwrap(), "[::1]:6379");
+        assert_eq!(permit("localhost", None).unwrap(), "127.0.0.1:6379");
+    }
+}

@@ -1,0 +1,13 @@
+//! The RESP listener, as its clients see it on the wire.
+
+mod access;
+mod administration;
+mod comparison;
+mod fork;
+mod frames;
+mod lifecycle;
+mod ordering;
+#[path = "../support/servers.rs"]
+mod servers;
+mod slow_clients;
+mod wire;

@@ -81,4 +81,5 @@ fn command_lists_what_can_be_run() {
     let count = wire.call("COMMAND COUNT").replace(':', "*");
     assert!(wire.call("COMMAND").starts_with(&count));
     assert!(wire.call("COMMAND LIST").starts_with(&count));
+    assert!(wire.call("client help").contains("\r\n+CLIENT KILL\r\n"));
 }

@@ -31,10 +31,14 @@ const RARE: &str = "pubsub|pubsub numsub|pubsub numpat x|pubsub nope|pubsub chan
     client kill id 99999|client kill x y|client kill id 1 x|client kill nowhere:1|client kill user x|\
     client kill maxage x|config|config nope|config get|config set a|config get client-output-buffer-limit|\
     config get client-out*|config get databases|config set client-output-buffer-limit x|command nope|\
-    command info nope|info nope|auth x|auth secret|auth default secret|auth a b|auth a b c|auth";
+    command info nope|info nope|auth secret|auth default secret|auth a b c|auth|get|set C|\
+    config get notify-*|config set notify-keyspace-events KEA";
+const KEYS: &str = "set C D|set C D nx get|get C|del C C|exists C|incr C|ttl C|psubscribe __key*";
+/// Redis 8 leaves out its answer to a wrong password while earlier replies are unsent.
+const ALONE: &str = "auth x|auth a b|hello 2 auth default x";
 /// These end a transaction or change the protocol, so they stay out of one.
 const OUTSIDE: &str = "hello 3|hello 3|hello 2|hello|hello 4|hello x|hello 3 nope|hello 3 setname two|hello 3 auth a|\
-    hello 3 auth default secret|hello 2 auth default x|reset|reset x|exec|discard|multi x";
+    hello 3 auth default secret|reset|reset x|exec|discard|multi x";
 
 /// What one connection sends at once.
 #[derive(Default)]
@@ -46,11 +50,16 @@ struct Step {
 impl Step {
     fn random(random: &mut Rng) -> Self {
         let mut step = Self::default();
+        if random.u8(..30) == 0 {
+            step.add(random, ALONE);
+            return step;
+        }
         for _ in 0..random.usize(1..4) {
-            match random.u8(..10) {
+            match random.u8(..11) {
                 0 => step.add_transaction(random),
                 1 => step.add(random, OUTSIDE),
                 2 | 3 => step.add(random, RARE),
+                4 => step.add(random, KEYS),
                 _ => step.add(random, COMMON),
             }
         }
@@ -60,7 +69,7 @@ impl Step {
     fn add_transaction(&mut self, random: &mut Rng) {
         self.add(random, "multi");
         for _ in 0..random.usize(..5) {
-            let choices = [RARE, "multi", COMMON, COMMON, COMMON, COMMON][random.usize(..6)];
+            let choices = [RARE, "multi", KEYS, COMMON, COMMON, COMMON][random.usize(..6)];
             self.add(random, choices);
         }
         self.add(random, "exec|exec|exec|exec|discard|reset|exec x");
@@ -120,6 +129,7 @@ fn compare(redis: &Server, listener: &Listener, seeds: std::ops::Range<u64>) {
     let connect = |port| [(); CONNECTIONS].map(|()| Wire::to_port(port));
     let mut sides = [connect(redis.port), connect(listener.port().unwrap())];
     let mut messages = [0, 0];
+    println!("Redis has port {}", redis.port);
     for seed in seeds {
         let mut random = Rng::with_seed(seed);
         for number in 0..STEPS {

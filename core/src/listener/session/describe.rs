@@ -69,6 +69,13 @@ impl Session {
         self.answer(Reply::Array(table::commands().map(|spec| Reply::Bulk(spec.name.into())).collect()))
     }
 
+    /// The `HELP` of `CLIENT` and of `COMMAND`, which their errors point to.
+    pub(super) fn help(&mut self, words: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
+        let parent = table::quoted(&words[0]).to_ascii_lowercase();
+        let usage = |(word, _)| Reply::Status(format!("{parent} {word}").to_ascii_uppercase());
+        self.answer(Reply::Array(table::subcommands(&parent).map(usage).collect()))
+    }
+
     /// No command carries its documentation.
     pub(super) fn command_docs(&mut self, _: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {
         self.output.map(0);

@@ -69,6 +69,7 @@ const COMMANDS: &[Spec] = &[
 ];
 
 const SUBCOMMANDS: &[Spec] = &[
+    spec("client|help", 2, Session::help),
     spec("client|id", 2, Session::client_id),
     spec("client|getname", 2, Session::client_getname),
     spec("client|setname", 3, Session::client_setname),
@@ -78,11 +79,14 @@ const SUBCOMMANDS: &[Spec] = &[
     spec("client|kill", -3, Session::client_kill),
     spec("command|count", 2, Session::command_count),
     spec("command|docs", -2, Session::command_docs),
+    spec("command|help", 2, Session::help),
     spec("command|info", -2, Session::command_info),
     spec("command|list", 2, Session::command_list),
     spec("config|get", -3, Session::config_get),
+    spec("config|help", 2, Session::forward),
     spec("config|set", -4, Session::config_set),
     spec("pubsub|channels", -2, Session::forward),
+    spec("pubsub|help", 2, Session::forward),
     spec("pubsub|numpat", 2, Session::forward),
     spec("pubsub|numsub", -2, Session::forward),
     spec("pubsub|shardchannels", -2, Session::forward),
@@ -90,28 +94,35 @@ const SUBCOMMANDS: &[Spec] = &[
 ];
 
 pub(super) fn commands() -> impl Iterator<Item = Spec> {
-    COMMANDS.iter().copied()
+    let is_new = |(name, _): &(&str, i32)| COMMANDS.iter().all(|own| own.name != *name);
+    let for_keys =
+        commands::key_commands().filter(is_new).map(|(name, arity)| spec(name, arity, Session::forward));
+    COMMANDS.iter().copied().chain(for_keys)
 }
 
 pub(super) fn named(name: &[u8]) -> Option<Spec> {
     commands().find(|spec| name.eq_ignore_ascii_case(spec.name.as_bytes()))
 }
 
+/// Each with its own word.
+pub(super) fn subcommands(parent: &str) -> impl Iterator<Item = (&'static str, Spec)> {
+    SUBCOMMANDS
+        .iter()
+        .filter_map(move |spec| Some((spec.name.strip_prefix(parent)?.strip_prefix('|')?, *spec)))
+}
+
 /// The command that `words` are a call of. There is at least one word.
 pub(super) fn find(words: &[Vec<u8>]) -> Result<Spec> {
     let mut found = named(&words[0]).ok_or_else(|| commands::unknown(&words[0], &words[1..]))?;
     let parent = found.name;
-    let mut family = SUBCOMMANDS
-        .iter()
-        .filter_map(|spec| Some((spec.name.strip_prefix(parent)?.strip_prefix('|')?, spec)))
-        .peekable();
+    let mut family = subcommands(parent).peekable();
     if let (Some(_), Some(word)) = (family.peek(), words.get(1)) {
         let (_, spec) =
             family.find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes())).ok_or_else(|| {
                 let (word, parent) = (quoted(word), parent.to_ascii_uppercase());
                 Error::response(format!("ERR unknown subcommand '{word}'. Try {parent} HELP."))
             })?;
-        found = *spec;
+        found = spec;
     }
     let needed = found.arity.unsigned_abs() as usize;
     match words.len() == needed || found.arity < 0 && words.len() > needed {

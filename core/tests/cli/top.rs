@@ -1,0 +1,105 @@
+//! `top`.
+
+use std::{
+    fs,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+    time::Duration,
+};
+
+use nearcast::{Client, Options};
+use rustix::process::Signal;
+
+use crate::{
+    program::{Bus, Running, payloads},
+    servers::eventually,
+};
+
+/// The first screen with a row that `is_wanted`, by its words. On a loaded machine a process may
+/// look paused for a screen.
+fn screen_with(bus: &Bus, is_wanted: impl Fn(&[&str]) -> bool) -> String {
+    let mut screen = String::new();
+    eventually("top shows the row", || {
+        screen = bus.run(&["top"]);
+        println!("{screen}");
+        screen.lines().any(|line| is_wanted(&line.split_whitespace().collect::<Vec<_>>()))
+    });
+    screen
+}
+
+#[test]
+fn top_names_the_slow_reader_with_its_backlog_and_losses() {
+    let bus = Bus::new();
+    let options = Options { mailbox_limit: 10_000, pacing: false, ..Options::default() };
+    let mut slow = Client::connect_with(&bus.url, options).unwrap().subscriber().unwrap();
+    slow.subscribe(["slow\x1b", "z"]).unwrap();
+    while slow.try_receive().unwrap().is_some() {}
+    let _idle = bus.subscriber("idle");
+    (0..25).for_each(|_| assert_eq!(bus.client.publish("z", [0; 990]), Ok(1)));
+    let pid = std::process::id().to_string();
+    let screen = screen_with(&bus, |row| row.starts_with(&[&pid, "10", "9900", "15"]));
+    assert!(
+        screen.contains(": slow\\x1b and 1 more\n") && !screen.contains(": idle") && !screen.contains('\x1b')
+    );
+    assert_eq!(slow.backlog().unwrap().messages, 10);
+}
+
+#[test]
+fn top_shows_a_paused_process_and_one_that_only_publishes() {
+    let bus = Bus::new();
+    let reader = bus.subscribe(&["subscribe", "a"]);
+    let publisher = Running::start(&mut bus.command(&["publish", "a"]));
+    let (reader_pid, publisher_pid) = (reader.child.id().to_string(), publisher.child.id().to_string());
+    screen_with(&bus, |row| row == [&publisher_pid, "publisher", "-", "-", "-", "-", "nearcast", "publish"]);
+    reader.signal(Signal::STOP);
+    screen_with(&bus, |row| row == [&reader_pid, "paused", "-", "-", "-", "-", "nearcast", "subscribe"]);
+    reader.signal(Signal::CONT);
+    screen_with(&bus, |row| row == [&reader_pid, "running", "1", "0", "0", "0", "nearcast", "subscribe"]);
+}
+
+#[test]
+fn top_measures_rates_and_changes_no_count() {
+    let bus = Bus::new();
+    let (mut subscriber, is_over) = (bus.subscriber("busy"), AtomicBool::new(false));
+    let sent = thread::scope(|scope| {
+        let publisher = scope.spawn(|| {
+            let rounds = (0..).take_while(|_| !is_over.load(Relaxed)).inspect(|_| {
+                assert_eq!(
+                    [bus.client.publish("busy", "1234"), bus.client.publish("unheard", "x")],
+                    [Ok(1), Ok(0)]
+                );
+                thread::sleep(Duration::from_millis(2));
+            });
+            rounds.count()
+        });
+        let screen = scope.spawn(|| {
+            screen_with(&bus, |row| match row {
+                ["channel", "1", messages, bytes, "busy"] => {
+                    let [messages, bytes] = [messages, bytes].map(|rate| rate.parse::<u64>().unwrap_or(0));
+                    messages > 0 && messages == bytes.div_ceil(4)
+                }
+                _ => false,
+            })
+        });
+        let screen = screen.join();
+        is_over.store(true, Relaxed);
+        screen.unwrap();
+        publisher.join().unwrap()
+    });
+    assert_eq!(payloads(&mut subscriber).len(), sent);
+}
+
+#[test]
+fn a_report_exists_only_once_asked_for_and_goes_with_its_process() {
+    let bus = Bus::new();
+    let reports = || {
+        let files = fs::read_dir(bus.folder.path()).unwrap().map(|entry| entry.unwrap().path());
+        files.filter(|file| file.extension().is_some_and(|extension| extension == "report")).count()
+    };
+    let reader = bus.subscribe(&["subscribe", "a"]);
+    assert_eq!((bus.client.publish("a", "x"), reports()), (Ok(1), 0));
+    screen_with(&bus, |row| row.contains(&"running"));
+    assert_eq!(reports(), 1);
+    drop(reader);
+    assert_eq!((bus.client.numsub("a"), reports()), (Ok(0), 0));
+}

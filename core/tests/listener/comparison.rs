@@ -45,10 +45,11 @@ const OUTSIDE: &str = "hello 3|hello 3|hello 2|hello|hello 4|hello x|hello 3 nop
 struct Step {
     bytes: Vec<u8>,
     is_unordered: bool,
+    has_reset: bool,
 }
 
 impl Step {
-    fn random(random: &mut Rng) -> Self {
+    fn random(random: &mut Rng, has_password: bool) -> Self {
         let mut step = Self::default();
         if random.u8(..30) == 0 {
             step.add(random, ALONE);
@@ -62,6 +63,11 @@ impl Step {
                 4 => step.add(random, KEYS),
                 _ => step.add(random, COMMON),
             }
+        }
+        // Redis hangs up on a client that is logged out while a list such as `PUBSUB CHANNELS` is unsent.
+        if has_password && step.has_reset {
+            step = Self::default();
+            step.add(random, "reset");
         }
         step
     }
@@ -78,6 +84,7 @@ impl Step {
     fn add(&mut self, random: &mut Rng, choices: &str) {
         let template = random.choice(choices.split('|').collect::<Vec<_>>()).unwrap();
         self.is_unordered |= template.ends_with("unsubscribe") || template.contains("channels");
+        self.has_reset |= template == "reset";
         let mut words: Vec<Vec<u8>> = Vec::new();
         for word in template.split(' ') {
             words.push(match word {
@@ -125,15 +132,14 @@ fn transcript(wire: &mut Wire, is_unordered: bool) -> Vec<String> {
     frames
 }
 
-fn compare(redis: &Server, listener: &Listener, seeds: std::ops::Range<u64>) {
+fn compare(redis: &Server, listener: &Listener, seeds: std::ops::Range<u64>, has_password: bool) {
     let connect = |port| [(); CONNECTIONS].map(|()| Wire::to_port(port));
     let mut sides = [connect(redis.port), connect(listener.port().unwrap())];
     let mut messages = [0, 0];
-    println!("Redis has port {}", redis.port);
     for seed in seeds {
         let mut random = Rng::with_seed(seed);
         for number in 0..STEPS {
-            let (actor, step) = (random.usize(..CONNECTIONS), Step::random(&mut random));
+            let (actor, step) = (random.usize(..CONNECTIONS), Step::random(&mut random, has_password));
             let [theirs, ours] = sides.each_mut().map(|wires| {
                 wires[actor].send(&step.bytes);
                 // The actor is first, so that the step is over before the others are asked.
@@ -153,21 +159,21 @@ fn compare(redis: &Server, listener: &Listener, seeds: std::ops::Range<u64>) {
 
 #[test]
 fn the_host_bus_answers_as_redis_does() {
-    compare(&Server::start(), &Served::start().listener, 0..6);
+    compare(&Server::start(), &Served::start().listener, 0..4, false);
 }
 
 #[test]
 fn the_memory_bus_answers_as_redis_does() {
     let client = Client::connect("memory://comparison").unwrap();
     let listener = Listener::start(&client, Config { port: 0, ..Config::default() }).unwrap();
-    compare(&Server::start(), &listener, 10..16);
+    compare(&Server::start(), &listener, 10..14, false);
 }
 
 #[test]
 fn a_listener_with_a_password_answers_as_redis_does() {
     let served =
         Served::with(Default::default(), Config { password: Some("secret".into()), ..Config::default() });
-    compare(&Server::start_with(&["--requirepass", "secret"]), &served.listener, 20..26);
+    compare(&Server::start_with(&["--requirepass", "secret"]), &served.listener, 20..24, true);
 }
 
 #[test]

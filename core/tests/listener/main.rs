@@ -7,6 +7,7 @@ mod fork;
 mod frames;
 mod lifecycle;
 mod ordering;
+mod relay;
 #[path = "../support/servers.rs"]
 mod servers;
 mod slow_clients;

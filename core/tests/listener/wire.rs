@@ -82,7 +82,7 @@ impl Wire {
         let (mut frame, mut values) = (Vec::new(), 1);
         while values > 0 {
             let start = frame.len();
-            assert_ne!(self.0.read_until(b'\n', &mut frame).unwrap(), 0, "closed by {:?}", self.socket().peer_addr().map(|peer| peer.as_socket()));
+            assert_ne!(self.0.read_until(b'\n', &mut frame).unwrap(), 0, "the connection was closed");
             let number =
                 str::from_utf8(&frame[start + 1..]).ok().and_then(|text| text.trim().parse::<usize>().ok());
             match (frame[start], number) {

@@ -8,6 +8,7 @@ mod codec;
 mod error;
 mod event;
 mod guarded;
+mod listener;
 mod options;
 mod poller;
 mod queue;
@@ -22,6 +23,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     event::prepare(module.py())?;
     module.add("__version__", nearcast::VERSION)?;
     module.add_class::<client::Client>()?;
+    module.add_function(wrap_pyfunction!(listener::open_session, module)?)?;
+    module.add_function(wrap_pyfunction!(listener::run_command, module)?)?;
+    module.add_class::<listener::Listener>()?;
     module.add_class::<poller::Poller>()?;
     module.add_class::<poller::Turn>()?;
     module.add_class::<poller::Watch>()?;

@@ -41,13 +41,13 @@ def embedded_url(request):
     return request.getfixturevalue(f"{request.param}_url")
 
 
-@pytest.fixture(params=["local"])
+@pytest.fixture(params=["local", "redis"])
 def shared_url(request):
     """An address that reaches other processes."""
     return request.getfixturevalue(f"{request.param}_url")
 
 
-@pytest.fixture(params=["memory", "local"])
+@pytest.fixture(params=["memory", "local", "redis"])
 def url(request):
     return request.getfixturevalue(f"{request.param}_url")
 

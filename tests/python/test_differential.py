@@ -1,6 +1,7 @@
 """One seeded script runs on redis-py with a real Redis, and on nearcast. Everything seen must agree."""
 
 import random
+from datetime import timedelta
 
 import nearcast
 import nearcast.asyncio
@@ -12,6 +13,7 @@ from .support import PATIENCE, reset_server, settled
 
 CHANNELS = ["a", b"b", "orders:1", "orders:é", "", 7, "a b\r\n"]
 PATTERNS = ["*", "orders:*", "?", "[ab]", b"orders:??", "a"]
+KEYS = ["k1", b"k2", "clé"]
 PAYLOADS = ["text", "é€", b"bytes\x00", "", 42, -1.5, bytearray(b"mutable"), "x" * 70_000, None, True, {}]
 # For each subscriber. No two of its patterns match one channel, since Redis delivers those in any order.
 OWN_PATTERNS = [["*"], ["?", "orders:?", b"orders:??", "a *"], ["[ab]", "orders:*", "\\7"]]
@@ -152,13 +154,49 @@ class Script:
             pipeline.execute, self.chance.random() < 0.5, shape=lambda all: [*map(described, all)]
         )
 
+    async def key_command(self):
+        client, chance = self.client, self.chance
+        key, value = chance.choice(KEYS), chance.choice([1, -5, "text", 2**63 - 1, 0.5, None])
+        # Long enough that none passes, and that a slow run does not change it by much.
+        time = chance.choice([5_000_000, 9_000_000, timedelta(seconds=8_000_000), 0, -1, "7000000", 1.5])
+        conditions = dict.fromkeys(chance.sample(["nx", "xx", "gt", "lt"], chance.choice([0, 0, 1, 2])), True)
+        ways = {"ex": time, "px": time, "nx": True, "xx": True, "get": True, "keepttl": True}
+        options = dict(chance.sample(sorted(ways.items()), chance.randint(0, 2)))
+        # Each expiry is distinct from the last, or GT and LT would turn on the clock's next tick.
+        later = len(self.log) * 7919 % 1000 * 1_000_000 + 10_000_000 if conditions else time
+        method, args, options = chance.choice(
+            [
+                *[(client.set, (key, value), options)] * 3,
+                (client.setex, (key, time, value), {}),
+                (client.get, (key,), {}),
+                (client.delete, chance.sample(KEYS, 2), {}),
+                (client.exists, chance.choices(KEYS, k=2), {}),
+                (chance.choice([client.incrby, client.decrby]), (key, value), {}),
+                (chance.choice([client.incr, client.decr]), (key,), {}),
+                (chance.choice([client.expire, client.pexpire]), (key, later), conditions),
+                (client.persist, (key,), {}),
+                (client.ttl, (key,), {"shape": lambda left: left if left < 0 else round(left, -3)}),
+                (client.pttl, (key,), {"shape": lambda left: left if left < 0 else round(left, -6)}),
+                (client.keys, (chance.choice(["*", "k?"]),), {"shape": sorted}),
+            ]
+        )
+        await self.call(method, *args, **options)
+
+    async def watch_keys(self):
+        await self.call(
+            self.client.config_set, "notify-keyspace-events", self.chance.choice(["KEA", "E$", "?"])
+        )
+        await self.call(self.client.config_get, "notify-keyspace-events")
+        await self.call(self.pubsubs[0].psubscribe, "__key*")
+        await self.drain(self.pubsubs[0])
+        if self.chance.random() < 0.2:
+            await self.call(self.client.flushdb)
+
 
 def described(outcome):
-    return (
-        (type(outcome).__name__, str(outcome), outcome.status_code)
-        if isinstance(outcome, Exception)
-        else outcome
-    )
+    if isinstance(outcome, redis.ResponseError):
+        return type(outcome).__name__, str(outcome), outcome.status_code
+    return type(outcome).__name__ if isinstance(outcome, Exception) else outcome
 
 
 PUBSUB_STEPS = [
@@ -182,3 +220,9 @@ async def compare(flavour, url, redis_url, seed, steps):
 @pytest.mark.parametrize("flavour", ["blocking", "asyncio"])
 async def test_pubsub_agrees_with_redis_py(flavour, url, redis_url, seed):
     await compare(flavour, url, redis_url, seed, PUBSUB_STEPS)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("flavour", ["blocking", "asyncio"])
+async def test_keys_and_their_notifications_agree_with_redis_py(flavour, url, redis_url, seed):
+    await compare(flavour, url, redis_url, seed, [*[Script.key_command] * 12, Script.watch_keys])

@@ -15,6 +15,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._listener import Listener, serve
 from ._native import __version__ as __version__
 from ._settings import ConnectionPool
 from ._types import Backlog, Subscription
@@ -23,6 +24,7 @@ from .client import Redis, StrictRedis
 if TYPE_CHECKING:
     from . import asyncio as asyncio
     from . import exceptions as exceptions
+    from . import redis_py as redis_py
     from .exceptions import (
         AuthenticationError,
         BusyLoadingError,
@@ -45,6 +47,7 @@ __all__ = [
     "ConnectionError",
     "ConnectionPool",
     "DataError",
+    "Listener",
     "OutOfMemoryError",
     "PubSubError",
     "ReadOnlyError",
@@ -55,6 +58,7 @@ __all__ = [
     "Subscription",
     "TimeoutError",
     "from_url",
+    "serve",
 ]
 
 
@@ -64,8 +68,8 @@ def from_url(url: str, **options: Any) -> Redis:
 
 
 def _load(name: str) -> Any:
-    """Load on first use what takes long to import: asyncio, and the exceptions, which import redis-py."""
-    if name in ("asyncio", "exceptions"):
+    """Load on first use what takes long to import: whatever imports asyncio or redis-py."""
+    if name in ("asyncio", "exceptions", "redis_py"):
         return import_module(f"{__name__}.{name}")
     if name.endswith("Error"):
         return getattr(_load("exceptions"), name)

@@ -68,8 +68,9 @@ class News(LoopSignal):
 class Outbox(LoopSignal):
     """Runs requests in order. A future's result is the reply, or the exception for a failure."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, owner: object = None) -> None:
         super().__init__()
+        self.owner = owner
         self.queue = Queue(client)
         self._futures: deque[Future[Any]] = deque()
         self._timer: TimerHandle | None = None
@@ -116,7 +117,10 @@ class Sender:
     def _outbox_here(self) -> Outbox:
         outbox = self._outbox
         if outbox is None or outbox.loop is not get_running_loop():
-            outbox = self._outbox = Outbox(self._client)
+            # A loop on another thread may have displaced an outbox that still has requests queued.
+            fresh = Outbox(self._client, owner=self._turn)
+            queued = (other for other in fresh.station.busy if other.owner is fresh.owner)
+            outbox = self._outbox = next(queued, fresh)
         return outbox
 
     async def _give_way(self) -> None:

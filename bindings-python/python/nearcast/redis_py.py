@@ -1,0 +1,56 @@
+"""Connection classes that put the real redis-py, and frameworks built on it, on a bus with no server.
+
+    redis.from_url("redis://", connection_class=nearcast.redis_py.Connection)
+
+The host and port are not used: the bus is `$NEARCAST_URL`, else `local://`, or the one given to `at`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import redis
+import redis.asyncio
+
+from ._native import open_session
+from .client import Redis
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+__all__ = ["AsyncConnection", "Connection"]
+
+
+class _OnBus:
+    _bus: ClassVar[Redis | None] = None
+
+    @classmethod
+    def at(cls, url: str, **options: Any) -> type[Self]:
+        """A connection class for the bus at `url`. The options are those of `nearcast.from_url`."""
+        return type(
+            cls.__name__, (cls,), {"_bus": Redis.from_url(url, **options), "__module__": cls.__module__}
+        )
+
+    def _open_session(self) -> socket.socket:
+        return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, fileno=open_session(self._bus or Redis()))
+
+    def _host_error(self) -> str:
+        return (self._bus or Redis()).address
+
+
+class Connection(_OnBus, redis.Connection):
+    """A `connection_class` for `redis.Redis`."""
+
+    def _connect(self) -> socket.socket:
+        session = self._open_session()
+        session.settimeout(self.socket_timeout)
+        return session
+
+
+class AsyncConnection(_OnBus, redis.asyncio.Connection):
+    """A `connection_class` for `redis.asyncio.Redis`."""
+
+    async def _connect(self) -> None:
+        self._reader, self._writer = await asyncio.open_unix_connection(sock=self._open_session())

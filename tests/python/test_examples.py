@@ -1,0 +1,81 @@
+"""Runs each program in examples/python."""
+
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from websockets.sync.client import connect
+
+from .support import PATIENCE, ROOT, accepts, free_port, line_of, output_of, python, wait_until
+
+EXAMPLES = ROOT / "examples" / "python"
+
+
+def test_sign_ups_cross_two_terminals(shared_url):
+    with (
+        python(EXAMPLES / "signup_publisher.py", url=shared_url) as publisher,
+        python(EXAMPLES / "signup_listener.py", url=shared_url) as listener,
+    ):
+        assert line_of(listener) == "Welcome, user 1 on the free plan"
+        assert line_of(listener) == "Welcome, user 2 on the team plan"
+        assert output_of(publisher).count("announced to 1 listener") == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("price_feed.py", ["{'GOLD': 2651.0, 'OIL': 71.2}"]),
+        ("order_patterns.py", ["orders:new A-100", "orders:shipped A-100"]),
+        ("cache_invalidation.py", ["Still cached: ['user:2']"] * 3),
+    ],
+)
+def test_an_example_prints_what_it_should(shared_url, name, lines):
+    with python(EXAMPLES / name, url=shared_url) as example:
+        assert output_of(example).splitlines() == lines
+
+
+@contextmanager
+def chat_server(url, workers):
+    port = free_port()
+    options = [
+        "--port",
+        port,
+        "--workers",
+        workers,
+        "--log-level",
+        "warning",
+        "--timeout-worker-healthcheck",
+        60,
+    ]
+    with python("-m", "uvicorn", "--app-dir", EXAMPLES, "chat:app", *options, url=url):
+        yield port
+
+
+def join(stack, port, room="lobby"):
+    """A client, and the worker that it reached."""
+    wait_until(lambda: accepts(port))
+    client = stack.enter_context(
+        connect(f"ws://127.0.0.1:{port}/rooms/{room}", proxy=None, open_timeout=PATIENCE)
+    )
+    return client, client.recv(PATIENCE)
+
+
+def assert_they_hear_each_other(one, other):
+    for speaker, text in ((one, "héllo"), (other, "hi")):
+        speaker.send(text)
+        assert [one.recv(PATIENCE), other.recv(PATIENCE)] == [text, text]
+
+
+def test_chat_clients_of_different_workers_hear_each_other(local_url):
+    with chat_server(local_url, 4) as port, ExitStack() as stack:
+        first, its_worker = join(stack, port)
+
+        def client_of_another_worker():
+            client, worker = join(stack, port)
+            return client if worker != its_worker else client.close()
+
+        assert_they_hear_each_other(first, wait_until(client_of_another_worker))
+
+
+def test_chat_spans_two_groups_of_workers_joined_only_by_redis(redis_url):
+    with chat_server(redis_url, 2) as east, chat_server(redis_url, 2) as west, ExitStack() as stack:
+        assert_they_hear_each_other(join(stack, east)[0], join(stack, west)[0])

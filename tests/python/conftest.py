@@ -3,8 +3,9 @@ import uuid
 
 import nearcast
 import pytest
+from tools.servers import redis_server
 
-from .support import redis_server, reset_server
+from .support import reset_server
 
 
 @pytest.fixture(autouse=True)
@@ -23,17 +24,16 @@ def local_url(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def redis_port(tmp_path_factory):
-    with redis_server(tmp_path_factory.mktemp("redis")) as port:
-        yield port
+def server():
+    with redis_server() as running:
+        yield running
 
 
 @pytest.fixture
-def redis_url(redis_port):
-    url = f"redis://127.0.0.1:{redis_port}"
+def redis_url(server):
     gc.collect()  # An earlier test's subscribers.
-    reset_server(url)
-    return url
+    reset_server(server.url)
+    return server.url
 
 
 @pytest.fixture(params=["memory", "local"])

@@ -1,23 +1,18 @@
-"""What the tests share: child processes, a real Redis, and patience."""
+"""What the tests share: child processes, threads and subscribers."""
 
 import inspect
 import os
 import signal
-import socket
 import subprocess
 import sys
 import textwrap
 import time
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from threading import Thread
 
 import redis
-
-ROOT = Path(__file__).parents[2]
-# Long enough for a loaded machine: it only turns a hang into a failure.
-PATIENCE = 30
+from tools.servers import PATIENCE
 
 
 def wait_until(condition):
@@ -60,23 +55,12 @@ def next_data(pubsub):
     return pubsub.get_message(timeout=PATIENCE)["data"]
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def accepts(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 @contextmanager
-def running(command, url="memory://", cwd=None, **environment):
-    """A child with `url` as its default address. It and its own children end with the block."""
+def python(*arguments, url="memory://", cwd=None):
+    """An interpreter with `url` as its default address. It and its own children end with the block."""
     with subprocess.Popen(
-        [str(word) for word in command],
-        env={**os.environ, "NEARCAST_URL": url, "PYTHONUNBUFFERED": "1", **environment},
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, "NEARCAST_URL": url, "PYTHONUNBUFFERED": "1"},
         cwd=cwd,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -89,10 +73,6 @@ def running(command, url="memory://", cwd=None, **environment):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-
-
-def python(*arguments, **options):
-    return running([sys.executable, *arguments], **options)
 
 
 def script(source, *arguments, **options):
@@ -117,17 +97,6 @@ def line_of(child):
     line = child.stdout.readline()
     assert line, child.stderr.read()
     return line.strip()
-
-
-@contextmanager
-def redis_server(folder, *settings, port=None):
-    """A real Redis on loopback. Gives its port."""
-    port = port or free_port()
-    basics = ["--port", port, "--bind", "127.0.0.1", "--save", "", "--logfile", "redis.log"]
-    with running(["redis-server", *basics, *settings], cwd=folder) as server:
-        wait_until(lambda: server.poll() is not None or accepts(port))
-        assert server.poll() is None, (folder / "redis.log").read_text()
-        yield port
 
 
 def reset_server(url):

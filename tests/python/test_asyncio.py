@@ -11,8 +11,9 @@ import nearcast
 import nearcast.asyncio
 import pytest
 import uvloop
+from tools.servers import PATIENCE
 
-from .support import PATIENCE, in_thread, wait_until
+from .support import in_thread, wait_until
 
 
 def on_both_loops(scenario):

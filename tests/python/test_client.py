@@ -7,8 +7,9 @@ import pickle
 import nearcast
 import pytest
 import redis
+from tools.servers import PATIENCE
 
-from .support import PATIENCE, in_thread, next_data, subscribed
+from .support import in_thread, next_data, subscribed
 
 
 class Colour(str, enum.Enum):

@@ -8,8 +8,9 @@ import nearcast.asyncio
 import pytest
 import redis
 import redis.asyncio
+from tools.servers import PATIENCE
 
-from .support import PATIENCE, reset_server, settled
+from .support import reset_server, settled
 
 CHANNELS = ["a", b"b", "orders:1", "orders:é", "", 7, "a b\r\n"]
 PATTERNS = ["*", "orders:*", "?", "[ab]", b"orders:??", "a"]

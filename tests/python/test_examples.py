@@ -3,9 +3,11 @@
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from tools.programs import ROOT
+from tools.servers import PATIENCE, answers, free_port
 from websockets.sync.client import connect
 
-from .support import PATIENCE, ROOT, accepts, free_port, line_of, output_of, python, wait_until
+from .support import line_of, output_of, python, wait_until
 
 EXAMPLES = ROOT / "examples" / "python"
 
@@ -52,7 +54,7 @@ def chat_server(url, workers):
 
 def join(stack, port, room="lobby"):
     """A client, and the worker that it reached."""
-    wait_until(lambda: accepts(port))
+    wait_until(lambda: answers(port))
     client = stack.enter_context(
         connect(f"ws://127.0.0.1:{port}/rooms/{room}", proxy=None, open_timeout=PATIENCE)
     )

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 import nearcast
 import pytest
+from tools.programs import ROOT
+from tools.servers import PATIENCE, answers, free_port
 from websockets.sync.client import connect
 
-from .support import PATIENCE, ROOT, accepts, free_port, output_of, run_script, script, wait_until
+from .support import output_of, run_script, script, wait_until
 
 
 def recipe(marker):
@@ -36,7 +38,7 @@ SERVE_ASYNC = "import uvicorn; uvicorn.run(socketio.ASGIApp(sio), port=PORT)"
 @contextmanager
 def socketio_client(port):
     """Speaks just enough of Socket.IO to join the default namespace."""
-    wait_until(lambda: accepts(port))
+    wait_until(lambda: answers(port))
     address = f"ws://127.0.0.1:{port}/socket.io/?EIO=4&transport=websocket"
     with connect(address, proxy=None, open_timeout=PATIENCE, close_timeout=0.1) as client:
         assert client.recv(PATIENCE).startswith("0")

@@ -5,8 +5,9 @@ from urllib.request import ProxyHandler, build_opener
 
 import nearcast
 import pytest
+from tools.servers import PATIENCE, answers, free_port
 
-from .support import PATIENCE, accepts, free_port, in_thread, python, run_script, wait_until
+from .support import in_thread, python, run_script, wait_until
 
 PATCHED = """
 from gevent import monkey
@@ -110,7 +111,7 @@ def test_preloaded_gunicorn_workers_hear_a_publish(shared_url, tmp_path, worker,
     options = f"--preload --bind 127.0.0.1:{port} -w {workers} -k {worker} --no-control-socket".split()
     threads = ["--threads", requests] if worker == "gthread" else []
     with python("-m", "gunicorn", *options, *threads, "site_under_test", url=shared_url, cwd=tmp_path):
-        wait_until(lambda: accepts(port))
+        wait_until(lambda: answers(port))
         fetch = build_opener(ProxyHandler({})).open
         pages = [in_thread(lambda: fetch(f"http://127.0.0.1:{port}").read()) for _ in range(requests)]
         client.wait_for_subscribers("news", requests, PATIENCE)

@@ -7,8 +7,9 @@ import pytest
 import redis
 import redis.asyncio
 from nearcast.redis_py import AsyncConnection, Connection
+from tools.servers import PATIENCE, answers
 
-from .support import PATIENCE, accepts, line_of, next_data, output_of, python, run_script, settled, subscribed
+from .support import line_of, next_data, output_of, python, run_script, settled, subscribed
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
@@ -63,7 +64,7 @@ def test_serve_lets_a_stock_client_in_until_it_is_closed():
             redis.from_url(listener.address).ping()
         assert redis.from_url(listener.address, password="hunter2").publish("c", "m") == 1
     assert next_data(pubsub) == b"m"
-    assert not accepts(listener.port)
+    assert not answers(listener.port)
 
 
 def test_a_listener_that_nothing_refers_to_serves_until_exit(tmp_path):

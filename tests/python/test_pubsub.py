@@ -7,8 +7,9 @@ import weakref
 import nearcast
 import pytest
 import redis.typing
+from tools.servers import PATIENCE
 
-from .support import PATIENCE, next_data, subscribed, wait_until
+from .support import next_data, subscribed, wait_until
 
 
 def test_listen_gives_each_kind_of_item_and_ends_with_the_last_subscription(client):

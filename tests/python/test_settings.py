@@ -42,6 +42,7 @@ def test_a_connection_pool_carries_options(memory_url):
     ("url", "options", "cause"),
     [
         ("amqp://host", {}, "unknown scheme 'amqp'"),
+        ("redis://app:1?hunter2@127.0.0.1:1", {}, "%3F"),
         ("memory://?colour=red", {}, "colour"),
         ("memory://?mailbox_limit=lots", {}, "mailbox_limit"),
         ("memory://", {"mailbox_limit": 0}, "above zero"),

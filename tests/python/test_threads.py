@@ -6,8 +6,9 @@ import time
 
 import nearcast
 import pytest
+from tools.servers import PATIENCE
 
-from .support import PATIENCE, in_thread, subscribed, wait_until
+from .support import in_thread, subscribed, wait_until
 
 # Time for another thread to block. The tests hold whether or not it has.
 MOMENT = 0.06

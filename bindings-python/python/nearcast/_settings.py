@@ -163,19 +163,20 @@ def _take_address(options: dict[str, Any]) -> str:
 
 def _take_query(url: str, options: dict[str, Any]) -> str:
     """Move redis-py's options from `url` to `options`, where they win. Core judges the rest."""
-    from urllib.parse import parse_qsl, urlencode
+    from urllib.parse import unquote_plus
 
     address, _, query = url.strip().partition("?")
     rest = []
-    for name, text in parse_qsl(query):
-        if name == "db" or name not in _KNOWN:
-            rest.append((name, text))
+    for pair in query.split("&"):
+        name, _, text = map(unquote_plus, pair.partition("="))
+        if name == "db" or name not in _KNOWN or "#" in pair:
+            rest.append(pair)
             continue
         try:
             options[name] = _HONOURED.get(name, _flag if "ocsp" in name else str)(text)
         except ValueError:
             raise nearcast.ConfigurationError(f"Invalid value for {name!r} in connection URL.") from None
-    return f"{address}?{urlencode(rest)}" if rest else address
+    return f"{address}?{'&'.join(rest)}" if rest else address
 
 
 def _tls(address: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,120 @@
+"""What only a server has: hosts and ports, passwords, TLS, restarts and commands that pass through."""
+
+import asyncio
+import ssl
+
+import nearcast
+import nearcast.asyncio
+import pytest
+import redis
+from tools.programs import run
+from tools.servers import PATIENCE, free_port, redis_server
+
+from .support import next_data, subscribed
+
+
+def test_stock_redis_py_and_nearcast_hear_each_other(server, redis_url):
+    stock, ours = redis.from_url(redis_url), nearcast.Redis(" 127.0.0.1 ", str(server.port))
+    with subscribed(stock, "c") as their_pubsub, subscribed(ours, "c") as our_pubsub:
+        assert [stock.publish("c", b"\xfftheirs"), ours.publish("c", b"\xffours")] == [2, 2]
+        for data in (b"\xfftheirs", b"\xffours"):
+            assert next_data(their_pubsub) == next_data(our_pubsub) == data
+
+
+def test_other_commands_pass_through_to_the_chosen_database(server, redis_url):
+    client = nearcast.Redis(
+        host="127.0.0.1", port=server.port, db=3, client_name="ours", decode_responses=True
+    )
+    assert client.execute_command("RPUSH", "list", "a", 2) == 2
+    assert client.execute_command("LRANGE", "list", 0, -1) == ["a", "2"]
+    assert client.execute_command("CLIENT GETNAME") == "ours"
+    assert redis.from_url(redis_url, db=3).llen("list") == 2
+    with pytest.raises(redis.ResponseError, match=r"^WRONGTYPE "):
+        client.get("list")
+
+
+def test_a_unix_socket_path_names_a_server(tmp_path):
+    with redis_server("--unixsocket", path := tmp_path / "a b?"):
+        assert nearcast.Redis(unix_socket_path=path).ping()
+
+
+async def test_a_refused_connection_is_a_connection_error_everywhere():
+    address = {"host": "127.0.0.1", "port": free_port()}
+    client, twin = nearcast.Redis(**address), nearcast.asyncio.Redis(**address)
+    pubsub, twin_pubsub = client.pubsub(), twin.pubsub()
+    for call in (
+        lambda: client.publish("c", "m"),
+        lambda: pubsub.subscribe("c"),
+        client.pipeline().ping().execute,
+    ):
+        with pytest.raises(redis.ConnectionError, match="no server"):
+            call()
+    for failure in await asyncio.gather(
+        twin.publish("c", "m"), twin_pubsub.subscribe("c"), return_exceptions=True
+    ):
+        assert isinstance(failure, redis.ConnectionError)
+    assert not pubsub.subscribed
+    assert not twin_pubsub.subscribed
+
+
+def test_passwords_and_acls_give_redis_pys_errors_and_are_never_shown():
+    with redis_server("--requirepass", "hunter2", "--user", "app", "on", ">p@ss", "&open", "+@all") as server:
+        for password in (None, "hunter3"):
+            with pytest.raises(redis.AuthenticationError) as caught:
+                nearcast.from_url(server.url, password=password).ping()
+            assert "hunter" not in str(caught.value)
+        admin = nearcast.from_url(f"redis://:hunter2@127.0.0.1:{server.port}")
+        assert admin.ping()
+        assert repr(admin) == f"<nearcast.client.Redis {server.url}>"
+        pubsub = subscribed(nearcast.from_url(f"{server.url}?username=app&password=p%40ss"), "open")
+        with pytest.raises(redis.exceptions.NoPermissionError):
+            pubsub.subscribe("secret")
+        assert list(pubsub.channels) == [b"open"]
+        assert admin.publish("open", "m") == 1
+        assert next_data(pubsub) == b"m"
+
+
+def make_certificate(folder, name, *extensions):
+    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    run(*request.split(), "-subj", f"/CN={name}", "-keyout", key, "-out", certificate, *extensions)
+    return key, certificate
+
+
+def test_tls_options_are_honoured(tmp_path):
+    ca_key, ca = make_certificate(tmp_path, "ca")
+    leaf = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    key, certificate = make_certificate(tmp_path, "leaf", "-CA", ca, "-CAkey", ca_key, *leaf)
+    port = free_port()
+    files = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", ca]
+    identity = {"ssl_certfile": certificate, "ssl_keyfile": str(key)}
+
+    def ping(**options):
+        return nearcast.Redis("127.0.0.1", port, ssl=True, **options).ping()
+
+    with redis_server("--tls-port", port, *files):
+        assert ping(ssl_ca_certs=ca, **identity)
+        assert ping(ssl_ca_data=ca.read_text(), **identity)
+        assert ping(ssl_cert_reqs=ssl.CERT_NONE, ssl_check_hostname=False, **identity)
+        assert nearcast.from_url(f"rediss://127.0.0.1:{port}?ssl_cert_reqs=None", **identity).ping()
+        for incomplete in (identity, {"ssl_ca_certs": ca}):
+            with pytest.raises(redis.ConnectionError):
+                ping(**incomplete)
+
+
+def test_socket_timeout_bounds_the_wait_for_a_reply():
+    with redis_server() as server:
+        redis.from_url(server.url).client_pause(PATIENCE * 1000, all=False)
+        with pytest.raises(redis.TimeoutError):
+            nearcast.from_url(server.url, socket_timeout=0.2).publish("c", "m")
+
+
+def test_a_subscriber_outlives_a_restart_and_reports_one_gap():
+    gaps = []
+    with redis_server() as first:
+        client = nearcast.from_url(first.url)
+        pubsub = subscribed(client, b"\xff", on_gap=gaps.append)
+    with redis_server(port=first.port):
+        client.wait_for_subscribers(b"\xff", timeout=PATIENCE)
+        client.publish(b"\xff", "after")
+        assert (next(pubsub.listen())["data"], gaps) == (b"after", [None])

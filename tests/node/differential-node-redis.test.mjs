@@ -63,6 +63,12 @@ const style = (options) => ({
     (c, d) => c.multi().set("k", d.pick(PAYLOADS)).incr("k").pubSubNumSub("a").get("k").exec(),
     (c, d) => c.multi().publish(d.pick(CHANNELS), "p").addCommand(["GET", "k"]).execAsPipeline(),
     (c, d) => c.set(d.pick(KEYS), d.pick([...PAYLOADS, 12]), d.pick(SET_OPTIONS)),
+    (c, d) =>
+      c
+        .multi()
+        .set("k", "aborted")
+        .addCommand([d.pick(["nosuch", "GET"])])
+        .exec(),
     (c, d) => c.setEx(d.pick(KEYS), 9000, d.pick(PAYLOADS)),
     (c, d) => c[d.pick(["get", "incr", "decr", "persist", "del", "exists"])](d.pick(KEYS)),
     (c, d) => c[d.pick(["del", "exists"])](d.some(KEYS)),

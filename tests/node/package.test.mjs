@@ -54,7 +54,7 @@ test("every method that the types declare exists", () => {
   ]) {
     assert.ok(names.length > 10);
     assert.deepEqual(
-      names.filter((name) => name !== "options" && !(name in client)),
+      names.filter((name) => !(name in client)),
       [],
     );
   }

@@ -1,7 +1,7 @@
 // Small pieces that both client styles use.
 "use strict";
 
-const { isUint8Array } = require("node:util").types;
+const { getSystemErrorName, types } = require("node:util");
 
 /** @import { Bytes, NativeError } from "./native.js" */
 
@@ -11,7 +11,7 @@ const { isUint8Array } = require("node:util").types;
  * @returns {value is Bytes}
  */
 function isBytes(value) {
-  return typeof value === "string" || value instanceof Uint8Array || isUint8Array(value);
+  return typeof value === "string" || value instanceof Uint8Array || types.isUint8Array(value);
 }
 
 /**
@@ -23,11 +23,17 @@ function withPrefix(prefix, key) {
 }
 
 /**
- * Whether Redis would have sent this as an error reply.
+ * The error that the mirrored client would give: its own class for what Redis sends as an error
+ * reply, and the system's code, such as ECONNREFUSED, for a connection that failed.
  * @param {NativeError} error
+ * @param {new (message: string) => Error} ErrorReply
  */
-function isErrorReply({ code }) {
-  return code === "ERR_NEARCAST_RESPONSE" || code === "ERR_NEARCAST_AUTHENTICATION";
+function mirrored(error, ErrorReply) {
+  const { code, message } = error;
+  if (code === "ERR_NEARCAST_RESPONSE" || code === "ERR_NEARCAST_AUTHENTICATION")
+    return new ErrorReply(message);
+  const errno = code === "ERR_NEARCAST_CONNECTION" && /\(os error (\d+)\)/.exec(message);
+  return errno ? Object.assign(error, { code: getSystemErrorName(-errno[1]) }) : error;
 }
 
 /**
@@ -59,4 +65,4 @@ function reportGap(client, lost) {
   process.emitWarning(text, "NearcastWarning", "NEARCAST_GAP");
 }
 
-module.exports = { backOff, decode, isBytes, isErrorReply, reportGap, withPrefix };
+module.exports = { backOff, decode, isBytes, mirrored, reportGap, withPrefix };

@@ -1,6 +1,6 @@
 "use strict";
 
-const { isErrorReply } = require("../engine/values.js");
+const { mirrored } = require("../engine/values.js");
 
 /** @import { Bytes, NativeError } from "../engine/native.js" */
 
@@ -20,9 +20,8 @@ class ReplyError extends Error {
  * @param {Bytes[]} [command]
  */
 function convert(error, command) {
-  if (!isErrorReply(error)) return error;
-  const reply = new ReplyError(error.message);
-  if (command) {
+  const reply = mirrored(error, ReplyError);
+  if (command && reply instanceof ReplyError) {
     const name = String(command[0]);
     const mayHoldPassword = /^(acl|auth|config|hello|migrate)$/i.test(name);
     reply.command = { name, args: mayHoldPassword ? [] : command.slice(1) };
@@ -30,8 +29,19 @@ function convert(error, command) {
   return reply;
 }
 
+/**
+ * Fails a transaction as ioredis does when one of its commands was not queued.
+ * @param {Error} cause
+ * @returns {never}
+ */
+function abort(cause) {
+  if (!(cause instanceof ReplyError) || /^(NOAUTH|WRONGPASS)/.test(cause.message)) throw cause;
+  const error = new ReplyError("EXECABORT Transaction discarded because of previous errors.");
+  throw Object.assign(error, { command: { name: "exec", args: [] }, previousErrors: [cause] });
+}
+
 function closedError() {
   return new Error("Connection is closed.");
 }
 
-module.exports = { closedError, convert, ReplyError };
+module.exports = { abort, closedError, convert, ReplyError };

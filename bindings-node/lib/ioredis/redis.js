@@ -8,7 +8,7 @@ const { settingsOf } = require("../engine/settings.js");
 const { backOff, decode, isBytes, reportGap } = require("../engine/values.js");
 const { withCallback } = require("./callbacks.js");
 const { commandOf, defineCommands, toBytes } = require("./commands.js");
-const { closedError, convert } = require("./errors.js");
+const { abort, closedError, convert } = require("./errors.js");
 const { optionsOf } = require("./options.js");
 const { Pipeline } = require("./pipeline.js");
 
@@ -18,6 +18,7 @@ const { Pipeline } = require("./pipeline.js");
 class Redis extends EventEmitter {
   status = "wait";
   isCluster = false;
+  #options;
   #settings;
   /** @type {Link | undefined} Set while commands are accepted. */
   #link;
@@ -32,9 +33,9 @@ class Redis extends EventEmitter {
   /** @param {unknown[]} args */
   constructor(...args) {
     super();
-    this.options = optionsOf(args);
-    this.#settings = settingsOf(this.options);
-    if (this.options.lazyConnect) this.#setStatus("wait");
+    this.#options = optionsOf(args);
+    this.#settings = settingsOf(this.#options);
+    if (this.#options.lazyConnect) this.#setStatus("wait");
     else this.#open().catch(() => {});
   }
 
@@ -43,10 +44,15 @@ class Redis extends EventEmitter {
     return new Redis(...args);
   }
 
+  // A getter, so that logging a client does not show its password.
+  get options() {
+    return this.#options;
+  }
+
   /** @param {Record<string, unknown>} [override] */
   duplicate(override = {}) {
     const namesServer = override.host || override.port || override.path;
-    return new Redis({ ...this.options, ...(namesServer ? { url: undefined } : {}), ...override });
+    return new Redis({ ...this.#options, ...(namesServer ? { url: undefined } : {}), ...override });
   }
 
   /** @param {Callback} [callback] */
@@ -62,7 +68,7 @@ class Redis extends EventEmitter {
     if (this.status === "end") return;
     clearTimeout(this.#retry);
     const link = this.#link ?? this.#quitting;
-    if (link && this.options.autoResubscribe !== false) this.#resubscriptions = link.resubscriptions();
+    if (link && this.#options.autoResubscribe !== false) this.#resubscriptions = link.resubscriptions();
     link?.close(closedError);
     this.#link = this.#quitting = undefined;
     this.#setStatus("close");
@@ -105,7 +111,7 @@ class Redis extends EventEmitter {
   spublish(channel, message) {
     // biome-ignore lint/complexity/noArguments: a rest parameter would allocate on the hot path
     const args = arguments;
-    if (args.length === 2 && this.#link && isBytes(channel) && isBytes(message) && !this.options.keyPrefix) {
+    if (args.length === 2 && this.#link && isBytes(channel) && isBytes(message) && !this.#options.keyPrefix) {
       return this.#link.publish(channel, message, true);
     }
     return /** @type {any} */ (this).call("spublish", ...args);
@@ -144,7 +150,8 @@ class Redis extends EventEmitter {
    * @returns {Promise<[Error | null, unknown?][]>}
    */
   async #transact(calls) {
-    const replies = await this.#use().transact(calls.map((call) => commandOf(call, this.options.keyPrefix)));
+    const commands = calls.map((call) => commandOf(call, this.#options.keyPrefix));
+    const replies = await this.#use().transact(commands).catch(abort);
     return calls.map(({ binary, callback }, position) => {
       withCallback(Promise.resolve("QUEUED"), callback);
       const reply = replies[position];
@@ -159,7 +166,7 @@ class Redis extends EventEmitter {
   #run(call) {
     try {
       const link = this.#use();
-      const command = commandOf(call, this.options.keyPrefix);
+      const command = commandOf(call, this.#options.keyPrefix);
       const name = call.name.toLowerCase();
       if (name === "quit") return this.#quit(link, call.binary);
       if ((name === "publish" || name === "spublish") && command.length === 3) {
@@ -220,7 +227,7 @@ class Redis extends EventEmitter {
    * @param {Error} error
    */
   #retryOrEnd(link, attempt, error) {
-    const { retryStrategy = backOff } = this.options;
+    const { retryStrategy = backOff } = this.#options;
     try {
       this.#emitError(error);
       if (link !== this.#link) return;

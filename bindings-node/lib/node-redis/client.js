@@ -4,7 +4,7 @@
 const { EventEmitter } = require("node:events");
 const { Kind } = require("../engine/batch.js");
 const { Link } = require("../engine/link.js");
-const { backOff, isBytes, isErrorReply, reportGap } = require("../engine/values.js");
+const { backOff, isBytes, mirrored, reportGap } = require("../engine/values.js");
 const { checked, defineCommands } = require("./commands.js");
 const { ClientClosedError, DisconnectsClientError, SimpleError } = require("./errors.js");
 const { Listeners } = require("./listeners.js");
@@ -17,6 +17,7 @@ const RESP_TYPES = Object.freeze({ BLOB_STRING: 36 });
 const PREFIXES = /** @type {const} */ (["", "p", "s"]);
 
 class RedisClient extends EventEmitter {
+  #options;
   #settings;
   /** @type {Link | undefined} Set while commands are accepted. */
   #link;
@@ -31,8 +32,13 @@ class RedisClient extends EventEmitter {
   /** @param {Record<string, any>} options */
   constructor(options) {
     super();
-    this.options = options;
+    this.#options = options;
     this.#settings = settingsFor(options);
+  }
+
+  // A getter, so that logging a client does not show its password.
+  get options() {
+    return this.#options;
   }
 
   get isOpen() {
@@ -49,7 +55,7 @@ class RedisClient extends EventEmitter {
 
   /** @param {Record<string, any>} [overrides] */
   duplicate(overrides) {
-    return new RedisClient({ ...this.options, ...overrides });
+    return new RedisClient({ ...this.#options, ...overrides });
   }
 
   async connect() {
@@ -59,7 +65,7 @@ class RedisClient extends EventEmitter {
         this.#listeners[kind].deliver(kind === Kind.PATTERN_MESSAGE ? pattern : channel, channel, payload),
       gap: (lost) => reportGap(this, lost),
       failure: (error) => this.emit("error", error),
-      convert: (error) => (isErrorReply(error) ? new SimpleError(error.message) : error),
+      convert: (error) => mirrored(error, SimpleError),
     });
     link.setReferenced(this.#isReferenced);
     this.#link = link;
@@ -86,7 +92,7 @@ class RedisClient extends EventEmitter {
     const cause = await link.greet().catch((error) => error);
     if (this.#link !== link) throw new ClientClosedError();
     if (!cause) return true;
-    const strategy = this.options.socket?.reconnectStrategy ?? backOff;
+    const strategy = this.#options.socket?.reconnectStrategy ?? backOff;
     const delay = typeof strategy === "function" ? strategy(retries, cause) : strategy;
     this.emit("error", cause);
     if (typeof delay !== "number") throw delay instanceof Error ? delay : cause;
@@ -163,7 +169,7 @@ class RedisClient extends EventEmitter {
   }
 
   multi() {
-    return new Multi(() => this.#use(), this.options.keyPrefix);
+    return new Multi(() => this.#use(), this.#options.keyPrefix);
   }
 
   /** @param {unknown} channel */
@@ -191,7 +197,7 @@ class RedisClient extends EventEmitter {
   static {
     const prototype = /** @type {any} */ (RedisClient.prototype);
     defineCommands(prototype, async (/** @type {RedisClient} */ client, build) => {
-      const { command, shape } = build(client.options.keyPrefix);
+      const { command, shape } = build(client.#options.keyPrefix);
       return shape(await client.#use().send(command));
     });
     for (const [kind, prefix] of PREFIXES.entries()) {

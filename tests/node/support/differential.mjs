@@ -40,13 +40,14 @@ class Dice {
   }
 }
 
-/** What can be compared of a value: errors become their class and text. */
-function comparable(value) {
-  if (value instanceof Error) {
-    const { message, command, replies } = value;
-    return { error: value.constructor.name, message, command: command?.name, replies: comparable(replies) };
-  }
-  return Array.isArray(value) ? value.map(comparable) : value;
+/** What can be compared of a value: errors become their kind and text. */
+function comparable(value, library) {
+  if (Array.isArray(value)) return value.map((item) => comparable(item, library));
+  if (!(value instanceof Error)) return value;
+  const { name, message, command, replies, previousErrors } = value;
+  const causes = previousErrors?.map((error) => error.message);
+  const isReply = value instanceof (library.ReplyError ?? library.ErrorReply);
+  return { name, message, isReply, causes, command: command?.name, replies: comparable(replies, library) };
 }
 
 /** Redis offers one message to its matching patterns in no fixed order. */
@@ -73,7 +74,7 @@ async function play(style, library, url, seed) {
     const burst = isChange ? [dice.pick(style.changes)] : dice.some(style.commands, 1);
     const settle = async (act) => [
       String(act),
-      comparable(await act(user.client, dice, user).catch((e) => e)),
+      comparable(await act(user.client, dice, user).catch((e) => e), library),
     ];
     outcomes.push(await Promise.all(burst.map(settle)));
     // Messages that were published earlier must have come by now.

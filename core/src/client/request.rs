@@ -144,6 +144,7 @@ impl Request {
                 if let Some(answer) = client.bus()?.transact(commands, db) {
                     return Ok(Step::Later(answer));
                 }
+                commands.iter().try_for_each(|command| commands::check_queued(command))?;
                 let rest = commands.drain(..).map(Request::from).collect();
                 self.0 = Work::Sequence { rest, replies: Vec::new() };
                 self.attempt(client)

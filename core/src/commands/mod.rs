@@ -34,6 +34,18 @@ pub(crate) fn execute(bus: &impl Embedded, command: &[Vec<u8>]) -> Result<Step<R
     Ok(Step::Done(reply))
 }
 
+/// Refuses what Redis would not queue in a transaction: an unknown command, or the wrong number of words.
+pub(crate) fn check_queued(command: &[Vec<u8>]) -> Result<()> {
+    let (name, arguments) = command.split_first().ok_or_else(empty)?;
+    match (&*name.to_ascii_lowercase(), arguments) {
+        (b"ping", _) | (b"echo", [_]) | (b"pubsub", [_, ..]) | (b"publish" | b"spublish", [_, _]) => Ok(()),
+        (b"echo" | b"pubsub" | b"publish" | b"spublish", _) => Err(wrong_arity(name)),
+        #[cfg(feature = "keyspace")]
+        _ if let Some(known) = KeyCommand::find(name) => known.arguments(command).map(drop),
+        _ => Err(unknown(name, arguments)),
+    }
+}
+
 /// The name and Redis's arity of each key command.
 #[cfg(feature = "listener")]
 #[allow(dead_code)]

@@ -158,5 +158,10 @@ fn a_transaction_gives_each_reply(bus: &Bus) {
         Ok(Array(vec![Integer(1), bulk("e"), Integer(1)]))
     );
     assert_eq!(client.run(Request::transaction(vec![])), Ok(Array(vec![])));
+    for malformed in ["NOSUCH", "ECHO", "PUBLISH c"] {
+        let commands = ["PUBLISH c never", malformed].map(words).to_vec();
+        let alone = client.execute(words(malformed)).unwrap_err();
+        assert_eq!(client.run(Request::transaction(commands)), Err(alone));
+    }
     assert_eq!(drain(&mut subscriber), [message("c", "1"), message("c", "2")]);
 }

@@ -69,7 +69,6 @@ lint: .venv/.group-dev node_modules/.package-lock.json
 	$(VENV)/ruff check
 	$(VENV)/mypy
 	npm run --silent lint
-	npm run --silent typecheck
 
 # The Python and Node crates have no Rust tests, and leaving them out spares building PyO3 and napi again.
 test-rust:

@@ -15,7 +15,7 @@ LEAKS = [
     "--show-leak-kinds=definite,indirect",
 ]
 VALGRIND = ["valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", *LEAKS]
-ON_ANY_BUS = ["pubsub.c", "threads.c", "polling.c", "pipeline.c"]
+ON_ANY_BUS = ["pubsub.c", "threads.c", "polling.c", "pipeline.c", "commands.c"]
 
 
 @pytest.fixture(scope="module", params=["static", "shared"])

@@ -37,7 +37,7 @@ toolchains:
 # One cargo run for all three bindings, so that their dependencies are compiled once.
 # install(1) replaces a file rather than writing over it, which would crash a process that has it loaded.
 build: toolchains .venv/.made
-	cargo build --workspace --profile $(PROFILE)
+	cargo build --workspace --exclude nearcast-bench --profile $(PROFILE)
 	@install $(BUILT)/libnearcast_python.$(DYLIB) bindings-python/python/nearcast/_native.abi3.so
 	@install $(BUILT)/libnearcast_node.$(DYLIB) bindings-node/nearcast.$(PLATFORM).node
 	@ffi/package/install.sh $(BUILT) build/prefix "-lm -lpthread -ldl"
@@ -79,6 +79,7 @@ test-c test-python test-listener test-interop: test-%: build .venv/.group-dev
 	@$(PROVIDE) redis-server $(NEEDS)
 	$(VENV)/pytest tests/$*
 test-c: NEEDS = c++ valgrind openssl
+test-listener: NEEDS = pkg-config hiredis
 test-listener: node_modules/.package-lock.json
 
 test-node: build node_modules/.package-lock.json

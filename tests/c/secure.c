@@ -10,7 +10,7 @@ static nearcast_status ping_with(const char *url, const nearcast_options *option
 }
 
 int main(int argc, char **argv) {
-    const char *const get_name[] = {"CLIENT", "GETNAME"}, *const stall[] = {"BLPOP", "nothing", "0"};
+    const char *const get_name[] = {"CLIENT", "GETNAME"}, *const stall[] = {"CLIENT", "PAUSE", "60000", "WRITE"};
     const char *url = argv[1];
     nearcast_options *options;
     nearcast_client *client;
@@ -34,12 +34,13 @@ int main(int argc, char **argv) {
     OK(nearcast_connect_with(url, options, &client));
     OK(nearcast_command(client, 2, get_name, NULL, &name));
     CHECK(says(name, BYTES("from-c")));
+    OK(nearcast_command(client, 4, stall, NULL, NULL));
     nearcast_reply_free(name);
     nearcast_client_free(client);
 
     OK(nearcast_options_set_response_timeout(options, 50));
     OK(nearcast_connect_with(url, options, &client));
-    CHECK(nearcast_command(client, 3, stall, NULL, NULL) == NEARCAST_ERROR_SERVER_TIMEOUT);
+    CHECK(nearcast_publish(client, BYTES("a"), BYTES("b"), NULL) == NEARCAST_ERROR_SERVER_TIMEOUT);
     nearcast_client_free(client);
     nearcast_options_free(options);
     return 0;

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from tools.programs import LIB, PREFIX, SHARED, STATIC, compile_c, run
+from tools.servers import free_port, redis_server
 
 HERE = Path(__file__).parent
 # Threads that last as long as the process make their stacks "possibly lost", so that is not counted.
@@ -34,6 +35,37 @@ def test_in_memory(program, source):
 @pytest.mark.parametrize("source", [*ON_ANY_BUS, "errors.c", "serving.c"])
 def test_on_the_host_bus(program, source, private_bus, tmp_path):
     run(*program(source), private_bus, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("source", ON_ANY_BUS)
+def test_on_a_server(program, source):
+    with redis_server() as server:
+        run(*program(source), server.url)
+
+
+def test_credentials_and_tls(program, tmp_path, monkeypatch):
+    # Valgrind takes the tags that ring's AES-GCM assembly computes for uninitialised.
+    monkeypatch.setenv("VALGRIND_OPTS", "--undef-value-errors=no")
+    for name in ["server", "client"]:
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
+        claims = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+        run(
+            "openssl",
+            "req",
+            "-x509",
+            *key,
+            "-subj",
+            f"/CN={name}",
+            *claims,
+            "-out",
+            f"{name}.crt",
+            cwd=tmp_path,
+        )
+    port = free_port()
+    tls = ["--tls-port", port, "--tls-ca-cert-file", tmp_path / "client.crt"]
+    tls += ["--tls-cert-file", tmp_path / "server.crt", "--tls-key-file", tmp_path / "server.key"]
+    with redis_server(*tls, "--user", "default", "off", "--user", "app", "on", ">secret", "+@all", "&*"):
+        run(*program("secure.c"), f"redis://127.0.0.1:{port}", cwd=tmp_path)
 
 
 def test_a_forked_child(program, private_bus):

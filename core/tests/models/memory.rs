@@ -1,0 +1,104 @@
+//! What the log is built on, in loom's types: a few segments that hold two records each.
+
+use std::{
+    array,
+    cell::Cell,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
+use loom::{cell::UnsafeCell, sync::Mutex};
+
+use crate::log::{Header, MemberWords, SegmentWords};
+
+pub const MEMBERS: usize = 3;
+pub const SLOTS: usize = 3;
+/// Every record is one word.
+pub const RECORD_BYTES: usize = 8;
+pub const DATA_BYTES: usize = 2 * RECORD_BYTES;
+
+pub fn fence_beside_swap() {
+    fence(SeqCst);
+}
+
+/// A failpoint's name, and a gate that keeps the thread there for as long as it is locked.
+type Stop = (&'static str, Arc<Mutex<()>>);
+
+loom::thread_local! {
+    static STOP: Cell<Option<Stop>> = Cell::new(None);
+}
+
+/// To the others, a member that stays at a point until they are done is one that died there.
+pub fn stop_at(stop: Stop) {
+    STOP.with(|own| own.set(Some(stop)));
+}
+
+pub fn has_stopped() -> bool {
+    STOP.with(Cell::take).is_none()
+}
+
+pub fn failpoint(name: &'static str) {
+    match STOP.with(Cell::take) {
+        Some((point, gate)) if point == name => drop(gate.lock()),
+        other => STOP.with(|own| own.set(other)),
+    }
+}
+
+#[derive(Default)]
+struct Segment {
+    words: SegmentWords,
+    slots: [AtomicU32; SLOTS],
+    /// Loom fails the model if a read and a write of one of these are not ordered.
+    records: [UnsafeCell<[u8; RECORD_BYTES]>; DATA_BYTES / RECORD_BYTES],
+}
+
+pub struct Memory {
+    header: Header,
+    members: Box<[MemberWords; MEMBERS]>,
+    segments: Vec<Segment>,
+}
+
+impl Memory {
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            header: Header::default(),
+            members: Box::new(array::from_fn(|_| MemberWords::default())),
+            segments: (0..capacity).map(|_| Segment::default()).collect(),
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.segments.len()
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub fn member(&self, slot: usize) -> &MemberWords {
+        &self.members[slot]
+    }
+
+    pub fn segment(&self, index: usize) -> &SegmentWords {
+        &self.segments[index].words
+    }
+
+    pub fn reserve(&self, _index: usize) -> bool {
+        true
+    }
+
+    pub fn slots(&self, index: usize) -> &[AtomicU32; SLOTS] {
+        &self.segments[index].slots
+    }
+
+    pub fn write(&self, index: usize, offset: usize, bytes: &[u8]) {
+        // SAFETY: loom checks that no other access is concurrent.
+        self.segments[index].records[offset / RECORD_BYTES]
+            .with_mut(|record| unsafe { (*record).copy_from_slice(bytes) });
+    }
+
+    pub fn read<R>(&self, index: usize, offset: usize, visit: impl FnOnce(&[u8]) -> R) -> R {
+        // SAFETY: as in `write`.
+        self.segments[index].records[offset / RECORD_BYTES].with(|record| visit(unsafe { &*record }))
+    }
+}

@@ -1,1 +1,24 @@
 //! The host bus under kills, pauses, forks, damage and slow readers, with real processes.
+//!
+//! Tests drive [`worker`]s through the [`harness`]. Each worker keeps a [`journal`], and one
+//! checker, [`history`], holds the journals to the promises.
+
+#![cfg(target_os = "linux")]
+
+mod harness;
+mod history;
+mod journal;
+mod vandal;
+mod worker;
+
+mod chaos;
+mod checker;
+mod damage;
+mod failpoints;
+mod forks;
+mod guest;
+mod limits;
+mod ordering;
+mod places;
+mod races;
+mod slow_readers;

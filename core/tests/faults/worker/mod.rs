@@ -1,0 +1,101 @@
+//! The test binary run again as a member of a bus. It obeys one command a line, and answers each.
+
+mod member;
+mod reader;
+pub mod system;
+
+use std::{
+    env,
+    io::{self, BufRead},
+    panic,
+    path::PathBuf,
+    process,
+    str::{FromStr, SplitWhitespace},
+};
+
+use self::member::Member;
+use crate::{damage, forks, limits, ordering, slow_readers};
+
+/// Holds the worker's number. The folder for its journal is in [`JOURNALS`].
+pub const NUMBER: &str = "NEARCAST_TEST_WORKER";
+pub const JOURNALS: &str = "NEARCAST_TEST_JOURNALS";
+
+/// Runs before `main`. So a worker is like a C program: it has one thread, and Rust's runtime has
+/// not set up any signal, which would hide a SIGPIPE.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ENTRY: extern "C" fn() = serve;
+
+extern "C" fn serve() {
+    let Ok(number) = env::var(NUMBER) else { return };
+    system::die_with_parent();
+    // Also in the library's own thread, where a panic would otherwise go unseen.
+    panic::set_hook(Box::new(move |panic| {
+        eprintln!("a worker {panic}");
+        process::abort();
+    }));
+    let mut member = Member::new(env::var(JOURNALS).unwrap().into(), number.parse().unwrap());
+    for line in io::stdin().lock().lines() {
+        match obey(&mut member, Words(line.unwrap().split_whitespace())) {
+            Ok(answer) => println!("ok {answer}"),
+            Err(error) => println!("{error:?}"),
+        }
+    }
+    process::exit(0);
+}
+
+struct Words<'a>(SplitWhitespace<'a>);
+
+impl Words<'_> {
+    fn next<T: FromStr>(&mut self) -> T {
+        self.0.next().and_then(|word| word.parse().ok()).expect("a command's argument")
+    }
+}
+
+fn obey(member: &mut Member, mut words: Words<'_>) -> nearcast::Result<String> {
+    match &*words.next::<String>() {
+        "publish" => {
+            let (count, waited) = member.publish(words.next(), words.next(), words.next())?;
+            return Ok(format!("{count} {}", waited.as_millis()));
+        }
+        "numsub" => return Ok(member.numsub(words.next())?.to_string()),
+        "lag" => return Ok(member.reader().lag().as_millis().to_string()),
+        "become-pid-1" => return Ok(system::become_pid_1().to_string()),
+        "join" => member.join()?,
+        "subscribe" => member.change(words.next(), true)?,
+        "unsubscribe" => member.change(words.next(), false)?,
+        "listen" => member.reader().listen(),
+        "listen-at" => member.reader().listen_at(words.next()),
+        "watch-the-clock" => member.reader().watch_the_clock(),
+        "await" => member.reader().await_message(words.next()),
+        "await-gap" => member.reader().await_gap(),
+        "mailbox" => member.options.mailbox_limit = words.next(),
+        "bloat" => member.bloat_subscription_file()?,
+        "stream" => member.stream(words.next()),
+        "hush" => member.hush(),
+        "fork" => member.fork(words.next()),
+        "orphan" => system::leave_a_child(),
+        "drain" => member.reader().drain(),
+        "stop-at" => nearcast::stop_at_failpoint(&words.next::<String>(), words.next()),
+        "mount" => system::mount_own_shm(&words.next::<String>()),
+        "become" => system::become_user(words.next()),
+        "damage" => damage::try_seeds(&words.next::<PathBuf>(), words.next()..words.next()),
+        "turnover" => limits::join_and_kill(words.next()),
+        "solo" => perform(&words.next::<String>()),
+        unknown => panic!("no command is called {unknown}"),
+    }
+    Ok(String::new())
+}
+
+/// The bodies of tests that need a process to themselves.
+fn perform(name: &str) {
+    match name {
+        "ten_thousand_subscribers" => ordering::ten_thousand_subscribers(),
+        "waiters_of_every_kind" => ordering::waiters_of_every_kind(),
+        "a_thousand_stalled_subscribers" => slow_readers::a_thousand_stalled_subscribers(),
+        "fork_under_contention" => forks::fork_under_contention(),
+        "fill_the_bus" => limits::fill_the_bus(),
+        "abandon_a_large_message" => limits::abandon_a_large_message(),
+        unknown => panic!("no test is called {unknown}"),
+    }
+}

@@ -1,0 +1,147 @@
+//! A worker's subscriber, which notes all that it reads in the journal.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Condvar, Mutex, MutexGuard,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use nearcast::{Event, Subscriber};
+
+use crate::journal::{self, EVERY_CHANNEL, Journal, Kind, UNKNOWN};
+
+/// What a reader may spend on each message of up to 4 KiB, and still be promised all of them.
+const PROMISED_PACE: Duration = Duration::from_micros(100);
+const NAP: Duration = Duration::from_millis(1);
+
+pub struct Reader {
+    inbox: Mutex<Inbox>,
+    has_read: Condvar,
+    worst_lag_us: AtomicU64,
+}
+
+pub struct Inbox {
+    pub subscriber: Subscriber,
+    pub journal: Arc<Journal>,
+    /// The last id from each publisher.
+    latest: HashMap<u64, u64>,
+    gaps: u32,
+}
+
+impl Inbox {
+    /// Returns the size of the event's payload, or `None` if there is no event.
+    fn read_one(&mut self) -> Option<usize> {
+        match self.subscriber.try_receive().unwrap()? {
+            Event::Message(message) => {
+                let channel = u32::from(message.channel.last().unwrap() - b'0');
+                let topic = if message.pattern.is_some() { EVERY_CHANNEL } else { channel };
+                match journal::verify(message.data) {
+                    Some(id) => {
+                        self.journal.note(Kind::Received, topic, id);
+                        self.latest.insert(id >> 32, id);
+                    }
+                    None => self.journal.note(Kind::Torn, topic, 0),
+                }
+                return Some(message.data.len());
+            }
+            Event::Gap { lost } => {
+                self.journal.note(Kind::Gap, 0, lost.unwrap_or(UNKNOWN));
+                self.gaps += 1;
+            }
+            _ => {}
+        }
+        Some(0)
+    }
+
+    pub fn drain(&mut self) {
+        self.journal.note(Kind::Draining, 0, 0);
+        while self.read_one().is_some() {}
+        self.journal.note(Kind::Drained, 0, 0);
+    }
+}
+
+impl Reader {
+    pub fn new(subscriber: Subscriber, journal: Arc<Journal>) -> Arc<Self> {
+        let inbox = Mutex::new(Inbox { subscriber, journal, latest: HashMap::new(), gaps: 0 });
+        Arc::new(Self { inbox, has_read: Condvar::new(), worst_lag_us: AtomicU64::new(0) })
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Inbox> {
+        self.inbox.lock().unwrap()
+    }
+
+    pub fn drain(&self) {
+        self.lock().drain();
+    }
+
+    /// Reads on another thread, which sleeps with no timeout: only the bell can wake it.
+    pub fn listen(self: Arc<Self>) {
+        thread::spawn(move || {
+            loop {
+                let mut inbox = self.lock();
+                while inbox.read_one().is_some() {}
+                let idle = inbox.subscriber.idle();
+                drop(inbox);
+                self.has_read.notify_all();
+                idle.wait(None).unwrap();
+            }
+        });
+    }
+
+    /// Reads at most `rate` messages a second, and measures how far it falls behind the promised pace.
+    pub fn listen_at(self: Arc<Self>, rate: u32) {
+        thread::spawn(move || {
+            let (mut lag, mut last, mut due) = (Duration::ZERO, Instant::now(), Instant::now());
+            loop {
+                let bytes = self.lock().read_one();
+                let now = Instant::now();
+                lag += now - last;
+                last = now;
+                self.note_lag(lag);
+                let Some(bytes) = bytes else {
+                    self.has_read.notify_all();
+                    lag = Duration::ZERO;
+                    thread::sleep(NAP);
+                    continue;
+                };
+                lag = lag.saturating_sub(PROMISED_PACE * bytes.div_ceil(4096) as u32);
+                due = due.max(now - 2 * NAP) + Duration::from_secs(1) / rate;
+                if due > now + NAP {
+                    thread::sleep(due - now);
+                }
+            }
+        });
+    }
+
+    /// For a worker that does not read: measures how long the machine keeps its threads from running.
+    pub fn watch_the_clock(self: Arc<Self>) {
+        thread::spawn(move || {
+            let mut last = Instant::now();
+            loop {
+                thread::sleep(5 * NAP);
+                self.note_lag(std::mem::replace(&mut last, Instant::now()).elapsed());
+            }
+        });
+    }
+
+    fn note_lag(&self, lag: Duration) {
+        self.worst_lag_us.fetch_max(lag.as_micros() as u64, SeqCst);
+    }
+
+    pub fn lag(&self) -> Duration {
+        Duration::from_micros(self.worst_lag_us.load(SeqCst))
+    }
+
+    /// Waits for the listening thread, and does nothing that would help it.
+    pub fn await_message(&self, id: u64) {
+        drop(self.has_read.wait_while(self.lock(), |inbox| inbox.latest.get(&(id >> 32)) < Some(&id)));
+    }
+
+    pub fn await_gap(&self) {
+        drop(self.has_read.wait_while(self.lock(), |inbox| inbox.gaps == 0));
+    }
+}

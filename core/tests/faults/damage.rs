@@ -15,6 +15,8 @@ use crate::{
     vandal::{self, EDIT_BYTES},
 };
 
+type Spoil = fn(&Path);
+
 fn garbage(bytes: usize) -> Vec<u8> {
     let mut garbage = vec![0; bytes];
     fastrand::Rng::with_seed(1).fill(&mut garbage);
@@ -27,7 +29,7 @@ fn overwrite(path: &Path, offset: u64, bytes: &[u8]) {
 
 #[test]
 fn a_newcomer_refuses_an_arena_that_is_garbage_or_of_another_version() {
-    let cases: [(fn(&Path), &str); 5] = [
+    let cases: [(Spoil, &str); 5] = [
         (|arena| fs::write(arena, "").unwrap(), "is damaged"),
         (|arena| fs::write(arena, garbage(100_000)).unwrap(), "is damaged"),
         (|arena| overwrite(arena, 0, &garbage(100_000)), "is damaged"),
@@ -52,12 +54,12 @@ fn a_newcomer_refuses_an_arena_that_is_garbage_or_of_another_version() {
 /// A member that touched the missing part first would get SIGBUS, so these are at rest.
 #[test]
 fn members_at_rest_start_afresh_when_the_arena_is_overwritten_or_cut_short() {
-    let cases: [fn(&Path); 3] = [
+    let cases: [Spoil; 3] = [
         |arena| overwrite(arena, 0, &garbage(1 << 20)),
         |arena| fs::write(arena, "garbage").unwrap(),
         |arena| fs::write(arena, "").unwrap(),
     ];
-    let spoil_and_recover = |spoil: fn(&Path)| {
+    let spoil_and_recover = |spoil: Spoil| {
         let bus = Bus::stock();
         let (mut elder, mut publisher) = (bus.listener(0), bus.member());
         publisher.publish(0, 1, 100);

@@ -109,7 +109,7 @@ fn threads_event_loops_and_streams_that_wait_in_one_process_are_all_woken() {
 pub fn waiters_of_every_kind() {
     let client = Client::connect("").unwrap();
     let (report, reports) = std::sync::mpsc::channel();
-    let waiters: [fn(Subscriber, &dyn Fn(Vec<u8>)); 3] = [block, run_event_loop, poll_stream];
+    let waiters: [fn(Subscriber, Report<'_>); 3] = [block, run_event_loop, poll_stream];
     for wait in waiters.repeat(2) {
         let (subscriber, report) = (subscribed(&client), report.clone());
         thread::spawn(move || wait(subscriber, &|data| report.send(data).unwrap()));
@@ -120,11 +120,13 @@ pub fn waiters_of_every_kind() {
     }
 }
 
-fn block(subscriber: Subscriber, report: &dyn Fn(Vec<u8>)) {
+type Report<'a> = &'a dyn Fn(Vec<u8>);
+
+fn block(subscriber: Subscriber, report: Report<'_>) {
     subscriber.for_each(|event| report(data_of(event.unwrap())));
 }
 
-fn run_event_loop(mut subscriber: Subscriber, report: &dyn Fn(Vec<u8>)) {
+fn run_event_loop(mut subscriber: Subscriber, report: Report<'_>) {
     let poller = Poller::new().unwrap();
     let (watch, mut tokens) = (poller.watch(1), Vec::new());
     loop {
@@ -146,7 +148,7 @@ impl Wake for Unpark {
     }
 }
 
-fn poll_stream(subscriber: Subscriber, report: &dyn Fn(Vec<u8>)) {
+fn poll_stream(subscriber: Subscriber, report: Report<'_>) {
     let (mut stream, waker) = (subscriber.into_stream(), Waker::from(Arc::new(Unpark(thread::current()))));
     loop {
         match Pin::new(&mut stream).poll_next(&mut Context::from_waker(&waker)) {

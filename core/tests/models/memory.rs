@@ -58,6 +58,9 @@ pub struct Memory {
     segments: Vec<Segment>,
 }
 
+// SAFETY: loom fails the model if two threads do use a record at once.
+unsafe impl Sync for Memory {}
+
 impl Memory {
     pub fn new(capacity: usize) -> Self {
         Self {

@@ -1,9 +1,9 @@
 //! `CONFIG GET` and `CONFIG SET`, for the settings of the keyspace.
 
 use super::{
-    QUOTED_BYTES, help,
-    keys::{is, ok, syntax_error},
-    quotable, unknown_subcommand, wrong_arity,
+    QUOTED_BYTES, config_failed, help,
+    keys::{is, ok},
+    memory_size, quotable, syntax_error, unknown_subcommand, wrong_arity,
 };
 use crate::{
     Error, Reply, Result, Scope,
@@ -24,7 +24,7 @@ const PARAMETERS: [Parameter; 3] = [
         name: "maxmemory",
         get: |settings| settings.max_memory.to_string(),
         set: |settings, text| {
-            settings.max_memory = bytes(text).ok_or("argument must be a memory value")?;
+            settings.max_memory = memory_size(text).ok_or("argument must be a memory value")?;
             Ok(())
         },
     },
@@ -90,9 +90,6 @@ fn get(settings: &Settings, patterns: &[Vec<u8>]) -> Result<Reply> {
 /// All of the changes, or none. Names are checked before values.
 fn changed(mut settings: Settings, words: &[Vec<u8>]) -> Result<Settings> {
     let (pairs, []) = words.as_chunks() else { return Err(syntax_error()) };
-    let failed = |name: &str, cause: &str| {
-        Error::response(format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {cause}"))
-    };
     let mut changes: Vec<(&Parameter, &[u8])> = Vec::new();
     for [name, value] in pairs {
         let quoted = quotable(name, QUOTED_BYTES);
@@ -100,31 +97,12 @@ fn changed(mut settings: Settings, words: &[Vec<u8>]) -> Result<Settings> {
             Error::response(format!("ERR Unknown option or number of arguments for CONFIG SET - '{quoted}'"))
         })?;
         if changes.iter().any(|(earlier, _)| earlier.name == parameter.name) {
-            return Err(failed(&quoted, "duplicate parameter"));
+            return Err(config_failed(&quoted, "duplicate parameter"));
         }
         changes.push((parameter, value));
     }
     for (parameter, value) in changes {
-        (parameter.set)(&mut settings, value).map_err(|cause| failed(parameter.name, &cause))?;
+        (parameter.set)(&mut settings, value).map_err(|cause| config_failed(parameter.name, &cause))?;
     }
     Ok(settings)
-}
-
-/// A size such as `100mb`.
-fn bytes(text: &[u8]) -> Option<u64> {
-    let (digits, unit) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
-    let unit: u64 = match &*unit.to_ascii_lowercase() {
-        b"" | b"b" => 1,
-        b"k" => 1_000,
-        b"m" => 1_000_000,
-        b"g" => 1_000_000_000,
-        b"kb" => 1 << 10,
-        b"mb" => 1 << 20,
-        b"gb" => 1 << 30,
-        _ => return None,
-    };
-    let number = digits
-        .iter()
-        .fold(0u64, |number, digit| number.saturating_mul(10).saturating_add((digit - b'0').into()));
-    Some(number.saturating_mul(unit))
 }

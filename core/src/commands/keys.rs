@@ -1,13 +1,12 @@
 //! The table of key commands, and those that treat all keys alike.
 
-use super::{config, expiry, strings, wrong_arity};
+use super::{check_arity, config, expiry, strings, syntax_error};
 use crate::{Error, Reply, Result, Scope, keyspace::Keys, limits, patterns::Pattern};
 
 type Run = fn(&mut Keys<'_>, &[Vec<u8>]) -> Result<Reply>;
 
 pub(crate) struct KeyCommand {
     pub name: &'static str,
-    /// As in Redis: the number of words with the name, or minus the least number.
     pub arity: i32,
     pub writes: bool,
     pub run: Run,
@@ -50,9 +49,7 @@ impl KeyCommand {
 
     /// The words after the name, if there are as many as the command takes.
     pub fn arguments<'a>(&self, words: &'a [Vec<u8>]) -> Result<&'a [Vec<u8>]> {
-        let least = self.arity.unsigned_abs() as usize;
-        let fits = words.len() == least || (self.arity < 0 && words.len() > least);
-        if fits { Ok(&words[1..]) } else { Err(wrong_arity(self.name.as_bytes())) }
+        check_arity(self.name, self.arity, words.len()).map(|()| &words[1..])
     }
 }
 
@@ -95,8 +92,4 @@ pub(super) fn integer(text: &[u8]) -> Result<i64> {
 
 pub(super) fn ok() -> Reply {
     Reply::Status("OK".to_owned())
-}
-
-pub(super) fn syntax_error() -> Error {
-    Error::response("ERR syntax error")
 }

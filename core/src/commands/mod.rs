@@ -9,9 +9,13 @@ mod keys;
 mod pubsub;
 #[cfg(feature = "keyspace")]
 mod strings;
+#[cfg(any(feature = "keyspace", feature = "listener"))]
+mod syntax;
 
 #[cfg(feature = "keyspace")]
 pub(crate) use keys::KeyCommand;
+#[cfg(any(feature = "keyspace", feature = "listener"))]
+pub(crate) use syntax::{check_arity, config_failed, memory_size, syntax_error};
 
 use crate::{Error, Reply, Result, Step, broker::Router, bus::Bus};
 
@@ -48,7 +52,6 @@ pub(crate) fn check_queued(command: &[Vec<u8>]) -> Result<()> {
 
 /// The name and Redis's arity of each key command.
 #[cfg(feature = "listener")]
-#[allow(dead_code)]
 pub(crate) fn key_commands() -> impl Iterator<Item = (&'static str, i32)> {
     #[cfg(feature = "keyspace")]
     return keys::COMMANDS.iter().map(|command| (command.name, command.arity));
@@ -81,7 +84,7 @@ pub(crate) fn unknown(name: &[u8], arguments: &[Vec<u8>]) -> Error {
     }
 }
 
-fn unknown_subcommand(command: &str, word: &[u8]) -> Error {
+pub(crate) fn unknown_subcommand(command: &str, word: &[u8]) -> Error {
     Error::response(format!("ERR unknown subcommand '{}'. Try {command} HELP.", quotable(word, QUOTED_BYTES)))
 }
 

@@ -2,7 +2,8 @@
 
 use super::{
     expiry::{self, MILLISECONDS, SECONDS},
-    keys::{integer, is, ok, syntax_error},
+    keys::{integer, is, ok},
+    syntax_error,
 };
 use crate::{
     Error, Reply, Result,

@@ -153,10 +153,16 @@ impl<'a> Keys<'a> {
 
     /// Empties this database, with no events.
     pub fn flush(&mut self) -> Result<()> {
+        let mut ids = Vec::new();
         for (slot, entry) in self.entries(&[kind::KEY, self.db])? {
-            self.replace(&mut Key { name: &[], slot, entry: Some(entry) }, None)?;
+            ids.extend(entry.index_ids(self.state.settings.policy).into_iter().flatten());
+            self.state.used = self.state.used.saturating_sub(entry.cost);
+            self.delete_rows(slot)?;
         }
-        Ok(())
+        self.have_deadlines_changed = true;
+        // In order, so that each page is freed before the next is copied and a full store can be emptied.
+        ids.sort_unstable();
+        ids.iter().try_for_each(|id| self.table.delete(id))
     }
 
     pub fn settings(&self) -> Settings {
@@ -182,8 +188,9 @@ impl<'a> Keys<'a> {
         Ok(())
     }
 
-    /// Expires some of the keys that are due, earliest first.
-    pub(super) fn expire_some(&mut self) -> Result<()> {
+    /// Expires some of the keys that are due, earliest first. Returns whether there were any.
+    pub(super) fn expire_some(&mut self) -> Result<bool> {
+        let used = self.state.used;
         if (1..self.now_ms).contains(&self.state.earliest) {
             for _ in 0..EXPIRIES_PER_TURN {
                 if !self.expire_earliest()? {
@@ -191,7 +198,7 @@ impl<'a> Keys<'a> {
                 }
             }
         }
-        Ok(())
+        Ok(self.state.used != used)
     }
 
     fn expire_earliest(&mut self) -> Result<bool> {
@@ -236,7 +243,7 @@ impl<'a> Keys<'a> {
         self.replace(key, Some(Entry { deadline, serial, touched, uses, cost }))
     }
 
-    /// Every change to an entry comes through here, which keeps the indexes and the total right.
+    /// Changes an entry, and the indexes and the total with it.
     fn replace(&mut self, key: &mut Key<'_>, new: Option<Entry>) -> Result<()> {
         let old = std::mem::replace(&mut key.entry, new);
         let policy = self.state.settings.policy;
@@ -251,10 +258,12 @@ impl<'a> Keys<'a> {
         self.state.used = self.state.used.saturating_sub(old_cost) + new_cost;
         match new {
             Some(entry) => self.table.put(&key.slot.entry_id(), &entry.write(key.name)),
-            None => {
-                [key.slot.entry_id(), key.slot.value_id()].iter().try_for_each(|id| self.table.delete(id))
-            }
+            None => self.delete_rows(key.slot),
         }
+    }
+
+    fn delete_rows(&mut self, slot: Slot) -> Result<()> {
+        [slot.entry_id(), slot.value_id()].iter().try_for_each(|id| self.table.delete(id))
     }
 
     /// The first key in an index, other than `spared`.

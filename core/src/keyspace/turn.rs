@@ -35,6 +35,22 @@ impl<'a> Turn<'a> {
         tidies: bool,
         work: impl Fn(&mut Keys<'_>) -> Result<T>,
     ) -> Result<Outcome<T>> {
+        match self.commit(db, tidies, &work) {
+            // The file system may be full, and keys that are due may hold the room.
+            Err(fault) if tidies && fault.kind() == ErrorKind::Io => {
+                while self.commit(db, false, |keys| keys.expire_some())?.result? {}
+                self.commit(db, false, work)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn commit<T>(
+        &mut self,
+        db: u8,
+        tidies: bool,
+        work: impl Fn(&mut Keys<'_>) -> Result<T>,
+    ) -> Result<Outcome<T>> {
         let (stage, mut outcome) = (self.stage, None);
         let published = stage.published().load(SeqCst);
         self.store.transact(&mut |table| {
@@ -43,7 +59,7 @@ impl<'a> Turn<'a> {
             if tidies && before.events_filed <= published {
                 keys.expire_some()?;
             }
-            let result = match work(&mut keys) {
+            let mut result = match work(&mut keys) {
                 Err(fault) if !matches!(fault.kind(), ErrorKind::Response | ErrorKind::TooLarge) => {
                     return Err(fault);
                 }
@@ -51,7 +67,8 @@ impl<'a> Turn<'a> {
             };
             if keys.state != before {
                 keys.save(published)?;
-                advance_alarm(stage, &before, &keys.state)?;
+                // The write stands, as not every store can undo it, but its caller must know.
+                result = advance_alarm(stage, &before, &keys.state).and(result);
                 failpoint("keys.written");
             }
             let last_event = Some(keys.state.events_filed).filter(|&last| last != before.events_filed);

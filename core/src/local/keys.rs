@@ -115,11 +115,11 @@ impl Stage for LocalStage<'_> {
     }
 
     fn wake_timekeepers_by(&self, time_ms: u64) -> Result<()> {
-        // Each reads the alarm at its next check anyway.
-        if time_ms > now_ms() + CHECK_INTERVAL.as_millis() as u64 {
-            return Ok(());
+        // Each reads the alarm at its next check anyway, which also makes up for a failure here.
+        if time_ms <= now_ms() + CHECK_INTERVAL.as_millis() as u64 {
+            let _ = self.for_each_timekeeper(|me, peer, _| peer.call_helper(me));
         }
-        self.for_each_timekeeper(|me, peer, _| peer.call_helper(me))
+        Ok(())
     }
 
     fn published(&self) -> &AtomicU64 {

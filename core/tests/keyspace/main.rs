@@ -1,0 +1,15 @@
+//! Expiring keys and their notifications, on `memory://` and `local://`.
+
+#![cfg(feature = "keyspace")]
+
+mod events;
+mod fixture;
+#[cfg(feature = "failpoints")]
+mod interruptions;
+mod like_redis;
+mod memory_cap;
+mod methods;
+mod processes;
+#[path = "../support/servers.rs"]
+mod servers;
+mod store_file;

@@ -1,0 +1,123 @@
+//! `maxmemory`, eviction and the limits.
+
+use std::{thread, time::Duration};
+
+use nearcast::{Client, ErrorKind, Options, limits};
+
+use crate::fixture::{Bus, Listener, run};
+
+const OOM: &str = "OOM command not allowed when used memory > 'maxmemory'.";
+const VALUE: [u8; 10_000] = [7; 10_000];
+
+/// A bus with room for four values.
+fn capped(bus: &Bus, policy: &str) -> (Client, Listener) {
+    let client = bus.announcing("Ee");
+    run(&client, &format!("CONFIG SET maxmemory 45000 maxmemory-policy {policy}")).unwrap();
+    let evictions = Listener::new(&client, "__keyevent@*__:evicted");
+    (client, evictions)
+}
+
+#[test]
+fn by_default_a_write_past_the_cap_fails_and_changes_nothing() {
+    for bus in Bus::both() {
+        let client = bus.client();
+        let defaults = [("maxmemory", "67108864"), ("maxmemory-policy", "noeviction")];
+        assert_eq!(
+            client.config_get("max*").unwrap(),
+            defaults.map(|(name, value)| (name.into(), value.into()))
+        );
+        client.config_set("maxmemory", "45000").unwrap();
+        ["a", "b", "c", "d"].iter().for_each(|key| client.set(key, VALUE).unwrap());
+        assert_eq!(client.set("e", VALUE).unwrap_err().message(), OOM);
+        assert_eq!(client.set("a", [0; 20_000]).unwrap_err().message(), OOM);
+        assert_eq!((client.get("a").unwrap().unwrap(), client.get("e").unwrap()), (VALUE.to_vec(), None));
+        client.set("a", VALUE).unwrap();
+        client.del(["a"]).unwrap();
+        client.set("e", VALUE).unwrap();
+        client.pexpire("e", 1).unwrap();
+        thread::sleep(Duration::from_millis(5));
+        client.set("f", VALUE).unwrap();
+        client.flushdb().unwrap();
+        client.set("g", [0; 44_000]).unwrap();
+    }
+}
+
+#[test]
+fn each_policy_evicts_its_own_choice() {
+    let choices = [
+        ("allkeys-lru", "lasting"),
+        ("allkeys-lrm", "first"),
+        ("allkeys-lfu", "lasting"),
+        ("volatile-lru", "popular"),
+        ("volatile-lrm", "first"),
+        ("volatile-lfu", "soonest"),
+        ("volatile-ttl", "soonest"),
+    ];
+    for (policy, victim) in choices {
+        for bus in Bus::both() {
+            let (client, mut evictions) = capped(&bus, policy);
+            client.setex("first", 2_000, VALUE).unwrap();
+            client.set("lasting", VALUE).unwrap();
+            client.setex("popular", 3_000, VALUE).unwrap();
+            client.setex("soonest", 1_000, VALUE).unwrap();
+            for key in ["popular", "popular", "popular", "soonest", "first", "first"] {
+                client.get(key).unwrap();
+            }
+            client.set("new", VALUE).unwrap();
+            assert_eq!(evictions.arrived(), [format!("__keyevent@0__:evicted {victim}")], "{policy}");
+            assert_eq!((client.get(victim).unwrap(), client.keys("*").unwrap().len()), (None, 4));
+        }
+    }
+}
+
+#[test]
+fn a_volatile_policy_spares_keys_with_no_deadline() {
+    for bus in Bus::both() {
+        let (client, mut evictions) = capped(&bus, "volatile-random");
+        client.setex("brief", 1_000, VALUE).unwrap();
+        ["a", "b", "c", "d"].iter().for_each(|key| client.set(key, VALUE).unwrap());
+        assert_eq!(client.set("e", VALUE).unwrap_err().message(), OOM);
+        assert_eq!(evictions.arrived(), ["__keyevent@0__:evicted brief"]);
+    }
+}
+
+#[test]
+fn nothing_is_evicted_for_a_value_that_cannot_fit_nor_is_the_key_being_written() {
+    for bus in Bus::both() {
+        let (client, mut evictions) = capped(&bus, "allkeys-lru");
+        ["a", "b"].iter().for_each(|key| client.set(key, VALUE).unwrap());
+        assert_eq!(client.set("c", [0; 50_000]).unwrap_err().message(), OOM);
+        client.set("a", [0; 40_000]).unwrap();
+        assert_eq!(evictions.arrived(), ["__keyevent@0__:evicted b"]);
+    }
+}
+
+#[test]
+fn a_new_policy_and_a_lower_cap_apply_to_the_keys_of_every_database() {
+    for bus in Bus::both() {
+        let (client, mut evictions) = capped(&bus, "allkeys-random");
+        bus.client_with(Options { db: 3, ..Options::default() }).set("a", VALUE).unwrap();
+        ["b", "c"].iter().for_each(|key| client.set(key, VALUE).unwrap());
+        run(&client, "CONFIG SET maxmemory 15000 maxmemory-policy allkeys-lru").unwrap();
+        assert_eq!(evictions.arrived(), ["__keyevent@3__:evicted a", "__keyevent@0__:evicted b"]);
+    }
+}
+
+#[test]
+fn the_largest_key_and_value_work_and_larger_ones_are_refused() {
+    for bus in Bus::both() {
+        let client = bus.announcing("K$m");
+        let mut listener = Listener::new(&client, "__keyspace*");
+        let (key, value) = (vec![b'k'; limits::MAX_KEY + 1], vec![b'v'; limits::MAX_PAYLOAD + 1]);
+        for (refused, limit) in [(client.set(&key, ""), "32 KiB"), (client.set("key", &value), "32 MiB")] {
+            let error = refused.unwrap_err();
+            assert!(error.kind() == ErrorKind::TooLarge && error.message().contains(limit), "{error}");
+        }
+        assert_eq!(client.get(&key).unwrap(), None);
+        client.set(&key[1..], &value[1..]).unwrap();
+        assert!(client.get(&key[1..]).unwrap().unwrap() == value[1..]);
+        assert_eq!(listener.next(), "set");
+        let beyond = bus.client_with(Options { db: 16, ..Options::default() });
+        assert_eq!(beyond.get("key").unwrap_err().message(), "ERR DB index is out of range");
+    }
+}

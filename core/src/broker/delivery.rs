@@ -53,11 +53,13 @@ impl Broker {
     }
 
     /// Like [`Broker::deliver`], but takes over a large payload in place of copying it.
+    /// `right_behind` is the size of the others that are on their way, too far along to be paced.
     pub fn deliver_owned(
         &mut self,
         sharded: bool,
         channel: &[u8],
         mut payload: Vec<u8>,
+        right_behind: usize,
         skip: Option<&Uncounted<'_>>,
     ) -> u64 {
         let length = payload.len();
@@ -65,7 +67,11 @@ impl Broker {
         payload.extend_from_slice(channel);
         let shared = self.mailboxes.store.pages.add(payload, length);
         let data = &shared.page.message(shared.index)[..length];
-        self.fan_out(&Message { channel, data, pattern: None, sharded }, Some(shared.clone()), skip)
+        self.mailboxes.right_behind = right_behind;
+        let offers =
+            self.fan_out(&Message { channel, data, pattern: None, sharded }, Some(shared.clone()), skip);
+        self.mailboxes.right_behind = 0;
+        offers
     }
 
     /// Queues a message that a server has routed. Returns false, and does not, if the mailbox is
@@ -124,7 +130,7 @@ impl Mailboxes {
         if !is_repeat {
             let weight = EVENT_WEIGHT + size;
             let admitted = mailbox.has_ample_room(weight, delivery.share) || {
-                let admitted = mailbox.admits(weight, message.channel, delivery.share);
+                let admitted = mailbox.admits(weight + self.right_behind, message.channel, delivery.share);
                 self.gauge.raise(index, mailbox);
                 admitted
             };

@@ -20,7 +20,7 @@ pub(super) struct Mailbox {
     pub last_offer: (u64, bool),
     /// Set while the mailbox is past half.
     pub pressure: Option<Pressure>,
-    /// The heaviest message since the mailbox passed half.
+    /// The heaviest message since the mailbox passed half, with those that were right behind it.
     heaviest: usize,
     /// Rises with each event, so that a waiter can tell whether it missed one.
     pub arrivals: u64,

@@ -54,6 +54,8 @@ struct Mailboxes {
     /// Numbers both mailboxes and messages.
     last_serial: u64,
     reads: u64,
+    /// While a large message is delivered, the bytes of those that may follow it at once.
+    right_behind: usize,
     store: Store,
     gauge: Gauge,
     waiters: Waiters,

@@ -99,7 +99,15 @@ fn deliver(
     };
     match reassembly.add(fragment, message.data, message.channel.len()) {
         Payload::Unfinished => {}
-        Payload::Whole(payload) => _ = broker.deliver_owned(message.sharded, message.channel, payload, skip),
+        Payload::Whole(payload) => {
+            broker.deliver_owned(
+                message.sharded,
+                message.channel,
+                payload,
+                reassembly.expected_bytes(),
+                skip,
+            );
+        }
         Payload::Lost => broker.report_unknown_gap(),
     }
 }

@@ -44,6 +44,11 @@ impl Reassembly {
         Payload::Unfinished
     }
 
+    /// What the unfinished payloads will come to.
+    pub fn expected_bytes(&self) -> usize {
+        self.0.values().map(|(_, bytes)| bytes.capacity()).sum()
+    }
+
     /// The transfers whose senders have died or moved on. Their last fragments may still be unread.
     pub fn ended(&self, me: &Member) -> Vec<u64> {
         let is_under_way = |slot: usize, transfer: u64| {

@@ -24,7 +24,7 @@ export PATH := $(PATH):/usr/sbin:$(CURDIR)/.tools/bin
 # What maturin would set: an extension module does not link libpython.
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
-.PHONY: demo build test lint test-rust test-c test-python test-node test-listener test-interop \
+.PHONY: demo build test lint test-rust test-c test-python test-node test-listener test-keyspace test-interop \
 	bench install dist install-check header clean toolchains
 .NOTPARALLEL:
 
@@ -59,7 +59,7 @@ build: toolchains .venv/.made
 node_modules/.package-lock.json: package-lock.json | toolchains
 	npm ci --ignore-scripts --no-audit --no-fund
 
-test: lint test-rust test-c test-python test-node test-listener test-interop
+test: lint test-rust test-c test-python test-node test-listener test-keyspace test-interop
 
 lint: .venv/.group-dev node_modules/.package-lock.json
 	cargo fmt --all --check
@@ -72,10 +72,10 @@ lint: .venv/.group-dev node_modules/.package-lock.json
 
 # The Python and Node crates have no Rust tests, and leaving them out spares building PyO3 and napi again.
 test-rust:
-	@$(PROVIDE) cargo cc redis-server
+	@$(PROVIDE) cargo cc redis-server openssl
 	cargo test --package nearcast --package nearcast-ffi --features nearcast/failpoints
 
-test-c test-python test-listener test-interop: test-%: build .venv/.group-dev
+test-c test-python test-listener test-keyspace test-interop: test-%: build .venv/.group-dev
 	@$(PROVIDE) redis-server $(NEEDS)
 	$(VENV)/pytest tests/$*
 test-c: NEEDS = c++ valgrind openssl
@@ -97,12 +97,15 @@ install:
 	cargo rustc --profile $(PROFILE) --package nearcast-ffi --lib -- --print native-static-libs=$(BUILT)/native-libs
 	ffi/package/install.sh $(BUILT) "$(DESTDIR)$(PREFIX)" "$$(cat $(BUILT)/native-libs)"
 
+# Each package takes in every LICENSE-* file.
 dist: .venv/.group-build
+	$(VENV)/python .github/third_party_licenses.py >LICENSE-THIRD-PARTY
 	$(VENV)/maturin build --release --interpreter $(VENV)/python --out dist
 	$(VENV)/maturin sdist --out dist
 	.github/pack-npm.sh $(PLATFORM) dist
 	$(MAKE) install PROFILE=release DESTDIR= PREFIX=build/$(C_PACKAGE)
 	tar -czf dist/$(C_PACKAGE).tar.gz -C build $(C_PACKAGE)
+	rm LICENSE-THIRD-PARTY
 
 install-check: .venv/.group-dev
 	@$(PROVIDE) git pkg-config cmake

@@ -64,7 +64,9 @@ SAMPLES = [*samples_in("README.md"), *samples_in("docs/c.md")]
 def rust_library():
     """The build that `make test-rust` makes, so that nothing is compiled again."""
     selection = ["--package=nearcast", "--package=nearcast-ffi", "--features=nearcast/failpoints"]
-    reports = run("cargo", "test", "--no-run", *selection, "--message-format=json", cwd=ROOT, timeout=None)
+    reports = run(
+        "cargo", "test", "--no-run", "--lib", *selection, "--message-format=json", cwd=ROOT, timeout=None
+    )
     files = (file for report in reports.splitlines() for file in json.loads(report).get("filenames", []))
     return next(Path(file) for file in files if re.search(r"/libnearcast-\w+\.rlib$", file))
 

@@ -6,7 +6,11 @@ use std::sync::{
 };
 
 use nearcast::{Subscriber, SubscriberHandle, Wake};
-use pyo3::{exceptions::PyStopIteration, prelude::*, types::PyDict};
+use pyo3::{
+    exceptions::PyStopIteration,
+    prelude::*,
+    types::{PyDict, PyTuple},
+};
 
 use crate::{
     client::{Client, Link},
@@ -52,6 +56,14 @@ impl Reader {
             Ok(event?.map(|event| Parts::new(py, &self.link.codec, names, event)))
         })
     }
+
+    /// The next event, and whether it is a message that no handler could want.
+    #[inline]
+    fn next_sorted<'py>(&self, py: Python<'py>) -> PyResult<Option<(Bound<'py, PyDict>, bool)>> {
+        let Some(parts) = self.next(py, None)? else { return Ok(None) };
+        let is_plain = parts.is_message() && !self.has_handlers.load(SeqCst);
+        Ok(Some((parts.into_dict(py, &self.link.codec)?, is_plain)))
+    }
 }
 
 #[pymethods]
@@ -71,6 +83,12 @@ impl Reader {
         self.next(py, watch)?.map(|parts| parts.into_dict(py, &self.link.codec)).transpose()
     }
 
+    /// Like `take`, but an event that cannot go straight to the user comes inside a tuple.
+    fn sift<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let Some((event, is_plain)) = self.next_sorted(py)? else { return Ok(None) };
+        Ok(Some(if is_plain { event.into_any() } else { PyTuple::new(py, [event])?.into_any() }))
+    }
+
     fn __iter__(slf: Py<Self>) -> Py<Self> {
         slf
     }
@@ -78,9 +96,7 @@ impl Reader {
     /// Gives the messages that can go straight to the user. It stops when there is no event, or
     /// with one that needs more as the value of `yield from`.
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let Some(parts) = self.next(py, None)? else { return Ok(None) };
-        let is_plain = parts.is_message() && !self.has_handlers.load(SeqCst);
-        let event = parts.into_dict(py, &self.link.codec)?;
+        let Some((event, is_plain)) = self.next_sorted(py)? else { return Ok(None) };
         if is_plain { Ok(Some(event)) } else { Err(PyStopIteration::new_err((event.unbind(),))) }
     }
 

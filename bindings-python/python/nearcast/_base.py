@@ -20,6 +20,11 @@ class BaseRedis:
         port: int | str | None = None,
         db: int | str = 0,
         password: str | bytes | None = None,
+        *,
+        decode_responses: bool = False,
+        mailbox_limit: int | None = None,
+        memory_limit: int | None = None,
+        pacing: bool = True,
         **options: Any,
     ) -> None:
         """Join the bus at `$NEARCAST_URL`, else `local://`: this user's processes on this host.
@@ -31,9 +36,9 @@ class BaseRedis:
         - `memory_limit`: the same for all of this process's subscribers on the bus (1 GiB).
         - `pacing`: whether publishers slow down for a reader that has fallen behind (`True`).
         """
-        _settings.connect(
-            self._client, {"host": host, "port": port, "db": db, "password": password, **options}
-        )
+        options.update(host=host, port=port, db=db, password=password, decode_responses=decode_responses)
+        options.update(mailbox_limit=mailbox_limit, memory_limit=memory_limit, pacing=pacing)
+        _settings.connect(self._client, options)
 
     @classmethod
     def from_url(cls, url: str, **options: Any) -> Self:

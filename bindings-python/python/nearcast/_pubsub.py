@@ -81,7 +81,7 @@ class PubSub(BasePubSub):
         reader = self._reader
         while True:
             interruptions = self._interruptions
-            if reader is None or reader is not self._reader or not self.subscribed:
+            if reader is None or reader is not self._reader or not self._is_subscribed:
                 return
             event = yield from reader
             if event is None:
@@ -96,9 +96,16 @@ class PubSub(BasePubSub):
 
         It also returns `None`, at once, for a hidden confirmation or a message that had a handler.
         """
-        interruptions, reader = self._interruptions, self._reader
-        event = reader.take() if reader is not None and self.subscribed else None
-        if event is None and (timeout == 0 or (event := self._receive(interruptions, timeout)) is None):
+        interruptions = self._interruptions
+        reader = self._reader
+        sifted = reader.sift() if reader is not None and self._is_subscribed else None
+        if type(sifted) is dict:
+            return sifted
+        if isinstance(sifted, tuple):
+            event: Event | None = sifted[0]
+        else:
+            event = None if timeout == 0 else self._receive(interruptions, timeout)
+        if event is None:
             return None
         message = self._deliver(event, ignore_subscribe_messages)
         if message is None and event["type"] == "gap":
@@ -147,7 +154,7 @@ class PubSub(BasePubSub):
         deadline = None if timeout is None else monotonic() + timeout
         while self._interruptions == interruptions:
             reader = self._reader
-            if reader is None or not self.subscribed:
+            if reader is None or not self._is_subscribed:
                 self._sleep_until_subscribed(interruptions, timeout)
             elif (event := self._wait_and_take(reader, interruptions, timeout)) is not None:
                 return event
@@ -173,7 +180,7 @@ class PubSub(BasePubSub):
         sleeper = threading.Lock()
         sleeper.acquire()
         with Records.lock:
-            if self.subscribed or self._interruptions != interruptions:
+            if self._is_subscribed or self._interruptions != interruptions:
                 return
             self._sleepers += (sleeper,)
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from _thread import RLock
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -71,6 +71,7 @@ class BasePubSub:
         """Each pattern, with its handler or `None`."""
         self.shard_channels: Handlers = {}
         """Each shard channel, with its handler or `None`."""
+        self._is_subscribed = False
         # Names whose unsubscribe confirmation has not been read yet.
         self._leaving: tuple[set[bytes | str], ...] = (set(), set(), set())
 
@@ -80,7 +81,7 @@ class BasePubSub:
     @property
     def subscribed(self) -> bool:
         """Whether there is a subscription. It turns false when the last confirmation is read."""
-        return bool(self.channels or self.patterns or self.shard_channels)
+        return self._is_subscribed
 
     def backlog(self) -> Backlog:
         """Count the messages that have been published to this subscriber and not yet read."""
@@ -119,26 +120,39 @@ class BasePubSub:
             (arg.name, arg.handler) if hasattr(arg, "handler") else (arg, None) for arg in _flattened(args)
         ]
         wanted = {self._client._normalize(name): handler for name, handler in (*asked, *handlers.items())}
-        with Records.lock:
-            reader, held, leaving = self._open(), self._held(scope), self._leaving[scope]
-            replaced = {name: held[name] for name in wanted if name in held}
-            were_leaving = leaving.intersection(wanted)
-            if any(handler is not None for handler in wanted.values()):
-                reader.expect_handlers()
-            held.update(wanted)
-            leaving -= were_leaving
-            started = self._start(Request.change(reader, scope, True, wanted))
+        take_back = None
         try:
+            with Records.lock:
+                reader = self._open()
+                take_back = self._record(reader, scope, wanted)
+                started = self._start(Request.change(reader, scope, True, wanted))
             yield started
         except Exception as error:
-            if isinstance(error, nearcast.RedisError):
-                with Records.lock:
-                    for name in wanted:
-                        held.pop(name, None)
-                    held.update(replaced)
-                    leaving |= were_leaving
-                    self._note_departure()
+            # After any other exception, such as one from a signal handler, the subscription goes ahead.
+            if take_back is not None and isinstance(error, nearcast.RedisError):
+                take_back()
             raise
+
+    def _record(self, reader: Reader, scope: int, wanted: Handlers) -> Callable[[], None]:
+        """Note the subscriptions, and return a call that undoes it."""
+        held, leaving = self._held(scope), self._leaving[scope]
+        replaced = {name: held[name] for name in wanted if name in held}
+        were_leaving = leaving.intersection(wanted)
+        if any(handler is not None for handler in wanted.values()):
+            reader.expect_handlers()
+        held.update(wanted)
+        leaving -= were_leaving
+        self._note_change()
+
+        def take_back() -> None:
+            with Records.lock:
+                for name in wanted.keys() - replaced.keys():
+                    held.pop(name, None)
+                held.update(replaced)
+                leaving.update(were_leaving)
+                self._note_change()
+
+        return take_back
 
     def _start_unsubscribing(self, scope: int, args: tuple[Any, ...]) -> Any:
         names = [self._client._normalize(name) for name in _flattened(args)]
@@ -150,8 +164,9 @@ class BasePubSub:
     def _start_ping(self, message: Encodable | None) -> Any:
         return self._start(Request.ping(self._open(), b"" if message is None else message))
 
-    def _note_departure(self) -> None:
-        if not self.subscribed:
+    def _note_change(self) -> None:
+        self._is_subscribed = bool(self.channels or self.patterns or self.shard_channels)
+        if not self._is_subscribed:
             self._interrupt()
 
     def _route(self, event: Event, hide_confirmations: bool) -> tuple[Any, Event | None]:
@@ -172,7 +187,7 @@ class BasePubSub:
                 if (name := event["channel"]) in self._leaving[scope]:
                     self._leaving[scope].remove(name)
                     self._held(scope).pop(name, None)
-                    self._note_departure()
+                    self._note_change()
         return None, (None if hide_confirmations or self.ignore_subscribe_messages else event)
 
     def _require_handlers(self) -> None:

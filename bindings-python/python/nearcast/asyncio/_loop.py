@@ -75,18 +75,19 @@ class Outbox(LoopSignal):
         self._futures: deque[Future[Any]] = deque()
         self._timer: TimerHandle | None = None
 
-    def send(self, request: Request) -> Future[Any]:
-        self.queue.push(request)
-        return self.expect_reply()
+    def send(self, *requests: Request) -> list[Future[Any]]:
+        for request in requests:
+            self.queue.push(request)
+        return self.expect_replies(len(requests))
 
-    def expect_reply(self) -> Future[Any]:
-        """The future of the request that was queued last."""
-        future = self.loop.create_future()
-        self._futures.append(future)
+    def expect_replies(self, count: int) -> list[Future[Any]]:
+        """The futures of the requests that were queued last."""
+        futures = [self.loop.create_future() for _ in range(count)]
+        self._futures += futures
         # During a pause nothing can start, and the timer comes back for it.
         if self._timer is None:
             self.notify()
-        return future
+        return futures
 
     def notify(self) -> None:
         if self._timer is not None:

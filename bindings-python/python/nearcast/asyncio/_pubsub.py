@@ -88,7 +88,7 @@ class PubSub(Sender, BasePubSub):
     async def listen(self) -> AsyncGenerator[Event, None]:
         """Yield each item as it comes, until the last subscription has ended."""
         reader, turn = self._reader, self._turn
-        while reader is not None and reader is self._reader and self.subscribed:
+        while reader is not None and reader is self._reader and self._is_subscribed:
             if turn.is_over():
                 await self._give_way()
             elif (event := reader.take() or await self._receive(reader, None)) is not None:
@@ -151,7 +151,7 @@ class PubSub(Sender, BasePubSub):
                 await _call(exception_handler, error, self)
 
     def _start(self, request: Request) -> Future[Any]:
-        return self._outbox_here().send(request)
+        return self._outbox_here().send(request)[0]
 
     async def _subscribe(self, scope: int, args: tuple[Any, ...], handlers: dict[str, Handler]) -> None:
         with self._subscribing(scope, args, handlers) as reply:

@@ -120,21 +120,19 @@ class Redis(Sender, BaseRedis, Commands[_Later[int], _Later[bool], _Later[Any]])
         # An outbox of its own, or it would hold up every other call.
         outbox = Outbox(self._client)
         try:
-            reply = await outbox.send(Request.wait_for_subscribers(self._client, channel, count, timeout))
+            reply = await outbox.send(Request.wait_for_subscribers(self._client, channel, count, timeout))[0]
         finally:
             outbox.abandon()
         return int(_replies.checked(reply))
 
     async def _delivered(self, outbox: Outbox, deliveries: int | None) -> int:
         if deliveries is None:
-            return int(_replies.checked(await outbox.expect_reply()))
+            return int(_replies.checked(await outbox.expect_replies(1)[0]))
         await self._give_way()
         return deliveries
 
     async def _run(self, requests: list[Request]) -> list[Any]:
-        outbox = self._outbox_here()
-        futures = [outbox.send(request) for request in requests]
-        replies = [await future for future in futures]
+        replies = [await future for future in self._outbox_here().send(*requests)]
         if self._turn.is_over():
             await self._give_way()
         return replies

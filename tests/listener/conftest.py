@@ -1,8 +1,7 @@
 """A running `nearcast serve`, and an embedded client on the same bus."""
 
-import pytest
-
 import nearcast
+import pytest
 from tools.programs import PREFIX, started
 
 

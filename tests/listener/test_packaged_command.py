@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-
 from tools.programs import ROOT, run, started
 from tools.servers import PATIENCE
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import redis
-
 from tools.programs import compile_c, run, started
 from tools.servers import PATIENCE
 

@@ -139,7 +139,12 @@ fn compare(redis: &Server, listener: &Listener, seeds: std::ops::Range<u64>, has
     for seed in seeds {
         let mut random = Rng::with_seed(seed);
         for number in 0..STEPS {
-            let (actor, step) = (random.usize(..CONNECTIONS), Step::random(&mut random, has_password));
+            let actor = random.usize(..CONNECTIONS);
+            let mut step = Step::random(&mut random, has_password);
+            // Left to chance, a connection spends most of its time as a RESP2 subscriber.
+            if step.has_reset && actor % 2 == 1 {
+                step.add(&mut random, "hello 3 auth default secret");
+            }
             let [theirs, ours] = sides.each_mut().map(|wires| {
                 wires[actor].send(&step.bytes);
                 // The actor is first, so that the step is over before the others are asked.
@@ -154,7 +159,7 @@ fn compare(redis: &Server, listener: &Listener, seeds: std::ops::Range<u64>, has
             }
         }
     }
-    assert!(messages.iter().all(|&count| count > 10), "too few messages in RESP2 and RESP3: {messages:?}");
+    assert!(messages.iter().all(|&count| count > 50), "too few messages in RESP2 and RESP3: {messages:?}");
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn wait(poller: &Poller) -> Outcome {
     let stdout = io::stdout();
     let mut watched = [(poller.as_fd(), PollFlags::IN), (stdout.as_fd(), PollFlags::empty())]
         .map(|(descriptor, events)| PollFd::from_borrowed_fd(descriptor, events));
-    if poll(&mut watched, None).is_ok() && !watched[1].revents().is_empty() {
+    if poll(&mut watched, None).is_ok() && watched[1].revents().intersects(PollFlags::ERR | PollFlags::HUP) {
         return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
     }
     Ok(poller.turn(&mut Vec::new())?)

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::broker::pacing::PATIENCE_MS;
+use crate::{broker::pacing::PATIENCE_MS, commands::memory_size};
 
 /// The kinds of client that Redis tells apart. There are no replicas here.
 #[derive(Clone, Copy, PartialEq)]
@@ -85,19 +85,7 @@ impl fmt::Display for OutputLimits {
 }
 
 fn size(text: &str) -> Option<usize> {
-    let (digits, unit) =
-        text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
-    let scale = match unit {
-        "" | "b" => 1,
-        "k" => 1_000,
-        "kb" => 1 << 10,
-        "m" => 1_000_000,
-        "mb" => 1 << 20,
-        "g" => 1_000_000_000,
-        "gb" => 1 << 30,
-        _ => return None,
-    };
-    digits.parse::<usize>().ok()?.checked_mul(scale)
+    memory_size(text.as_bytes())?.try_into().ok()
 }
 
 /// The history of a client whose socket is full.

@@ -260,6 +260,7 @@ impl Server {
             match endpoint.accept() {
                 Ok((socket, route)) => self.seat(socket, route, client.clone()),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(_) => {
                     self.alarms.retain(|&(_, token)| token != ENDPOINT);
                     self.alarms.insert((Instant::now() + ACCEPT_AGAIN, ENDPOINT));

@@ -14,6 +14,7 @@ pub(super) struct Identity {
     pub name: String,
     /// The database that `RESET` returns to.
     pub first_db: u32,
+    bus: String,
     route: [String; 2],
     library: [String; 2],
     began_ms: u64,
@@ -27,6 +28,7 @@ impl Identity {
             id,
             name: String::new(),
             first_db: client.options().db,
+            bus: client.address(),
             route,
             library: Default::default(),
             began_ms: now_ms,
@@ -111,8 +113,8 @@ impl Session {
         &self,
         host: &'a mut dyn Host,
     ) -> impl Iterator<Item = &'a mut Session> + use<'a> {
-        let address = self.client.address();
-        host.others().filter(move |other| other.state == State::Open && other.client.address() == address)
+        let bus = self.identity.bus.clone();
+        host.others().filter(move |other| other.state == State::Open && other.identity.bus == bus)
     }
 
     pub(super) fn client_id(&mut self, _: Vec<Vec<u8>>, _: &mut dyn Host) -> Result<()> {

@@ -2,7 +2,9 @@
 
 use super::{Awaited, Host, Session, handshake::DATABASES, syntax_error};
 use crate::{
-    Error, Reply, Request, Result, Scope, limits,
+    Reply, Request, Result, Scope,
+    commands::config_failed,
+    limits,
     listener::{output::Output, output_limits::OutputLimits},
     patterns::Pattern,
 };
@@ -37,12 +39,8 @@ impl Session {
         let (mut limits, mut for_bus) = (None, words[..2].to_vec());
         for pair @ [name, value] in pairs {
             if name.eq_ignore_ascii_case(OutputLimits::NAME.as_bytes()) {
-                limits = Some(limits.unwrap_or(host.settings().limits).with(value).map_err(|cause| {
-                    let name = OutputLimits::NAME;
-                    Error::response(format!(
-                        "ERR CONFIG SET failed (possibly related to argument '{name}') - {cause}"
-                    ))
-                })?);
+                let changed = limits.unwrap_or(host.settings().limits).with(value);
+                limits = Some(changed.map_err(|cause| config_failed(OutputLimits::NAME, cause))?);
             } else {
                 for_bus.extend_from_slice(pair);
             }

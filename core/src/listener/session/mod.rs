@@ -27,7 +27,7 @@ use super::{
     output_limits::{Class, OutputLimits},
     parser::{Command, Malformed},
 };
-use crate::{Client, Error, Publication, Queue, Reply, Request, Result, Watch};
+use crate::{Client, Error, Publication, Queue, Reply, Request, Result, Watch, commands::syntax_error};
 
 /// Some clients send a whole pipeline before they read. Commands wait past this many unread bytes.
 const MAX_UNREAD_REPLIES: usize = 32 << 20;
@@ -285,8 +285,4 @@ impl Session {
         self.output.reply(&reply);
         Ok(())
     }
-}
-
-fn syntax_error() -> Error {
-    Error::response("ERR syntax error")
 }

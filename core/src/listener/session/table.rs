@@ -1,7 +1,7 @@
 //! Every command that a client may send.
 
 use super::{Host, Session};
-use crate::{Error, Result, commands};
+use crate::{Result, commands};
 
 type Handler = fn(&mut Session, Vec<Vec<u8>>, &mut dyn Host) -> Result<()>;
 
@@ -117,18 +117,12 @@ pub(super) fn find(words: &[Vec<u8>]) -> Result<Spec> {
     let parent = found.name;
     let mut family = subcommands(parent).peekable();
     if let (Some(_), Some(word)) = (family.peek(), words.get(1)) {
-        let (_, spec) =
-            family.find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes())).ok_or_else(|| {
-                let (word, parent) = (quoted(word), parent.to_ascii_uppercase());
-                Error::response(format!("ERR unknown subcommand '{word}'. Try {parent} HELP."))
-            })?;
+        let (_, spec) = family
+            .find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes()))
+            .ok_or_else(|| commands::unknown_subcommand(&parent.to_ascii_uppercase(), word))?;
         found = spec;
     }
-    let needed = found.arity.unsigned_abs() as usize;
-    match words.len() == needed || found.arity < 0 && words.len() > needed {
-        true => Ok(found),
-        false => Err(commands::wrong_arity(found.name.as_bytes())),
-    }
+    commands::check_arity(found.name, found.arity, words.len()).map(|()| found)
 }
 
 /// A client's word, fit for an error reply.

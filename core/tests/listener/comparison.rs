@@ -141,9 +141,10 @@ fn compare(redis: &Server, listener: &Listener, seeds: std::ops::Range<u64>, has
         for number in 0..STEPS {
             let actor = random.usize(..CONNECTIONS);
             let mut step = Step::random(&mut random, has_password);
-            // Left to chance, a connection spends most of its time as a RESP2 subscriber.
-            if step.has_reset && actor % 2 == 1 {
-                step.add(&mut random, "hello 3 auth default secret");
+            // Left to chance, a connection is mostly logged out, or a RESP2 subscriber.
+            if step.has_reset && actor > 0 {
+                let greeting = ["hello 2 auth default secret", "hello 3 auth default secret"][actor % 2];
+                step.add(&mut random, greeting);
             }
             let [theirs, ours] = sides.each_mut().map(|wires| {
                 wires[actor].send(&step.bytes);

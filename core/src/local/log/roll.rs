@@ -36,12 +36,20 @@ impl Log {
             None if self.grow() => return Ok(Roll::TryAgain),
             None => match self.take_from_the_stuck(me, sealed) {
                 Some(taken) => taken,
-                None => return Ok(Roll::NoRoom),
+                None => return self.explain_lack_of_room(sealed),
             },
         };
         failpoint("roll.chosen");
         self.claim(me, sealed, candidate)?;
         Ok(Roll::TryAgain)
+    }
+
+    /// A segment that has not been the head names no one. Waiting for such a holder would never end.
+    fn explain_lack_of_room(&self, sealed: Position) -> Result<Roll, Damaged> {
+        let mut newer =
+            self.candidates(sealed).filter(|newer| newer.state.sequence() >= Some(sealed.sequence));
+        let is_held = newer.any(|candidate| self.holders_of(candidate).next().is_some());
+        if is_held && self.head()? == sealed { Err(Damaged) } else { Ok(Roll::NoRoom) }
     }
 
     fn candidates(&self, sealed: Position) -> impl Iterator<Item = Candidate> {

@@ -49,6 +49,12 @@ impl Endpoint {
         if url.scheme() == "unix" && server.tls.is_some() {
             return Err(invalid("unix:// cannot use TLS"));
         }
+        let is_true = |value: &str| matches!(&*value.trim().to_ascii_lowercase(), "1" | "true" | "yes");
+        if url.query_pairs().any(|(name, value)| name == "ssl_check_hostname" && !is_true(&value))
+            && server.tls.as_ref().is_some_and(|tls| !tls.insecure)
+        {
+            return Err(invalid("ssl_check_hostname can be turned off only with ssl_cert_reqs=none"));
+        }
         let credential = |in_url: &str, given: Option<String>| {
             let candidates = [Some(percent_decode_str(in_url).collect()), given.map(String::into_bytes)];
             candidates.into_iter().flatten().find(|text: &Vec<u8>| !text.is_empty())
@@ -110,6 +116,7 @@ fn apply(server: &mut ServerOptions, name: &str, value: &str) -> Result<()> {
                     _ => return Err(invalid("ssl_cert_reqs must be required or none")),
                 }
         }
+        "ssl_check_hostname" => _ = server.tls.get_or_insert_default(),
         _ if WITHOUT_EFFECT.contains(&name) => {}
         _ => return Err(invalid(&format!("a server's address has no option {name:?}"))),
     }

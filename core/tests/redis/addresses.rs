@@ -44,7 +44,7 @@ fn a_client_name_is_on_every_connection() {
 fn options_that_cannot_be_honoured_are_refused() {
     let server = Server::start();
     let cases = [
-        ("?ssl_check_hostname=false", "no option \"ssl_check_hostname\""),
+        ("?ssl_check_hostname=false", "only with ssl_cert_reqs=none"),
         ("?pasword=secret", "no option \"pasword\""),
         ("?socket_timeout=-1", "number of seconds"),
         ("?ssl_cert_reqs=maybe", "required or none"),

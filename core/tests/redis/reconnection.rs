@@ -3,7 +3,7 @@
 use std::{thread, time::Duration};
 
 use nearcast::{
-    Client, ErrorKind, Publication,
+    Client, ErrorKind, Publication, Request,
     Scope::{Channel, Pattern, Shard},
     ServerOptions, Step,
 };
@@ -166,10 +166,11 @@ fn closing_ends_a_subscribe_that_the_server_has_not_confirmed() {
 
 #[test]
 fn a_subscriber_that_the_server_cuts_off_comes_back() {
-    let server = Server::start_with(&["--client-output-buffer-limit", "pubsub", "1mb", "0", "0"]);
+    let server = Server::start_with(&["--client-output-buffer-limit", "pubsub", "100kb", "0", "0"]);
     let client = connect(&server.url());
     let mut subscriber = listen(&client, Channel, &["c"]);
-    client.publish("c", vec![0; 2 << 20]).unwrap();
+    // A transaction, so that the server cannot send any of it before it has queued it all.
+    client.run(Request::transaction(vec![words("PUBLISH c payload"); 10_000])).unwrap();
     assert_eq!(next(&mut subscriber), UNKNOWN_GAP);
     assert_eq!(client.publish("c", "x"), Ok(1));
     assert_eq!(drain(&mut subscriber), [message("c", "x")]);

@@ -110,6 +110,9 @@ fn the_servers_certificate_is_verified_unless_that_is_turned_off() {
         assert_fails(guarded.ping_with(Tls { ca, ..guarded.tls() }), ErrorKind::Connection, "UnknownIssuer");
     }
     assert_eq!(guarded.ping_with(Tls { ca: None, insecure: true, ..guarded.tls() }), Ok(()));
+    let unverified = format!("{}?ssl_cert_reqs=CERT_NONE&ssl_check_hostname=False", guarded.url());
+    let options = ServerOptions { tls: Some(Tls { ca: None, ..guarded.tls() }), ..ServerOptions::default() };
+    assert_eq!(connect_with(&unverified, options).unwrap().ping(), Ok(()));
 
     let (key, certificate) = (guarded.file("client.key"), guarded.file("client.crt"));
     let swap = format!("CONFIG SET tls-cert-file {} tls-key-file {}", certificate.display(), key.display());

@@ -219,9 +219,13 @@ impl<T> Link<T> {
         if self.quiet_ticks >= DEAD_AFTER_TICKS {
             return Err(self.lost("it has gone silent"));
         }
+        // What a burst made room for is given back.
+        self.input.shrink();
+        if self.awaited.is_empty() {
+            self.awaited.shrink_to_fit();
+            self.output.shrink_to_fit();
+        }
         if self.quiet_ticks >= PING_AFTER_TICKS && self.awaited.is_empty() {
-            self.input.shrink();
-            (self.output, self.written, self.awaited) = Default::default();
             self.push(&["PING"], None);
             self.flush()?;
         }

@@ -1,7 +1,6 @@
 //! The place where one caller's answer arrives.
 
 use std::{
-    future::poll_fn,
     sync::Arc,
     task::{Poll, Waker},
 };
@@ -29,11 +28,20 @@ impl Answer {
     }
 
     pub fn give(&self, outcome: Result<Reply>) {
-        let given = State { is_given: true, outcome: Some(outcome), waker: None };
-        let before = std::mem::replace(&mut *self.state.lock(), given);
-        if let Some(waker) = before.waker {
+        if let Some(waker) = self.give_quietly(outcome) {
             waker.wake();
         }
+    }
+
+    /// Leaves the waking to the caller.
+    pub fn give_quietly(&self, outcome: Result<Reply>) -> Option<Waker> {
+        let given = State { is_given: true, outcome: Some(outcome), waker: None };
+        std::mem::replace(&mut *self.state.lock(), given).waker
+    }
+
+    pub fn is_collected(&self) -> bool {
+        let state = self.state.lock();
+        state.is_given && state.outcome.is_none()
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -49,17 +57,15 @@ impl Answer {
         self.state.lock().outcome.take()
     }
 
-    pub fn arrival(&self) -> impl Future<Output = Result<Reply>> {
-        poll_fn(|context| {
-            if self.is_inherited() {
-                let text = "the request was made before a fork, so the parent process gets its answer";
-                return Poll::Ready(Err(Error::new(ErrorKind::Connection, text)));
-            }
-            let mut state = self.state.lock();
-            state.outcome.take().map(Poll::Ready).unwrap_or_else(|| {
-                state.waker = Some(context.waker().clone());
-                Poll::Pending
-            })
+    pub fn poll(&self, waker: &Waker) -> Poll<Result<Reply>> {
+        if self.is_inherited() {
+            let text = "the request was made before a fork, so the parent process gets its answer";
+            return Poll::Ready(Err(Error::new(ErrorKind::Connection, text)));
+        }
+        let mut state = self.state.lock();
+        state.outcome.take().map(Poll::Ready).unwrap_or_else(|| {
+            state.waker = Some(waker.clone());
+            Poll::Pending
         })
     }
 }

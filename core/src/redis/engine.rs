@@ -11,7 +11,7 @@ use std::{
 use mio::Token;
 
 use super::{
-    commands::Commands,
+    commands::SharedCommands,
     endpoint::Endpoint,
     net::{Network, Reactor, Sleeper},
     subscribers::Subscribers,
@@ -32,7 +32,7 @@ const SHORTEST_TICK: Duration = Duration::from_millis(5);
 pub(super) struct Engine {
     pub network: Arc<Network>,
     pub hub: Arc<Hub>,
-    pub commands: Lock<Commands>,
+    pub commands: SharedCommands,
     pub subscribers: Lock<Subscribers>,
     is_abandoned: AtomicBool,
 }
@@ -47,7 +47,7 @@ impl Running {
         let running = Self(Arc::new(Engine {
             network: Arc::new(Network { endpoint, topology, reactor }),
             hub,
-            commands: Lock::default(),
+            commands: SharedCommands::default(),
             subscribers: Lock::default(),
             is_abandoned: AtomicBool::new(false),
         }));
@@ -75,12 +75,12 @@ impl Engine {
         // One clock for all links, so that an idle process wakes no more often for having many.
         let tick = (self.network.endpoint.heartbeat / 2).max(SHORTEST_TICK);
         reactor.attend_at(TICK, Instant::now() + tick);
-        while !(self.is_abandoned.load(SeqCst) && self.commands.lock().is_idle()) {
+        while !(self.is_abandoned.load(SeqCst) && self.commands.with(|commands| commands.is_idle())) {
             for &token in sleeper.wait(reactor) {
                 match token {
-                    COMMANDS => self.commands.lock_in_turn().advance(&self.network),
+                    COMMANDS => self.commands.with(|commands| commands.advance(&self.network)),
                     TICK => {
-                        self.commands.lock().tick(&self.network);
+                        self.commands.with(|commands| commands.tick(&self.network));
                         self.subscribers.lock().tick(self);
                         reactor.attend_at(TICK, Instant::now() + tick);
                     }

@@ -19,7 +19,7 @@ mod screening;
 mod subscribers;
 mod topology;
 
-use std::sync::Arc;
+use std::{future::poll_fn, sync::Arc};
 
 use url::Url;
 
@@ -59,17 +59,16 @@ impl RedisBus {
     /// Sends a command, unless the server is too far behind with those before it.
     fn offer<T: 'static>(&self, batch: Batch<'_>, convert: fn(Reply) -> T) -> Result<Step<T>> {
         let engine = self.engine()?;
-        let mut commands = engine.commands.lock();
-        if commands.is_congested() {
-            return Ok(Step::Wait(pacing::PAUSE));
-        }
-        Ok(Step::Later(commands.submit(engine, batch, convert)))
+        Ok(engine.commands.with(|commands| match commands.is_congested() {
+            true => Step::Wait(pacing::PAUSE),
+            false => Step::Later(commands.submit(engine, batch, convert)),
+        }))
     }
 
     fn call(&self, mailbox: MailboxId, intent: Intent) -> Result<Step<()>> {
         let engine = self.engine()?;
         let answer = engine.subscribers.lock().call(engine, mailbox, intent)?;
-        Ok(Step::Later(Pending::new(async move { answer.arrival().await.map(drop) })))
+        Ok(Step::Later(Pending::new(poll_fn(move |context| answer.poll(context.waker()).map_ok(drop)))))
     }
 }
 
@@ -107,7 +106,9 @@ impl Bus for RedisBus {
         let submit = || {
             commands.iter().try_for_each(|command| screening::check(command))?;
             let engine = self.engine()?;
-            Ok(engine.commands.lock().submit(engine, Batch::Transaction(commands), |reply| reply))
+            Ok(engine
+                .commands
+                .with(|shared| shared.submit(engine, Batch::Transaction(commands), |reply| reply)))
         };
         Some(submit().unwrap_or_else(|refusal| Pending::new(async { Err(refusal) })))
     }

@@ -6,6 +6,7 @@
 use std::{
     collections::BTreeMap,
     sync::Arc,
+    task::Waker,
     time::{Duration, Instant},
 };
 
@@ -50,6 +51,8 @@ pub(super) struct Lanes {
     lanes: HashMap<Option<Slot>, Lane>,
     last_serial: u64,
     pub waiting_bytes: usize,
+    /// Callers who have been answered, and are still to be woken.
+    pub answered: Vec<Waker>,
 }
 
 impl Lanes {
@@ -115,7 +118,7 @@ impl Lanes {
             Some(Detour::Ask(slot, node)) => (Some(slot), Some(node)),
             // Without a slot to wait in, it would hold up every publish.
             Some(Detour::NotNow) if parcel.slot.is_some() => (parcel.slot, None),
-            _ => return parcel.answer.give(outcome),
+            _ => return self.answered.extend(parcel.answer.give_quietly(outcome)),
         };
         self.retry(network, parcel, outcome);
     }
@@ -139,7 +142,9 @@ impl Lanes {
     fn retry(&mut self, network: &Network, mut parcel: Box<Parcel>, failure: Result<Reply>) {
         let now = Instant::now();
         let not_before = match parcel.deadline {
-            Some(deadline) if deadline <= now => return parcel.answer.give(failure),
+            Some(deadline) if deadline <= now => {
+                return self.answered.extend(parcel.answer.give_quietly(failure));
+            }
             Some(_) => Some(now + RETRY_PAUSE),
             None => None,
         };

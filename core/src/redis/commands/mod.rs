@@ -1,19 +1,23 @@
 //! Publishes and other commands, pipelined in order on one connection to each node.
 //!
-//! A request on an idle connection is written by its caller at once. Those behind it are gathered,
-//! and the background thread writes them together. None is sent twice unless the server has said
-//! that it did not run it: when a connection breaks, all that await a reply on it fail.
+//! A request that comes by itself is written at once. Those of a burst are gathered until someone
+//! waits for one, there are enough for a large write, or a millisecond has passed. None is sent
+//! twice unless the server has said that it did not run it: when a connection breaks, all that
+//! await a reply on it fail.
 
 mod batch;
 mod lanes;
-mod lone;
+mod line;
+mod shared;
+mod waiting;
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::sync::Arc;
 
-pub(super) use self::batch::Batch;
+pub(super) use self::{batch::Batch, shared::SharedCommands};
 use self::{
-    lanes::{Lanes, Parcel},
-    lone::Lone,
+    lanes::Lanes,
+    line::{Line, Receipt, Sent, push_parcel},
+    waiting::Lone,
 };
 use super::{
     answer::Answer,
@@ -21,7 +25,7 @@ use super::{
     net::{Link, Network, Socket},
     topology::Node,
 };
-use crate::{Error, ErrorKind, Pending, Reply, Result};
+use crate::{ErrorKind, Pending, Reply, Result};
 
 /// With this many bytes not yet written, callers wait.
 const MAX_UNSENT: usize = 8 << 20;
@@ -30,36 +34,6 @@ const MAX_UNSENT: usize = 8 << 20;
 pub(super) struct Commands {
     lines: Vec<Line>,
     lanes: Lanes,
-}
-
-/// The connection to one node.
-struct Line {
-    link: Link<Sent>,
-    /// The request whose caller sleeps on the socket. No one else may read it meanwhile.
-    borrower: Option<Arc<Answer>>,
-    /// The first error among the oldest request's preliminary replies.
-    objection: Option<Error>,
-}
-
-struct Sent {
-    preliminaries: usize,
-    receipt: Receipt,
-}
-
-enum Receipt {
-    Single(Arc<Answer>),
-    /// To a cluster, or to a server that may turn out to be part of one.
-    Routed(Box<Parcel>),
-}
-
-impl Receipt {
-    #[inline]
-    fn settle(self, lanes: &mut Lanes, network: &Network, node: &Node, outcome: Result<Reply>) {
-        match self {
-            Receipt::Single(answer) => answer.give(outcome),
-            Receipt::Routed(parcel) => lanes.settle(network, node, parcel, outcome),
-        }
-    }
 }
 
 impl Commands {
@@ -85,17 +59,18 @@ impl Commands {
             Some(node) => {
                 let sent =
                     Sent { preliminaries: batch.preliminaries(), receipt: Receipt::Single(answer.clone()) };
-                self.send(network, node, |link| {
+                self.send(network, node, &answer, |link| {
                     batch.encode(link.output());
                     link.expect(Some(sent));
                 })
             }
-            None => (self.lanes.enter(network, batch, answer.clone()))
-                .and_then(|(node, parcel)| self.send(network, node, |link| push_parcel(link, parcel))),
+            None => (self.lanes.enter(network, batch, answer.clone())).and_then(|(node, parcel)| {
+                self.send(network, node, &answer, |link| push_parcel(link, parcel))
+            }),
         };
         match lone {
             Some(node) => Lone { engine: engine.clone(), node, answer }.into_pending(convert),
-            None => Pending::new(async move { answer.arrival().await.map(convert) }),
+            None => waiting::in_company(engine.clone(), answer, convert),
         }
     }
 
@@ -105,18 +80,10 @@ impl Commands {
         &mut self,
         network: &Arc<Network>,
         node: Node,
+        answer: &Arc<Answer>,
         push: impl FnOnce(&mut Link<Sent>),
     ) -> Option<Node> {
-        let line = self.line(network, &node);
-        let (is_alone, is_turn_booked) = (line.link.awaited.is_empty(), line.link.unsent() > 0);
-        push(&mut line.link);
-        if is_alone && line.link.socket().is_some() && line.link.flush().is_ok() {
-            return Some(node);
-        }
-        if !is_turn_booked {
-            network.reactor.attend(COMMANDS);
-        }
-        None
+        self.line(network, &node).send(network, answer, push).then_some(node)
     }
 
     #[inline]
@@ -129,11 +96,7 @@ impl Commands {
             self.lines.swap_remove(stale);
         }
         let index = found.unwrap_or_else(|| {
-            self.lines.push(Line {
-                link: Link::open(network, node, COMMANDS),
-                borrower: None,
-                objection: None,
-            });
+            self.lines.push(Line::open(network, node));
             self.lines.len() - 1
         });
         &mut self.lines[index]
@@ -152,9 +115,9 @@ impl Commands {
         self.advance(network);
     }
 
-    /// Has the background thread read every reply that no caller is reading.
-    fn watch_all(&mut self, network: &Arc<Network>) {
-        self.for_each_line(network, |line, _| line.watch_if_busy());
+    /// Someone waits: writes what was gathered, and has the background thread read the replies.
+    fn hurry(&mut self, network: &Arc<Network>) {
+        self.for_each_line(network, |line, _| line.flush());
     }
 
     /// The socket to sleep on, if the answer is still to come and nothing else is. The next lone
@@ -164,7 +127,8 @@ impl Commands {
         let line = self.lines.iter_mut().find(|line| line.link.node == *node)?;
         if line.borrower.is_some()
             || line.link.awaited.len() != usize::from(is_awaited)
-            || !line.link.is_flushed()
+            || !line.link.is_writable()
+            || line.link.unsent() > 0
         {
             return None;
         }
@@ -207,43 +171,5 @@ impl Commands {
             network.reactor.attend(COMMANDS);
             false
         });
-    }
-}
-
-fn push_parcel(link: &mut Link<Sent>, parcel: Box<Parcel>) {
-    if parcel.asked_to.is_some() {
-        link.push(&["ASKING"], None);
-    }
-    link.output().extend_from_slice(&parcel.bytes);
-    link.expect(Some(Sent { preliminaries: parcel.preliminaries, receipt: Receipt::Routed(parcel) }));
-}
-
-impl Line {
-    fn exchange(&mut self, network: &Network, lanes: &mut Lanes) -> Result<()> {
-        // Replies that came before a write failed are still good.
-        let flushed = self.link.flush();
-        if self.borrower.is_some() {
-            return flushed.and(self.link.check_reply_clock());
-        }
-        let node = self.link.node.clone();
-        self.link.receive(|link| {
-            let flow = link.each_frame(|frame, awaited| {
-                let outcome = frame.reply();
-                if let Some(Some(Sent { preliminaries: left @ 1.., .. })) = awaited.front_mut() {
-                    *left -= 1;
-                    self.objection = self.objection.take().or(outcome.err());
-                } else if let Some(Some(sent)) = awaited.pop_front() {
-                    // The objection names the cause, where EXEC only says that there was one.
-                    sent.receipt.settle(lanes, network, &node, self.objection.take().map_or(outcome, Err));
-                }
-                Ok(ControlFlow::Continue(()))
-            })?;
-            Ok(if link.awaited.is_empty() { ControlFlow::Break(()) } else { flow })
-        })?;
-        flushed.and_then(|()| self.watch_if_busy())
-    }
-
-    fn watch_if_busy(&mut self) -> Result<()> {
-        if self.borrower.is_none() && !self.link.awaited.is_empty() { self.link.watch(true) } else { Ok(()) }
     }
 }

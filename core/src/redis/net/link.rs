@@ -82,8 +82,9 @@ impl<T> Link<T> {
         self.output.len() - self.written
     }
 
-    pub fn is_flushed(&self) -> bool {
-        self.unsent() == 0 && !self.is_write_blocked
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.socket().is_some() && !self.is_write_blocked
     }
 
     /// Where requests are written, for [`Link::flush`] to send.

@@ -80,7 +80,7 @@ fn a_poller_reports_only_the_subscribers_with_news(bus: &Bus) {
         let (subscriber, watch) = &mut watched[token];
         assert_eq!(read_all(subscriber, watch), [message(channels[token], "x")]);
     }
-    assert_eq!(turn(&poller, Duration::ZERO), []);
+    assert!(turn(&poller, Duration::ZERO).is_empty());
     assert_eq!(poll(&mut [PollFd::new(&poller, PollFlags::IN)], Some(&Default::default())), Ok(0));
 }
 

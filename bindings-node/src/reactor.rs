@@ -17,7 +17,7 @@ use napi::{
 use napi_derive::napi;
 use nearcast::{Error, ErrorKind, Poller};
 
-use crate::values::{Value, thrown};
+use crate::values::Value;
 
 type Handle = *mut c_void;
 
@@ -60,7 +60,7 @@ impl Reactor {
     /// `on_due` gets the token of each link that is worth reading, or an error that concerns them all.
     #[napi(constructor, catch_unwind)]
     pub fn new(env: Env, on_due: Function) -> napi::Result<Self> {
-        let poller = Poller::new().map_err(|error| napi::Error::from_reason(thrown(error).reason.clone()))?;
+        let poller = Poller::new().map_err(|error| napi::Error::from_reason(error.message()))?;
         let (event_loop, fd, env) = (env.get_uv_event_loop()?, poller.as_fd().as_raw_fd(), env.raw());
         let mut callback = ptr::null_mut();
         // SAFETY: this is the loop's thread. The handle owns one count of the watcher, and with it

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import WebSocket from "ws";
 import { localBus, startRedis } from "./support/buses.mjs";
-import { node } from "./support/programs.mjs";
+import { node, ROOT } from "./support/programs.mjs";
 
 test("the publisher reaches the subscriber, whichever starts first", async (t) => {
   const url = localBus();
@@ -15,6 +17,13 @@ test("the publisher reaches the subscriber, whichever starts first", async (t) =
     "Delivered to 1\n",
   );
   await subscriber.line(/user@example.com signed up for pro\né@example.com signed up for pro\n/);
+});
+
+test("the manual's samples run", async (t) => {
+  const samples = readFileSync(join(ROOT, "docs/node.md"), "utf8").matchAll(/```js\n(.*?)```/gs);
+  const run = ([, source]) => node(t, localBus(), "--input-type=module", "--eval", `${source}process.exit()`);
+  const outputs = await Promise.all(Array.from(samples, (sample) => run(sample).output()));
+  assert.match(outputs.join(""), /^prices 42\nprices 42\nredis-cli -u redis:\/\/127.0.0.1:\d+\n$/);
 });
 
 async function startChat(t, url) {

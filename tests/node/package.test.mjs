@@ -8,7 +8,7 @@ import { test } from "node:test";
 import * as esm from "nearcast";
 import * as nodeRedis from "nearcast/node-redis";
 import { memoryBus, newFolder } from "./support/buses.mjs";
-import { node, ROOT } from "./support/programs.mjs";
+import { node, ROOT, script } from "./support/programs.mjs";
 
 const require = createRequire(import.meta.url);
 const PLATFORM = `${process.platform}-${process.arch}`;
@@ -19,6 +19,17 @@ test("CommonJS and ESM give the same objects", () => {
   assert.deepEqual({ ...esm }, { ...Redis });
   assert.ok([Redis.default, Redis.Redis].every((alias) => alias === Redis));
   assert.deepEqual({ ...nodeRedis }, { ...require("nearcast/node-redis"), default: nodeRedis.default });
+});
+
+test("the package works when it is loaded again, as under Jest", async (t) => {
+  const program = script(t, memoryBus(), async (First) => {
+    for (const file of Object.keys(require.cache)) delete require.cache[file];
+    const clients = [new First(), new (require("nearcast"))()];
+    for (const client of clients) await client.on("message", console.log).subscribe("c");
+    await clients[1].publish("c", "m");
+    for (const client of clients) await client.quit();
+  });
+  assert.equal(await program.output(), "c m\nc m\n");
 });
 
 test("the package has core's version, no dependencies and no install scripts", () => {

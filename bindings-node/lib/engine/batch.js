@@ -27,6 +27,8 @@ const WINDOW_BYTES = 8 << 10;
 const index = new Uint32Array(HEADER_WORDS + 3 * MAX_EVENTS);
 const bytes = Buffer.allocUnsafeSlow(448 << 10);
 const NO_BYTES = Buffer.alloc(0);
+/** @type {new (memory: ArrayBufferLike, offset: number, length: number) => Buffer} Quicker than `subarray`. */
+const BufferView = Reflect.get(Buffer, Symbol.species);
 
 /** A channel or a pattern, converted once for all the messages in a row that have it. */
 class Name {
@@ -61,6 +63,8 @@ class Batch {
   #textStart = 0;
   #copy = NO_BYTES;
   #copyStart = 0;
+  #memory = NO_BYTES.buffer;
+  #memoryOffset = 0;
 
   /**
    * @param {import("./native.js").NativeLink} link
@@ -122,14 +126,17 @@ class Batch {
     if (this.#word & IS_VALUE) return this.value();
     const start = this.#start;
     const end = this.#end;
+    if (start === end) return Buffer.alloc(0);
     if (end - this.#copyStart > this.#copy.length) {
       const windowEnd = this.#windowEnd();
       this.#copy = Buffer.allocUnsafe(windowEnd - start);
       this.#copyStart = start;
       bytes.copy(this.#copy, 0, start, windowEnd);
       if (windowEnd === end) return this.#copy;
+      this.#memory = this.#copy.buffer;
+      this.#memoryOffset = this.#copy.byteOffset - start;
     }
-    return this.#copy.subarray(start - this.#copyStart, end - this.#copyStart);
+    return new BufferView(this.#memory, this.#memoryOffset + start, end - start);
   }
 
   name() {

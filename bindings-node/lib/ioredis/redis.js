@@ -90,13 +90,12 @@ class Redis extends EventEmitter {
   }
 
   /**
-   * @param {unknown} channel
-   * @param {unknown} message
+   * @param {unknown[]} args
    * @returns {Promise<number>}
    */
-  publish(channel, message) {
-    // biome-ignore lint/complexity/noArguments: a rest parameter would allocate on the hot path
-    const args = arguments;
+  publish(...args) {
+    const channel = args[0];
+    const message = args[1];
     if (args.length === 2 && this.#link && isBytes(channel) && isBytes(message)) {
       return this.#link.publish(channel, message, false);
     }
@@ -104,13 +103,12 @@ class Redis extends EventEmitter {
   }
 
   /**
-   * @param {unknown} channel
-   * @param {unknown} message
+   * @param {unknown[]} args
    * @returns {Promise<number>}
    */
-  spublish(channel, message) {
-    // biome-ignore lint/complexity/noArguments: a rest parameter would allocate on the hot path
-    const args = arguments;
+  spublish(...args) {
+    const channel = args[0];
+    const message = args[1];
     if (args.length === 2 && this.#link && isBytes(channel) && isBytes(message) && !this.#options.keyPrefix) {
       return this.#link.publish(channel, message, true);
     }

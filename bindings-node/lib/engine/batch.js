@@ -132,9 +132,9 @@ class Batch {
       this.#copy = Buffer.allocUnsafe(windowEnd - start);
       this.#copyStart = start;
       bytes.copy(this.#copy, 0, start, windowEnd);
-      if (windowEnd === end) return this.#copy;
       this.#memory = this.#copy.buffer;
       this.#memoryOffset = this.#copy.byteOffset - start;
+      if (windowEnd === end) return this.#copy;
     }
     return new BufferView(this.#memory, this.#memoryOffset + start, end - start);
   }

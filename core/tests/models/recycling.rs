@@ -51,7 +51,7 @@ fn a_reader_that_is_not_stuck_loses_nothing_as_the_log_laps() {
 
 #[test]
 fn a_writer_with_an_old_head_never_writes_into_its_next_life() {
-    explore(2, || {
+    explore(3, || {
         let (mut reader, [mut slow, mut lapping]) = bus(2);
         lapping.publish_with(&[], |_| 0);
         let (head, epoch) = (slow.log.head().unwrap(), slow.log.epoch());

@@ -13,6 +13,7 @@ use crate::{
     harness::Bus,
     places::assert_reunited,
     vandal::{self, EDIT_BYTES},
+    worker,
 };
 
 type Spoil = fn(&Path);
@@ -90,5 +91,18 @@ pub fn try_seeds(parent: &Path, seeds: Range<u64>) {
         let mut edits = vec![0; random.usize(1..8) * EDIT_BYTES];
         random.fill(&mut edits);
         vandal::damage_and_use(parent, &edits);
+    }
+}
+
+#[test]
+fn segments_that_all_seem_to_be_held_and_newer_than_the_head_do_not_stop_a_publisher_for_good() {
+    Bus::small().spawn().run("solo overwrite_the_segment_table");
+}
+
+pub fn overwrite_the_segment_table() {
+    let parent = env::var(worker::JOURNALS).unwrap();
+    // From just past each of the arena's first words: a long run of a high sequence, with low bits set.
+    for word in 0..16 {
+        vandal::damage_and_use(parent.as_ref(), &[0, word, 225, 254, 3, 9, 0, 0, 0, 0x80, 0xff, 0xff]);
     }
 }

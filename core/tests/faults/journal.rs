@@ -67,8 +67,15 @@ pub fn verify(payload: &[u8]) -> Option<u64> {
     is_whole.then_some(id)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Kind { $($(#[$doc])* $kind),+ }
+        const KINDS: &[Kind] = &[$(Kind::$kind),+];
+    };
+}
+
+kinds! {
     /// `number` is the message's id.
     Publishing,
     /// `number` is the count that the publish returned.
@@ -90,25 +97,6 @@ pub enum Kind {
     Dying,
     Dead,
 }
-
-const KINDS: [Kind; 13] = {
-    use Kind::*;
-    [
-        Publishing,
-        Published,
-        Subscribing,
-        Subscribed,
-        Unsubscribing,
-        Unsubscribed,
-        Received,
-        Gap,
-        Torn,
-        Draining,
-        Drained,
-        Dying,
-        Dead,
-    ]
-};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {

@@ -4,17 +4,18 @@ use std::{
     fs::{self, File},
     io::{self, ErrorKind::StorageFull},
     os::unix::fs::MetadataExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     thread,
 };
 
-use nearcast::limits::MAX_PAYLOAD;
+use nearcast::{Client, limits::MAX_PAYLOAD};
 use rustix::process::{Pid, geteuid};
 
 use crate::{
     harness::{Bus, Process, QUARTER_SEGMENT, two_laps, wait_until},
     journal::UNKNOWN,
     slow_readers::{got_all, reading_at, unless_stalled},
+    worker::system,
 };
 
 /// Moves the bus to a file system of `size`, which lasts as long as the process that is returned.
@@ -25,8 +26,8 @@ fn confine(bus: &mut Bus, size: &str) -> Process {
 }
 
 /// Takes all the space that is left, with the file that is returned.
-fn fill(container: &Process) -> PathBuf {
-    let path = container.proc("root/dev/shm/ballast");
+fn fill(root: &Path) -> PathBuf {
+    let path = root.join("dev/shm/ballast");
     let stopped = io::copy(&mut io::repeat(1), &mut File::create(&path).unwrap()).unwrap_err();
     assert_eq!(stopped.kind(), StorageFull);
     path
@@ -53,7 +54,7 @@ fn the_largest_message_crosses_a_bus_in_64_megabytes() {
 fn the_default_bus_on_a_full_file_system_is_an_error_until_there_is_space() {
     let bus = Bus::strict().with("NEARCAST_URL", "");
     let mut process = bus.spawn().after("mount 8m");
-    let ballast = fill(&process);
+    let ballast = fill(&process.proc("root"));
     assert_is_out_of_space(process.attempt("join"));
     fs::remove_file(ballast).unwrap();
     process.run("subscribe 0");
@@ -67,7 +68,7 @@ fn a_bus_carries_on_when_its_file_system_fills_up() {
     let mut bus = Bus::strict();
     let container = confine(&mut bus, "16m");
     let (mut reader, mut frozen, mut publisher) = (bus.listener(0), bus.listener(0), bus.member());
-    let ballast = fill(&container);
+    let ballast = fill(&container.proc("root"));
     // The log wants to grow for the frozen reader, and cannot.
     frozen.pause();
     for _ in 0..30 {
@@ -86,6 +87,27 @@ fn a_bus_carries_on_when_its_file_system_fills_up() {
     newcomer.run("listen");
     two_laps(&mut publisher, &mut [&mut reader, &mut newcomer, &mut frozen]);
     assert_eq!(bus.check_whole([&mut reader, &mut newcomer]).gaps[&frozen.number], [UNKNOWN]);
+}
+
+#[test]
+fn unsubscribing_works_on_a_full_file_system_and_the_count_follows_once_there_is_space() {
+    Bus::stock().with("NEARCAST_URL", "").spawn().run("solo unsubscribe_with_no_space");
+}
+
+pub fn unsubscribe_with_no_space() {
+    system::mount_own_shm("8m");
+    let (client, name) = (Client::connect("").unwrap(), vec![b'x'; 20 << 10]);
+    let mut subscriber = client.subscriber().unwrap();
+    subscriber.subscribe([&name[..], b"kept"]).unwrap();
+    let ballast = fill("/".as_ref());
+    subscriber.unsubscribe([&name]).unwrap();
+    client.publish(&name, "unwanted").unwrap();
+    assert_eq!(client.publish("kept", "wanted"), Ok(1));
+    fs::remove_file(ballast).unwrap();
+    wait_until("it is no longer counted", || client.numsub(&name) == Ok(0));
+    assert_eq!(client.publish("kept", "wanted"), Ok(1));
+    let words: Vec<_> = std::iter::from_fn(|| Some(subscriber.try_receive().unwrap()?.word())).collect();
+    assert_eq!(words, ["subscribe", "subscribe", "unsubscribe", "message", "message"]);
 }
 
 #[test]

@@ -3,6 +3,8 @@
 //! The first holds only if the reader never falls 250 ms behind the promised pace, which a busy
 //! machine can make it do. So readers measure that, and a run in which it happened is run again.
 
+use std::time::Instant;
+
 use nearcast::{Client, limits::MAX_PAYLOAD};
 
 use crate::{
@@ -91,6 +93,43 @@ fn small_messages_right_behind_the_largest_one_are_not_lost() {
             got_all(&bus, &mut reader, 2_001)
         });
     }
+}
+
+#[test]
+fn large_messages_from_many_publishers_that_end_together_are_not_lost() {
+    unless_stalled(|| {
+        let bus = Bus::stock();
+        let mut reader = bus.spawn().after("subscribe 0").after("watch-the-clock");
+        // Twice what the mailbox holds, each stopped a few fragments from its end.
+        let mut publishers = [(); 8].map(|()| {
+            let mut publisher = bus.member().after("stop-at append.copied 134");
+            publisher.start_publishing(0, 1, 8 << 20);
+            publisher.await_stop();
+            publisher
+        });
+        let began = Instant::now();
+        publishers.iter().for_each(Process::resume);
+        publishers.iter_mut().for_each(|publisher| _ = publisher.finish());
+        // This brings in all that is in the log.
+        reader.run("subscribe 1");
+        let unread_ms = began.elapsed().as_millis() as u64;
+        let (is_whole, lags) = got_all(&bus, &mut reader, 8);
+        (is_whole, [lags, vec![unread_ms]].concat())
+    });
+}
+
+#[test]
+fn a_reader_that_was_stuck_once_is_waited_for_again() {
+    let bus = Bus::small();
+    let (mut reader, mut publisher) = (bus.listener(0), bus.member());
+    for _ in 0..2 {
+        reader.pause();
+        publisher.start_publishing(0, 16, QUARTER_SEGMENT);
+        assert_ne!(publisher.finish()[1], 0, "the publisher did not wait");
+        reader.resume();
+        reader.await_last_of(&publisher);
+    }
+    bus.check_whole([&mut reader]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::{
 };
 
 use self::member::Member;
-use crate::{damage, forks, limits, ordering, slow_readers};
+use crate::{damage, forks, limits, ordering, places, slow_readers};
 
 /// Holds the worker's number. The folder for its journal is in [`JOURNALS`].
 pub const NUMBER: &str = "NEARCAST_TEST_WORKER";
@@ -56,7 +56,7 @@ fn obey(member: &mut Member, mut words: Words<'_>) -> nearcast::Result<String> {
     match &*words.next::<String>() {
         "publish" => {
             let (count, waited) = member.publish(words.next(), words.next(), words.next())?;
-            return Ok(format!("{count} {}", waited.as_millis()));
+            return Ok(format!("{count} {}", waited.as_micros().div_ceil(1_000)));
         }
         "numsub" => return Ok(member.numsub(words.next())?.to_string()),
         "lag" => return Ok(member.reader().lag().as_millis().to_string()),
@@ -94,6 +94,8 @@ fn perform(name: &str) {
         "waiters_of_every_kind" => ordering::waiters_of_every_kind(),
         "a_thousand_stalled_subscribers" => slow_readers::a_thousand_stalled_subscribers(),
         "fork_under_contention" => forks::fork_under_contention(),
+        "unsubscribe_with_no_space" => places::unsubscribe_with_no_space(),
+        "overwrite_the_segment_table" => damage::overwrite_the_segment_table(),
         "fill_the_bus" => limits::fill_the_bus(),
         "abandon_a_large_message" => limits::abandon_a_large_message(),
         unknown => panic!("no test is called {unknown}"),

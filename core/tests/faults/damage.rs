@@ -75,6 +75,7 @@ fn members_at_rest_start_afresh_when_the_arena_is_overwritten_or_cut_short() {
     thread::scope(|scope| cases.map(|spoil| _ = scope.spawn(move || spoil_and_recover(spoil))));
 }
 
+/// `NEARCAST_DAMAGE_SEEDS` sets how many buses are damaged.
 #[test]
 fn seeded_damage_to_a_live_bus_never_crashes_or_hangs_a_member() {
     let seeds = env::var("NEARCAST_DAMAGE_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());

@@ -82,7 +82,7 @@ impl Router {
     pub fn add(&mut self, scope: Scope, name: &Arc<[u8]>, receiver: u32, subscriptions: u32) {
         let first = || Audience::One(receiver, 0);
         let audience = match scope {
-            Scope::Pattern => self.patterns.get_or_insert_with(name, first),
+            Scope::Pattern => self.patterns.get_or_insert_with(name.clone(), first),
             _ => self.exact[table(scope)].entry(name.clone()).or_insert_with(first),
         };
         audience.add(receiver, subscriptions);

@@ -56,9 +56,13 @@ impl<V> PatternIndex<V> {
         self.entries.get_mut(pattern).map(|entry| &mut entry.value)
     }
 
-    pub(crate) fn get_or_insert_with(&mut self, pattern: &[u8], make: impl FnOnce() -> V) -> &mut V {
-        let known = self.entries.get_index_of(pattern);
-        let id = known.unwrap_or_else(|| self.insert_new(pattern, make()));
+    pub(crate) fn get_or_insert_with(
+        &mut self,
+        pattern: impl AsRef<[u8]> + Into<Arc<[u8]>>,
+        make: impl FnOnce() -> V,
+    ) -> &mut V {
+        let known = self.entries.get_index_of(pattern.as_ref());
+        let id = known.unwrap_or_else(|| self.insert_new(pattern.into(), make()));
         &mut self.entries[id].value
     }
 
@@ -109,11 +113,11 @@ impl<V> PatternIndex<V> {
         }
     }
 
-    fn insert_new(&mut self, pattern: &[u8], value: V) -> usize {
-        let parsed = Parsed::new(pattern);
+    fn insert_new(&mut self, pattern: Arc<[u8]>, value: V) -> usize {
+        let parsed = Parsed::new(&pattern);
         let key = Key::new(&parsed);
         let confirmation = (!key.is_exact).then(|| Box::new(Pattern::uncompiled(parsed)));
-        let (id, _) = self.entries.insert_full(pattern.into(), Entry { value, confirmation });
+        let (id, _) = self.entries.insert_full(pattern, Entry { value, confirmation });
         self.trie.insert(&key.steps, id);
         self.unmatched.clear();
         id

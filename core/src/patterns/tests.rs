@@ -107,7 +107,7 @@ fn a_changing_index_reports_what_a_naive_matcher_does() {
         for round in 0..400 {
             let pattern = random_bytes(&mut rng, pattern_bytes, 9);
             assert_eq!(index.get_mut(&pattern), model.get_mut(&pattern));
-            let value = *index.get_or_insert_with(&pattern, || round);
+            let value = *index.get_or_insert_with(&pattern[..], || round);
             assert_eq!(value, *model.entry(pattern).or_insert(round));
             if rng.usize(..100) < model.len() {
                 let victim = rng.choice(model.keys()).unwrap().clone();

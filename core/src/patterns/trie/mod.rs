@@ -1,10 +1,11 @@
 //! A radix trie from keys to pattern ids. This file changes it, and `search` reads it.
 
+mod ids;
 mod search;
 
-use std::collections::BTreeSet;
 use std::mem;
 
+use self::ids::Ids;
 use super::byte_set::ByteSet;
 use super::key::Step;
 
@@ -24,7 +25,7 @@ struct Node {
     /// The bytes that begin a child's label. A byte's rank here is that child's position.
     next_bytes: ByteSet,
     /// The patterns whose keys end here.
-    ids: BTreeSet<usize>,
+    ids: Ids,
     /// The last search that reported `ids`.
     reported_in: u64,
     /// The last search that got as far as a `Skip` in `label`.
@@ -105,7 +106,7 @@ impl Node {
 
     fn remove(&mut self, key: &[Step], id: usize) {
         let Some(&first) = key.first() else {
-            self.ids.remove(&id);
+            self.ids.remove(id);
             return;
         };
         let Ok(slot) = self.slot(first) else { return };

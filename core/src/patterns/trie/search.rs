@@ -47,7 +47,7 @@ impl Search<'_> {
     /// Continues from the end of `node`'s label.
     fn arrive(&mut self, node: &mut Node, unread: Unread) {
         if !node.ids.is_empty() && self.is_first_to_mark(&mut node.reported_in) {
-            node.ids.iter().for_each(|&id| (self.report)(id));
+            node.ids.iter().for_each(&mut *self.report);
         }
         if let Some(byte) = { unread }.take()
             && node.next_bytes.contains(byte)

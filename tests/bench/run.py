@@ -15,8 +15,7 @@ from workers import C_WORKER, HERE, ROOT
 CHARTED = re.compile(r"\w+, (64 B|16 KiB)")
 
 
-def build():
-    subprocess.run(["cargo", "build", "--quiet", "--release", "--workspace"], cwd=ROOT, check=True)
+def build_c_worker():
     peers = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libzmq", "hiredis"], text=True)
     C_WORKER.parent.mkdir(exist_ok=True)
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "include", "-o", C_WORKER]
@@ -49,7 +48,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.7, help="how long each run publishes")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write the throughput rows as SVG")
     options = parser.parse_args()
-    build()
+    build_c_worker()
     folder, bus_folder = Path(tempfile.mkdtemp()), tempfile.mkdtemp(dir="/dev/shm")
     bus = f"local://{bus_folder}"
     try:

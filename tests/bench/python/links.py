@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import importlib
+from contextlib import aclosing
 from functools import partial
 
 END = b"."
@@ -120,10 +121,11 @@ class AsyncRedisApi(Link):
     def count(self):
         async def listen():
             messages = 0
-            async for message in self.pubsub.listen():
-                if len(message["data"]) == 1:
-                    break
-                messages += 1
+            async with aclosing(self.pubsub.listen()) as stream:
+                async for message in stream:
+                    if len(message["data"]) == 1:
+                        break
+                    messages += 1
             return messages
 
         return self.run(listen())

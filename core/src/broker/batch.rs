@@ -1,6 +1,6 @@
 //! A run of events, packed so that neither queueing nor reading one allocates.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use super::page::{Page, Shared};
 use crate::{Event, Message, Scope};
@@ -53,12 +53,39 @@ pub(crate) struct Batch {
     pages: Vec<Arc<Page>>,
     patterns: Vec<Arc<[u8]>>,
     weight: usize,
+    /// How many messages follow the last entry's on its page, and have no entries yet. In a wide
+    /// fan-out, counting is all that most deliveries do.
+    run: usize,
+    /// The delivery that would lengthen the run.
+    run_key: RunKey,
+}
+
+/// Names a place on a page, and the subscription that it came by. The batch keeps both alive.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct RunKey {
+    place: u64,
+    subscription: usize,
+}
+
+impl RunKey {
+    #[inline]
+    pub fn new(shared: &Shared, sharded: bool, pattern: Option<&Arc<[u8]>>) -> Self {
+        Self {
+            place: (Arc::as_ptr(&shared.page).addr() as u64) << 8 | u64::from(shared.index),
+            subscription: pattern.map_or(usize::from(sharded), |pattern| pattern.as_ptr().addr()),
+        }
+    }
+
+    #[inline]
+    fn next(self) -> Self {
+        Self { place: self.place + 1, ..self }
+    }
 }
 
 impl Batch {
     #[inline]
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.entries.len() + self.run
     }
 
     #[inline]
@@ -68,7 +95,7 @@ impl Batch {
 
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.entries.len() >= MAX_EVENTS || self.weight >= MAX_WEIGHT
+        self.len() >= MAX_EVENTS || self.weight >= MAX_WEIGHT
     }
 
     /// What the batch counts against its mailbox's limit.
@@ -80,7 +107,7 @@ impl Batch {
     /// The memory in use that no other batch shares.
     #[inline]
     pub(super) fn private_bytes(&self) -> usize {
-        self.entries.len() * EVENT_WEIGHT + self.bytes.len()
+        self.len() * EVENT_WEIGHT + self.bytes.len()
     }
 
     #[inline]
@@ -93,7 +120,39 @@ impl Batch {
         self.bytes.clear();
         self.pages.clear();
         self.patterns.clear();
-        self.weight = 0;
+        (self.weight, self.run, self.run_key) = (0, 0, RunKey::default());
+    }
+
+    /// Queues a message by counting it, if it comes right after the last one and there is room.
+    #[inline]
+    pub(super) fn lengthen_run(&mut self, key: RunKey, weight: usize) -> bool {
+        let follows = self.run_key == key && !self.is_full();
+        if follows {
+            self.run_key.place += 1;
+            self.run += 1;
+            self.weight += weight;
+        }
+        follows
+    }
+
+    /// Gives the run its entries. Comes before any other addition, and before reading.
+    #[inline]
+    pub(super) fn end_run(&mut self) {
+        if self.run > 0 {
+            let mut entries = mem::take(&mut self.entries);
+            entries.extend(self.run_after(entries.last().copied()));
+            (self.entries, self.run) = (entries, 0);
+        }
+        self.run_key = RunKey::default();
+    }
+
+    fn run_after(&self, last: Option<Entry>) -> impl Iterator<Item = Entry> {
+        (1..=self.run as u8).filter_map(move |step| {
+            let last = last?;
+            let index = last.on_page? + step;
+            let length = self.pages[last.at as usize].message(index).len() as u32;
+            Some(Entry { on_page: Some(index), data_len: length - last.name_len, ..last })
+        })
     }
 
     #[inline]
@@ -104,8 +163,10 @@ impl Batch {
         pattern: Option<&Arc<[u8]>>,
     ) {
         let Message { channel, data, sharded, .. } = *message;
+        self.end_run();
         let at = match shared {
-            Some(Shared { page, .. }) => {
+            Some(shared @ Shared { page, .. }) => {
+                self.run_key = RunKey::new(shared, sharded, pattern).next();
                 if !self.pages.last().is_some_and(|last| Arc::ptr_eq(last, page)) {
                     self.pages.push(page.clone());
                 }
@@ -132,6 +193,7 @@ impl Batch {
 
     /// Queues the last message again for another pattern, without copying it.
     pub(super) fn repeat_message(&mut self, pattern: &Arc<[u8]>) {
+        self.end_run();
         let number = self.pattern_index(pattern);
         if let Some(&last) = self.entries.last() {
             self.entries.push(Entry { scope: Scope::Pattern, number, ..last });
@@ -153,6 +215,7 @@ impl Batch {
             Event::Gap { lost: None } => (Tag::UnknownGap, Scope::Channel, none, 0),
             Event::Message(_) => unreachable!("messages are subject to the mailbox's limit"),
         };
+        self.end_run();
         let at = self.copy_in(none, name) as u32;
         let name_len = name.len() as u32;
         self.entries.push(Entry { tag, scope, on_page: None, at, data_len: 0, name_len, number });
@@ -217,7 +280,9 @@ impl Batch {
 
     /// Adds the messages from index `from` on.
     pub fn count_into(&self, backlog: &mut Backlog, from: usize) {
-        for entry in self.entries.iter().skip(from).filter(|entry| entry.tag == Tag::Message) {
+        let entries =
+            self.entries.iter().skip(from).copied().chain(self.run_after(self.entries.last().copied()));
+        for entry in entries.filter(|entry| entry.tag == Tag::Message) {
             backlog.messages += 1;
             backlog.bytes += u64::from(entry.data_len);
         }
@@ -232,7 +297,7 @@ impl Batch {
 
     /// The confirmations and pongs from index `from` on.
     pub(super) fn answers(&self, from: usize) -> impl Iterator<Item = Event<&[u8]>> {
-        (from..self.len())
+        (from..self.entries.len())
             .map(|index| self.event(index))
             .filter(|event| !matches!(event, Event::Message(_) | Event::Gap { .. }))
     }

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::{Broker, Change, MailboxId, Mailboxes, batch::EVENT_WEIGHT, page::Shared};
+use super::{
+    Broker, Change, MailboxId, Mailboxes,
+    batch::{EVENT_WEIGHT, RunKey},
+    page::Shared,
+};
 use crate::{Event, Message, Scope};
 
 /// The first mailboxes get copies, which spares a few subscribers an allocation: up to this many
@@ -104,11 +108,11 @@ impl Broker {
         let mut delivery = self.mailboxes.begin(message, shared);
         self.router.route(message.sharded, message.channel, |pattern, audience| {
             let skipped = skip.and_then(|skip| skip.mailbox_for(message, pattern));
-            audience.for_each(|index, _| {
-                if Some(index) != skipped {
+            for (index, _) in audience.iter() {
+                if Some(index) != skipped && !self.mailboxes.lengthen_run(index, &mut delivery, pattern) {
                     self.mailboxes.offer(index, &mut delivery, pattern);
                 }
-            });
+            }
         });
         delivery.offers
     }
@@ -121,7 +125,25 @@ impl Mailboxes {
         Delivery { message, serial: self.last_serial, share: self.share(), shared, offers: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn lengthen_run(&mut self, index: u32, delivery: &mut Delivery<'_>, pattern: Option<&Arc<[u8]>>) -> bool {
+        let (Some(shared), Some(Some(mailbox))) = (&delivery.shared, self.slots.get_mut(index as usize))
+        else {
+            return false;
+        };
+        let Message { channel, data, sharded, .. } = *delivery.message;
+        let (key, weight) =
+            (RunKey::new(shared, sharded, pattern), EVENT_WEIGHT + channel.len() + data.len());
+        let is_queued =
+            mailbox.wakers.is_empty() && mailbox.lengthen_run(&mut self.store, key, weight, delivery.share);
+        if is_queued {
+            mailbox.last_offer = (delivery.serial, true);
+            delivery.offers += 1;
+        }
+        is_queued
+    }
+
+    #[inline(never)]
     fn offer(&mut self, index: u32, delivery: &mut Delivery<'_>, pattern: Option<&Arc<[u8]>>) {
         let Some(Some(mailbox)) = self.slots.get_mut(index as usize) else { return };
         let message = delivery.message;

@@ -4,6 +4,7 @@ use std::{collections::VecDeque, mem, task::Waker};
 
 use super::{
     Backlog, Batch,
+    batch::{EVENT_WEIGHT, RunKey},
     pacing::{PATIENCE_MS, Pressure, channel_bit},
     store::Store,
 };
@@ -110,6 +111,17 @@ impl Mailbox {
         self.arrivals += 1;
     }
 
+    /// The quick way in for a message on a page, when it leaves ample room.
+    #[inline]
+    pub fn lengthen_run(&mut self, store: &mut Store, key: RunKey, weight: usize, share: usize) -> bool {
+        let is_queued = self.has_ample_room(weight, share) && self.filling.lengthen_run(key, weight);
+        if is_queued {
+            store.private_bytes += EVENT_WEIGHT;
+            self.arrivals += 1;
+        }
+        is_queued
+    }
+
     fn start_batch(&mut self, store: &mut Store) {
         let filled = mem::replace(&mut self.filling, store.spare());
         if !filled.is_empty() {
@@ -141,6 +153,7 @@ impl Mailbox {
         } else {
             mem::swap(&mut self.filling, spent);
         }
+        spent.end_run();
         store.private_bytes -= spent.private_bytes();
     }
 

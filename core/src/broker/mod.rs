@@ -18,6 +18,8 @@ mod page;
 mod router;
 mod store;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use std::task::Waker;
 
@@ -137,12 +139,12 @@ impl Broker {
     pub fn report_unknown_gap(&mut self) {
         let all = &mut self.mailboxes;
         for (_, audience) in Scope::ALL.into_iter().flat_map(|scope| self.router.topics(scope)) {
-            audience.for_each(|index, _| {
+            for (index, _) in audience.iter() {
                 if let Some(mailbox) = &mut all.slots[index as usize] {
                     mailbox.push_notice(&mut all.store, Event::Gap { lost: None });
                     all.waiters.wake(mailbox);
                 }
-            });
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, fast::RandomState};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, map::Slice};
 
 use crate::{Scope, patterns::PatternIndex};
 
@@ -52,18 +52,18 @@ impl Audience {
         }
     }
 
+    /// Each receiver, with its number of subscriptions.
     #[inline]
-    pub fn for_each(&self, mut visit: impl FnMut(u32, u32)) {
-        match self {
-            Audience::One(only, held) => visit(*only, *held),
-            Audience::Many(all) => all.iter().for_each(|(&receiver, &held)| visit(receiver, held)),
-        }
+    pub fn iter(&self) -> impl Iterator<Item = (u32, u32)> {
+        let (one, many) = match self {
+            Audience::One(only, held) => (Some((*only, *held)), Slice::new()),
+            Audience::Many(all) => (None, all.as_slice()),
+        };
+        many.iter().map(|(&receiver, &held)| (receiver, held)).chain(one)
     }
 
     pub fn subscriptions(&self) -> u64 {
-        let mut total = 0;
-        self.for_each(|_, held| total += u64::from(held));
-        total
+        self.iter().map(|(_, held)| u64::from(held)).sum()
     }
 }
 

@@ -45,7 +45,7 @@ impl Broker {
         }
         let scopes = Scope::ALL.into_iter().filter(|_| !mailboxes.is_empty());
         for (name, audience) in scopes.flat_map(|scope| self.router.topics(scope)) {
-            audience.for_each(|receiver, _| {
+            for (receiver, _) in audience.iter() {
                 if let Some(place) = mailboxes.iter().position(|&(index, _)| index == receiver) {
                     let laggard = &mut behind[place];
                     laggard.subscriptions += 1;
@@ -53,7 +53,7 @@ impl Broker {
                         laggard.first_name = name.to_vec();
                     }
                 }
-            });
+            }
         }
         behind.retain(|laggard| laggard.backlog.messages > 0 || laggard.lost > 0 || laggard.was_overrun);
         Survey { subscribers, lost, behind }

@@ -33,7 +33,7 @@ impl Stream for EventStream {
         };
         match is_ready {
             Ok(false) => Poll::Pending,
-            ready => Poll::Ready(owned(ready.map(|_| Some(subscriber.advance())))),
+            ready => Poll::Ready(owned(ready.map(|is_ready| subscriber.advance_if(is_ready)))),
         }
     }
 }

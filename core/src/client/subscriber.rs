@@ -50,13 +50,15 @@ impl Subscriber {
     /// The next event, if there is one now.
     #[inline(always)]
     pub fn try_receive(&mut self) -> Result<Option<Event<&[u8]>>> {
-        Ok(self.is_ready()?.then(|| self.advance()))
+        let is_ready = self.is_ready()?;
+        Ok(self.advance_if(is_ready))
     }
 
     /// The next event, or `None` once `timeout` has passed. `None` as the timeout waits for ever.
     #[inline(always)]
     pub fn receive(&mut self, timeout: Option<Duration>) -> Result<Option<Event<&[u8]>>> {
-        Ok((self.is_ready()? || self.wait(timeout)?).then(|| self.advance()))
+        let is_ready = self.is_ready()? || self.wait(timeout)?;
+        Ok(self.advance_if(is_ready))
     }
 
     /// Like [`Subscriber::try_receive`], but after `None` the watch's [`Poller`](super::Poller)
@@ -67,7 +69,7 @@ impl Subscriber {
             watch.follow(&self.handle.attachment()?.bus)?;
             self.is_ready_or_wake(watch.waker(), false)?
         };
-        Ok(is_ready.then(|| self.advance()))
+        Ok(self.advance_if(is_ready))
     }
 
     /// After a receive gave `None`: a way to wait for more that does not borrow the subscriber.
@@ -129,9 +131,12 @@ impl Subscriber {
     }
 
     #[inline(always)]
-    pub(super) fn advance(&mut self) -> Event<&[u8]> {
+    pub(super) fn advance_if(&mut self, is_ready: bool) -> Option<Event<&[u8]>> {
+        if !is_ready {
+            return None;
+        }
         self.next += 1;
-        self.batch.event(self.next - 1)
+        Some(self.batch.event(self.next - 1))
     }
 
     fn refill_at_a_distance(&mut self) -> Result<bool> {

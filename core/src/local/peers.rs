@@ -125,10 +125,10 @@ impl Peers {
         route.slots.clear();
         route.deliveries = 0;
         self.router.route(sharded, channel, |_, audience| {
-            audience.for_each(|slot, subscriptions| {
+            for (slot, subscriptions) in audience.iter() {
                 route.slots.push(slot as usize);
                 route.deliveries += u64::from(subscriptions);
-            });
+            }
         });
         if route.slots.len() > 1 {
             route.slots.sort_unstable();

@@ -81,8 +81,11 @@ impl<T> Queue<T> {
     pub fn advance(&mut self, waker: &Waker, mut report: impl FnMut(T, Result<Reply>)) -> Option<Duration> {
         let mut pause = None;
         for starts in 0.. {
-            // While a server has not answered the oldest, there is no point in asking after each start.
-            if starts == 0 || self.started.len() == 1 {
+            // Asking for a server's answer sends what has been gathered, so that waits for the end.
+            let next = self.waiting.front().map(|(_, request)| request.is_for_subscriber());
+            if next != Some(self.started_for_subscriber)
+                || matches!(self.started.front(), Some((_, Started::Finished(_))))
+            {
                 self.report_finished(waker, &mut report);
             }
             let Some((_, request)) = self.waiting.front_mut() else { break };
@@ -91,6 +94,7 @@ impl<T> Queue<T> {
                 break;
             }
             if starts == REQUESTS_PER_ADVANCE {
+                self.report_finished(waker, &mut report);
                 waker.wake_by_ref();
                 break;
             }
@@ -100,6 +104,7 @@ impl<T> Queue<T> {
                     self.started.extend(self.waiting.pop_front().map(|(tag, _)| (tag, started)));
                 }
                 Err(wait) => {
+                    self.report_finished(waker, &mut report);
                     pause = Some(wait);
                     break;
                 }

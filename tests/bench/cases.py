@@ -63,7 +63,9 @@ def sized(size):
 def between_processes(setting):
     case, large = setting.case, sized(16 * KIB)
     yield case("64 B", throughput, "C", "nearcast", ["libzmq", "hiredis pipelined"], 3)
-    yield case("64 B", throughput, "Python", "nearcast", ["pyzmq", "iceoryx2 polling", "redis-py pipelined"], 2)
+    yield case(
+        "64 B", throughput, "Python", "nearcast", ["pyzmq", "iceoryx2 polling", "redis-py pipelined"], 2
+    )
     yield case("64 B", throughput, "Node", "nearcast", ["NATS", "zeromq", "ioredis"], 3)
     yield case("16 KiB", large, "C", "nearcast", ["libzmq", "hiredis pipelined"], 20)
     yield case("16 KiB", large, "Python", "nearcast", ["iceoryx2 polling", "pyzmq"], 2)
@@ -72,7 +74,9 @@ def between_processes(setting):
     yield trip("C", "nearcast", ["hiredis", "libzmq"], 20)
     yield trip("Python", "nearcast", ["iceoryx2", "pyzmq", "redis-py"], 10)
     yield trip("Node", "nearcast", ["NATS", "ioredis awaited", "zeromq"], 2, against_best=True)
-    yield case("to a sleeping reader", to_a_sleeper, "Python", "nearcast", ["iceoryx2", "pyzmq"], 1, unit="µs")
+    yield case(
+        "to a sleeping reader", to_a_sleeper, "Python", "nearcast", ["iceoryx2", "pyzmq"], 1, unit="µs"
+    )
     yield case("asyncio", throughput, "Python", "nearcast asyncio", ["redis-py asyncio"], 50)
 
 
@@ -126,7 +130,9 @@ def at_scale(setting):
     yield growth("channels", "channels", 100_000, 10_000)
     yield growth("patterns added and removed", "add-and-remove", 100_000, 10_000)
     ours = Contender("Rust", "nearcast", setting.bus)
-    yield Case("Rust, memory for each of 100,000 patterns", partial(alone, work="bytes:100000"), ours, unit="B")
+    yield Case(
+        "Rust, memory for each of 100,000 patterns", partial(alone, work="bytes:100000"), ours, unit="B"
+    )
     on_redis = Contender("Rust", "nearcast", setting.redis.url, "on Redis")
     yield Case("Rust, subscribe and unsubscribe in a flood", partial(alone, work="churn:1"), ours, [on_redis])
 

@@ -73,4 +73,6 @@ def chart(outcomes):
         y += 8
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 670 {y + 8}" width="670"'
     style = 'font-family="sans-serif" font-size="13" fill="#1f2328">'
-    return "\n".join([f"{opening} {style}", '<rect width="100%" height="100%" fill="#fff"/>', *parts, "</svg>\n"])
+    return "\n".join(
+        [f"{opening} {style}", '<rect width="100%" height="100%" fill="#fff"/>', *parts, "</svg>\n"]
+    )

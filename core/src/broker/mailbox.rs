@@ -13,7 +13,7 @@ use crate::{Event, sys::clock};
 pub(super) struct Mailbox {
     pub serial: u64,
     pub limit: usize,
-    paces: bool,
+    pub paces: bool,
     filled: VecDeque<Batch>,
     filled_weight: usize,
     filling: Batch,

@@ -222,6 +222,16 @@ impl Broker {
         mailbox.into_iter().flat_map(Mailbox::batches).flat_map(|batch| batch.answers(0))
     }
 
+    /// What a reader's mailbox can surely take between starting to press and dropping: that of
+    /// `only`, or the least of all.
+    pub fn headroom(&self, only: Option<MailboxId>) -> usize {
+        let slots = &self.mailboxes.slots;
+        let chosen =
+            only.map_or(&slots[..], |id| slots.get(id.index as usize..=id.index as usize).unwrap_or(&[]));
+        let limits = chosen.iter().flatten().filter(|mailbox| mailbox.paces).map(|mailbox| mailbox.limit);
+        limits.fold(self.mailboxes.store.limit / 2, usize::min) / 2
+    }
+
     pub fn has_unattended_waiters(&self) -> bool {
         self.mailboxes.waiters.unattended > 0
     }

@@ -11,7 +11,7 @@ use std::{
 use foldhash::HashSet;
 use rustix::{fs::OFlags, io::Errno};
 
-use super::{folder::MemberFile, member::Member};
+use super::{folder::MemberFile, member::Member, memory::SEGMENT_BYTES};
 use crate::{
     broker::pacing::{PATIENCE_MS, PaceClock, Pressure},
     sys::{failpoint, fork::PrivateFd, pipe},
@@ -93,6 +93,13 @@ impl Peer {
             me.note_missing_file(self.slot, self.id);
         }
         opened.ok()
+    }
+
+    /// A quarter of the log, or less for small mailboxes: what waits in the log is past pacing, and
+    /// may be drained at once. Half of the headroom is left for what an event weighs beyond its record.
+    pub fn segments_it_may_hold(&self, me: &Member) -> usize {
+        let headroom = me.log().member(self.slot).headroom.load(Relaxed) as usize;
+        (me.log().usable_segments() / 4).min(headroom / 2 / SEGMENT_BYTES).max(2)
     }
 
     /// How long to wait for it to read on. `None` once it has stood still for too long.

@@ -2,7 +2,10 @@
 
 use std::sync::{
     Arc,
-    atomic::Ordering::{Relaxed, Release},
+    atomic::{
+        AtomicU64,
+        Ordering::{Relaxed, Release},
+    },
 };
 
 use super::{
@@ -41,6 +44,7 @@ impl Receiver {
         let snapshot = ledger::snapshot(hub.lock().router());
         let ledger = Ledger::write(folder, id, version, &snapshot)?;
         let words = log.member(member.slot);
+        words.headroom.store(hub.lock().headroom(None) as u64, Relaxed);
         words.bell.arm(|| {});
         words.helper_bell.arm(|| {});
         let cursor = log.listen(member.slot, version).map_err(|Damaged| member.report_damage())?;
@@ -130,6 +134,9 @@ impl Receiver {
             hub.lock().apply(change);
             return Ok(());
         }
+        if change.subscribing {
+            self.headroom().fetch_min(hub.lock().headroom(Some(change.mailbox)) as u64, Relaxed);
+        }
         // Announced before it is confirmed: whoever reads the confirmation may prompt a publish.
         self.announce();
         let uncounted = Uncounted::new(change);
@@ -145,6 +152,10 @@ impl Receiver {
             self.rewrite_ledger(hub);
         }
         Ok(())
+    }
+
+    fn headroom(&self) -> &AtomicU64 {
+        &self.member.log().member(self.member.slot).headroom
     }
 
     fn announce(&self) {
@@ -174,11 +185,12 @@ impl Receiver {
         }
     }
 
-    /// Repairs and frees what only a failure elsewhere leaves behind.
+    /// Repairs and frees what failures and departures leave behind.
     pub fn tidy(&mut self, hub: &Hub) {
         if self.is_ledger_behind {
             self.rewrite_ledger(hub);
         }
+        self.headroom().store(hub.lock().headroom(None) as u64, Relaxed);
         self.drain.tally.take_if(|tally| tally.is_abandoned());
         let ended = self.drain.reassembly.ended(&self.member);
         if !ended.is_empty() && self.pull(hub, Pull::Everything).is_ok() {

@@ -17,8 +17,6 @@ use crate::{
     sys::clock,
 };
 
-/// A recipient may hold this share of the log before publishers wait for it: 8 MiB of 32.
-const HOLD_DIVISOR: usize = 4;
 const NO_ROOM_WAIT: Duration = Duration::from_micros(200);
 /// Damage is all that keeps rolls from working this often, short of a crowd of rollers.
 const MAX_ROLLS: u32 = 16;
@@ -159,7 +157,7 @@ impl Sender {
             }
             if peer.has_room_in != head.sequence {
                 let held = me.log().held_by(peer.slot);
-                let limit = (me.log().usable_segments() / HOLD_DIVISOR).max(2);
+                let limit = peer.segments_it_may_hold(me);
                 if held >= SEVERAL_SEGMENTS.min(limit) {
                     peer.call_helper(me);
                 }

@@ -13,6 +13,7 @@ on_buses!(
     a_closed_subscriber_leaves_the_counts_at_once,
     the_largest_payload_arrives,
     publishers_are_asked_to_wait_for_a_reader_that_is_behind,
+    publishers_are_asked_to_wait_before_a_small_mailbox_overflows,
     a_stuck_reader_stops_no_one,
     security_settings_are_refused,
 );
@@ -50,6 +51,19 @@ fn publishers_are_asked_to_wait_for_a_reader_that_is_behind(bus: &Bus) {
     };
     assert!(!is_asked_to_wait(false));
     assert!(is_asked_to_wait(true));
+}
+
+fn publishers_are_asked_to_wait_before_a_small_mailbox_overflows(bus: &Bus) {
+    let client = bus.client_with(Options { mailbox_limit: 2 << 20, ..Options::default() });
+    let (mut subscriber, data) = (listen(&client, Channel, &["c"]), vec![0; 60 << 10]);
+    for _ in 0..20 {
+        let is_sent = |_: &u64| {
+            matches!(client.try_publish(&mut Publication::new(b"c", &data, false)), Ok(Step::Done(1)))
+        };
+        let sent = (0..200).take_while(is_sent).count() as u64;
+        assert_eq!(subscriber.backlog().unwrap().messages, sent);
+        drain(&mut subscriber);
+    }
 }
 
 fn a_stuck_reader_stops_no_one(bus: &Bus) {

@@ -51,7 +51,8 @@ async function zeromq(folder, outgoing, incoming, size) {
     const publisher = new zmq.XPublisher({ noDrop: true, sendHighWaterMark: queue, linger: 0 });
     await publisher.bind(`ipc://${folder}/${outgoing}`);
     // With `noDrop` a full queue refuses the message, although the socket polls as writable.
-    const retry = (payload) => (error) => (error.code === "EAGAIN" ? publish(payload) : Promise.reject(error));
+    const retry = (payload) => (error) =>
+      error.code === "EAGAIN" ? publish(payload) : Promise.reject(error);
     const publish = (payload) => publisher.send(payload).catch(retry(payload));
     Object.assign(link, sender(publish, true), { connect: () => publisher.receive() });
   }
@@ -76,7 +77,8 @@ async function nats(address, outgoing, incoming) {
       return connection.flush();
     },
   };
-  if (incoming) connection.subscribe(incoming, { callback: (_error, message) => link.onMessage(message.data) });
+  if (incoming)
+    connection.subscribe(incoming, { callback: (_error, message) => link.onMessage(message.data) });
   await connection.flush();
   return link;
 }

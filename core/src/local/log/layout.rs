@@ -66,6 +66,8 @@ pub(crate) struct MemberWords {
     pub(super) reading: OwnLine<Reading>,
     pub(super) write_pin: OwnLine<AtomicU64>,
     pub pace_clock: AtomicU64,
+    /// The bytes that the member's smallest mailbox can take at once, after it has begun to press.
+    pub headroom: AtomicU64,
     /// The large message that the member is sending, or zero.
     pub transfer: AtomicU64,
     /// Since when it has subscribed to key events, in Unix milliseconds, or zero.

@@ -20,6 +20,16 @@ PAYLOADS = ["text", "é€", b"bytes\x00", "", 42, -1.5, bytearray(b"mutable"), 
 OWN_PATTERNS = [["*"], ["?", "orders:?", b"orders:??", "a *"], ["[ab]", "orders:*", "\\7"]]
 
 
+def understand_decoded_pongs(pubsub):
+    """redis-py 8.1, the last for Python 3.10, garbles them. This is how 8.2 reads them."""
+    handle = pubsub.handle_message
+
+    def handle_message(reply, *args):
+        return handle(["pong", "" if reply == "PONG" else reply] if isinstance(reply, str) else reply, *args)
+
+    pubsub.handle_message = handle_message
+
+
 class Script:
     """Makes random calls and logs what comes of them."""
 
@@ -29,6 +39,9 @@ class Script:
         self.is_async = module.__name__.endswith("asyncio")
         self.pubsubs = [self.client.pubsub(ignore_subscribe_messages=hide) for hide in (False, False, True)]
         self.log = []
+        if module.__name__.startswith("redis"):
+            for pubsub in self.pubsubs:
+                understand_decoded_pongs(pubsub)
 
     async def run(self, steps, length):
         for _ in range(length):

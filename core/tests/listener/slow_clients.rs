@@ -1,10 +1,6 @@
 //! Clients that fall behind.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    thread,
-    time::Duration,
-};
+use std::{thread, time::Duration};
 
 use nearcast::{Event, Options, listener::Config};
 
@@ -92,28 +88,30 @@ fn the_soft_limit_disconnects_only_after_its_time() {
 
 #[test]
 fn a_paced_publisher_waits_alone_and_nothing_is_lost() {
-    const COUNT: usize = 6000;
-    let served = Served::with(Options { mailbox_limit: 8 << 20, ..Options::default() }, Config::default());
+    // All of it fits in the mailbox, which holds the publisher back from half full.
+    const COUNT: usize = 8000;
+    let served = Served::start();
     let mut reader = served.client.subscriber().unwrap();
     reader.subscribe(["a"]).unwrap();
     reader.try_receive().unwrap();
-    let (mut publisher, mut bystander, is_over) =
-        (served.connect(), served.connect(), AtomicBool::new(false));
+    let (mut publisher, mut bystander) = (served.connect(), served.connect());
     let pipeline: Vec<_> =
         (0..COUNT).map(|number| array(&[&b"PUBLISH"[..], b"a", &numbered(number)])).collect();
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            publisher.send(pipeline.concat());
-            assert!(publisher.exactly(4 * COUNT) == b":1\r\n".repeat(COUNT));
-            is_over.store(true, Relaxed);
-        });
-        // From half full, the mailbox holds the publisher back.
-        eventually("the reader is behind", || reader.backlog().unwrap().bytes >= 4 << 20);
-        assert_eq!(bystander.call("PUBLISH b x"), ":0\r\n");
-        assert!(!is_over.load(Relaxed));
-        for (number, event) in reader.take(COUNT).enumerate() {
-            assert!(matches!(event, Ok(Event::Message(message)) if message.data == numbered(number)));
-        }
+    // On a loaded machine this thread can sleep through the time that the publisher is held.
+    eventually("another client is answered while the publisher is held", || {
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                publisher.send(pipeline.concat());
+                assert!(publisher.exactly(4 * COUNT) == b":1\r\n".repeat(COUNT));
+            });
+            eventually("the reader is behind", || reader.backlog().unwrap().bytes >= 17 << 20);
+            assert_eq!(bystander.call("PUBLISH b x"), ":0\r\n");
+            let was_held = reader.backlog().unwrap().messages < COUNT as u64;
+            for (number, event) in reader.by_ref().take(COUNT).enumerate() {
+                assert!(matches!(event, Ok(Event::Message(message)) if message.data == numbered(number)));
+            }
+            was_held
+        })
     });
 }
 

@@ -45,8 +45,11 @@ fn a_subscriber_in_a_flood_is_still_answered() {
     let served = Served::start();
     let (mut wire, is_over) = (served.subscriber("a"), AtomicBool::new(false));
     thread::scope(|scope| {
-        scope
-            .spawn(|| while !is_over.load(Relaxed) && served.client.publish("a", [0; 1000]).unwrap() == 1 {});
+        scope.spawn(|| {
+            while !is_over.load(Relaxed) {
+                assert_eq!(served.client.publish("a", [0; 1000]), Ok(1));
+            }
+        });
         assert_eq!(wire.frame(), message("a", [0; 1000]));
         wire.send("PING\r\n");
         while wire.frame() != array(&["pong", ""]) {}

@@ -92,7 +92,7 @@ fn threads_that_share_a_connection_each_get_their_own_replies() {
         }
     });
     // Ours, and that of redis-cli.
-    assert!(server.cli(&["INFO", "stats"]).contains("total_connections_received:2\r"));
+    assert_eq!(server.statistic("total_connections_received:"), 2);
 }
 
 #[test]
@@ -108,6 +108,17 @@ fn publishes_that_no_one_awaits_are_sent_in_order() {
     }
     drop(client);
     (0..5_000).for_each(|number| assert_eq!(number_of(next(&mut subscriber)), number));
+}
+
+#[test]
+fn a_pipeline_reaches_the_server_in_large_writes() {
+    let server = Server::start();
+    let client = connect(&server.url());
+    client.ping().unwrap();
+    let replies = client.pipeline((0..20_000).map(|_| Request::command(["PUBLISH", "c", "x"])));
+    assert_eq!(replies, vec![Ok(Integer(0)); 20_000]);
+    let reads = server.statistic("total_reads_processed:");
+    assert!((1..4_000).contains(&reads), "the server read {reads} times");
 }
 
 #[test]

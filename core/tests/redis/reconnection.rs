@@ -102,10 +102,8 @@ fn heartbeats_keep_a_quiet_link_and_never_reach_the_user() {
     let mut subscriber = listen(&client, Channel, &["c"]);
     let connection = client.execute(["CLIENT", "ID"]);
     eventually("both links have been pinged three times", || {
-        let statistics = server.cli(&["INFO", "commandstats"]);
-        let pings = statistics.split_once("cmdstat_ping:calls=").and_then(|(_, rest)| rest.split(',').next());
         thread::sleep(Duration::from_millis(100));
-        pings.is_some_and(|pings| pings.parse::<u32>().unwrap() >= 6)
+        server.statistic("cmdstat_ping:calls=") >= 6
     });
     assert_eq!(client.execute(["CLIENT", "ID"]), connection);
     assert_eq!(drain(&mut subscriber), []);

@@ -91,6 +91,12 @@ impl Server {
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
+    /// The number that follows `label` in `INFO`, or zero if it is not there.
+    pub fn statistic(&self, label: &str) -> u64 {
+        let info = self.cli(&["INFO", "all"]);
+        info.split_once(label).map_or(0, |(_, rest)| rest.split([',', '\r']).next().unwrap().parse().unwrap())
+    }
+
     /// Runs `work` while the server's process is stopped, with its connections open.
     pub fn while_paused(&self, work: impl FnOnce()) {
         let pid = Pid::from_child(self.process.as_ref().unwrap());

@@ -162,7 +162,13 @@ impl Mailbox {
         if self.has_ample_room(0, share) {
             self.pressure = None;
             self.heaviest = 0;
-        } else if let Some(pressure) = self.pressure.as_mut().filter(|_| self.paces) {
+        } else {
+            self.renew_pressure();
+        }
+    }
+
+    pub fn renew_pressure(&mut self) {
+        if let Some(pressure) = self.pressure.as_mut().filter(|_| self.paces) {
             pressure.until_ms = clock::coarse_ms() + PATIENCE_MS;
         }
     }

@@ -216,6 +216,16 @@ impl Broker {
         Ok((mailbox.lost == 0).then(|| mailbox.weight()))
     }
 
+    /// Keeps publishers paced as a read would, for a reader that is known to be alive.
+    #[cfg(feature = "listener")]
+    pub fn vouch_for(&mut self, id: MailboxId) {
+        let all = &mut self.mailboxes;
+        if let Ok(mailbox) = find(&mut all.slots, id) {
+            mailbox.renew_pressure();
+            all.gauge.raise(id.index, mailbox);
+        }
+    }
+
     /// The mailbox's unread confirmations and pongs.
     pub fn answers(&mut self, id: MailboxId) -> impl Iterator<Item = Event<&[u8]>> {
         let mailbox = find(&mut self.mailboxes.slots, id).ok().map(|mailbox| &*mailbox);

@@ -106,6 +106,14 @@ impl Subscriber {
         attachment.bus.hub().lock().oversee(attachment.mailbox, limit, watch.waker())
     }
 
+    /// Counts as a read for pacing, while whoever is fed from this subscriber may be reading.
+    #[cfg(feature = "listener")]
+    pub(crate) fn vouch(&self) {
+        if let Ok(attachment) = self.handle.attachment() {
+            attachment.bus.hub().lock().vouch_for(attachment.mailbox);
+        }
+    }
+
     /// The event that the last receive gave, if it gave one.
     #[cfg(feature = "listener")]
     pub(crate) fn last_received(&self) -> Option<Event<&[u8]>> {

@@ -10,7 +10,7 @@ use rustix::{buffer::spare_capacity, io::Errno};
 use socket2::SockRef;
 
 use super::{
-    output_limits::Lag,
+    output_limits::{Lag, unseen_reading},
     session::{Host, Input, Session, State, Stop},
 };
 use crate::sys::fork::PrivateFd;
@@ -51,13 +51,17 @@ pub(super) struct Connection {
     has_read_all: bool,
     /// Writes fail. What the client sent before it left is still run.
     is_deaf: bool,
+    /// The bytes written so far, if it is a TCP socket.
+    sent_over_tcp: Option<usize>,
     lag: Option<Lag>,
     lingers_until: Option<Instant>,
 }
 
 impl Connection {
     pub fn new(socket: PrivateFd, session: Session) -> Self {
+        let is_tcp = SockRef::from(&socket).local_addr().is_ok_and(|address| !address.is_unix());
         Self {
+            sent_over_tcp: is_tcp.then_some(0),
             socket,
             session,
             input: Input::default(),
@@ -98,6 +102,7 @@ impl Connection {
         self.input.buffer.give_back(&mut spares.input);
         self.session.output.buffer.give_back(&mut spares.output);
 
+        self.sent_over_tcp = self.sent_over_tcp.map(|sent| sent.saturating_add(written));
         let cut_off = if is_blocked { self.judge_lag(host, written) } else { self.linger() };
         let is_finished = self.has_read_all && !self.last_stop.is_busy && !is_blocked;
         turn.is_over = self.session.state == State::Dropped
@@ -159,10 +164,19 @@ impl Connection {
     fn judge_lag(&mut self, host: &mut dyn Host, written: usize) -> Option<Instant> {
         let now = Instant::now();
         let limit = host.settings().limits.of(self.session.class());
-        match self.session.behind().filter(|_| self.session.is_authenticated()) {
-            Some(behind) => self.lag.get_or_insert(Lag::new(now)).deadline(limit, behind, written, now),
-            None => Some(now),
+        let Some(behind) = self.session.behind().filter(|_| self.session.is_authenticated()) else {
+            return Some(now);
+        };
+        let trusted_until = now + self.sent_over_tcp.map_or(Duration::ZERO, unseen_reading);
+        let lag = self.lag.get_or_insert(Lag::new(trusted_until));
+        if written > 0 {
+            lag.trusted_until = trusted_until;
         }
+        // Each arrival brings the connection another turn, so this needs no timer.
+        if now <= lag.trusted_until {
+            self.session.vouch();
+        }
+        lag.deadline(limit, behind, written, now)
     }
 
     /// When to disconnect a client that has been sent everything.

@@ -88,32 +88,39 @@ fn size(text: &str) -> Option<usize> {
     memory_size(text.as_bytes())?.try_into().ok()
 }
 
+/// How long a TCP client that has been sent `sent` bytes can read without any sign of it.
+///
+/// Its kernel asks for more only once a sixteenth of its buffer is free, and on Linux a fast reader's
+/// buffer grows to as much as 32 MiB. The slowest promised reader takes 10,000 tiny frames a second.
+pub(super) fn unseen_reading(sent: usize) -> Duration {
+    const SLOWEST_BYTES_PER_MS: usize = 300;
+    Duration::from_millis((sent.min(32 << 20) / 16 / SLOWEST_BYTES_PER_MS) as u64)
+}
+
 /// The history of a client whose socket is full.
 ///
 /// Publishers are paced only once a reader is well behind, so being behind is not enough to be cut
 /// off: the hard limit waits for a stall, and the soft one for a client that reads very little.
 pub(super) struct Lag {
-    last_read: Instant,
+    /// Until when the client may be reading, for all that its socket shows.
+    pub trusted_until: Instant,
     /// Since when the client has been over the soft limit, and what it has read since.
     over_soft: Option<(Instant, usize)>,
 }
 
 impl Lag {
-    pub fn new(now: Instant) -> Self {
-        Self { last_read: now, over_soft: None }
+    pub fn new(trusted_until: Instant) -> Self {
+        Self { trusted_until, over_soft: None }
     }
 
     /// When to disconnect a client that is `behind`, and has just taken `read` bytes.
     pub fn deadline(&mut self, limit: Limit, behind: usize, read: usize, now: Instant) -> Option<Instant> {
-        if read > 0 {
-            self.last_read = now;
-        }
         self.over_soft = match self.over_soft {
             _ if limit.soft == 0 || behind < limit.soft => None,
             Some((since, before)) if before + read < limit.soft => Some((since, before + read)),
             _ => Some((now, 0)),
         };
-        let hard = (behind >= limit.hard()).then(|| self.last_read + Duration::from_millis(PATIENCE_MS));
+        let hard = (behind >= limit.hard()).then(|| self.trusted_until + Duration::from_millis(PATIENCE_MS));
         let soft = self.over_soft.map(|(since, _)| since + Duration::from_secs(limit.soft_seconds.into()));
         hard.into_iter().chain(soft).min()
     }

@@ -45,6 +45,25 @@ fn a_client_that_keeps_reading_loses_nothing_in_a_burst_past_its_limit() {
 }
 
 #[test]
+fn a_tcp_client_is_waited_for_as_long_as_its_kernel_could_hide_its_reading() {
+    const COUNT: usize = 300_000;
+    let served = Served::start();
+    let mut wire = served.subscriber("a");
+    for _ in 0..32 {
+        served.client.publish("a", vec![0; 1 << 20]).unwrap();
+        wire.frame();
+    }
+    let expected = message("a", [0; 300]).repeat(1000);
+    thread::scope(|scope| {
+        scope.spawn(|| (0..COUNT).for_each(|_| assert_eq!(served.client.publish("a", [0; 300]), Ok(1))));
+        let mut admin = served.connect();
+        eventually("the client is far behind", || omem(&mut admin).unwrap() > 16 << 20);
+        thread::sleep(Duration::from_secs(1));
+        assert!((0..COUNT / 1000).all(|_| wire.exactly(expected.len()) == expected));
+    });
+}
+
+#[test]
 fn a_client_that_stops_reading_is_disconnected_with_no_hole_in_what_it_got() {
     let served = Served::with(Options { mailbox_limit: 1 << 20, ..Options::default() }, Config::default());
     let mut stuck = served.subscriber("a");

@@ -91,6 +91,11 @@ impl Session {
         Some(queued + self.unsent().iter().map(|bytes| bytes.len()).sum::<usize>())
     }
 
+    /// Has publishers go on waiting for a client whose socket is full.
+    pub fn vouch(&self) {
+        self.stream.subscriber.iter().for_each(Subscriber::vouch);
+    }
+
     /// Keeps the mailbox's limit equal to the hard limit for subscribers.
     pub(super) fn limit_mailbox(&mut self, host: &mut dyn Host) {
         let limit = host.settings().limits.of(Class::Pubsub).hard();

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from threading import Thread
 
 import redis
+from tools.programs import ROOT
 from tools.servers import PATIENCE
 
 
@@ -91,6 +93,10 @@ def output_of(child):
 def run_script(source, *arguments, **options):
     with script(source, *arguments, **options) as child:
         return output_of(child)
+
+
+def samples_in(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
 
 
 def line_of(child):

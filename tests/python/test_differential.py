@@ -1,6 +1,7 @@
 """One seeded script runs on redis-py with a real Redis, and on nearcast. Everything seen must agree."""
 
 import random
+import re
 from datetime import timedelta
 
 import nearcast
@@ -174,7 +175,9 @@ class Script:
         # Long enough that none passes, and that a slow run does not change it by much.
         time = chance.choice([5_000_000, 9_000_000, timedelta(seconds=8_000_000), 0, -1, "7000000", 1.5])
         conditions = dict.fromkeys(chance.sample(["nx", "xx", "gt", "lt"], chance.choice([0, 0, 1, 2])), True)
-        ways = {"ex": time, "px": time, "nx": True, "xx": True, "get": True, "keepttl": True}
+        # redis-py 8.1 takes digits for `ex` alone.
+        px = int(time) if isinstance(time, str) else time
+        ways = {"ex": time, "px": px, "nx": True, "xx": True, "get": True, "keepttl": True}
         options = dict(chance.sample(sorted(ways.items()), chance.randint(0, 2)))
         # Each expiry is distinct from the last, or GT and LT would turn on the clock's next tick.
         later = len(self.log) * 7919 % 1000 * 1_000_000 + 10_000_000 if conditions else time
@@ -209,7 +212,9 @@ class Script:
 
 def described(outcome):
     if isinstance(outcome, redis.ResponseError):
-        return type(outcome).__name__, str(outcome), outcome.status_code
+        # The asyncio pipeline of redis-py 8.1 shows the cause as a tuple.
+        text = re.sub(r'(?<=caused error: )\("(.*)",\)$', r"\1", str(outcome))
+        return type(outcome).__name__, text, outcome.status_code
     return type(outcome).__name__ if isinstance(outcome, Exception) else outcome
 
 

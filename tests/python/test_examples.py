@@ -7,7 +7,7 @@ from tools.programs import ROOT
 from tools.servers import PATIENCE, answers, free_port
 from websockets.sync.client import connect
 
-from .support import line_of, output_of, python, wait_until
+from .support import line_of, output_of, python, run_script, samples_in, wait_until
 
 EXAMPLES = ROOT / "examples" / "python"
 
@@ -33,6 +33,12 @@ def test_sign_ups_cross_two_terminals(shared_url):
 def test_an_example_prints_what_it_should(shared_url, name, lines):
     with python(EXAMPLES / name, url=shared_url) as example:
         assert output_of(example).splitlines() == lines
+
+
+def test_the_manuals_samples_print_their_messages(local_url):
+    blocking, asynchronous = (run_script(sample, url=local_url) for sample in samples_in("python.md"))
+    assert blocking == "{'type': 'message', 'pattern': None, 'channel': 'prices', 'data': '42'}"
+    assert asynchronous.endswith("'pattern': 'orders:*', 'channel': 'orders:new', 'data': 'A-100'}")
 
 
 @contextmanager

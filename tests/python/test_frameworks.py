@@ -1,22 +1,23 @@
 """Runs the recipes in docs/frameworks.md in two processes, with no server."""
 
 import json
-import re
 from contextlib import contextmanager
 
 import nearcast
 import pytest
-from tools.programs import ROOT
 from tools.servers import PATIENCE, answers, free_port
 from websockets.sync.client import connect
 
-from .support import output_of, run_script, script, wait_until
+from .support import output_of, run_script, samples_in, script, wait_until
 
 
 def recipe(marker):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "frameworks.md").read_text(), re.DOTALL)
-    (block,) = (block for block in blocks if marker in block)
+    (block,) = (block for block in samples_in("frameworks.md") if marker in block)
     return block
+
+
+def test_the_plain_redis_py_recipe_reaches_the_bus(local_url):
+    assert run_script(recipe("redis.from_url") + "print(r.ping())", url=local_url) == "True"
 
 
 SERVE_BLOCKING = """

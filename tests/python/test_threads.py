@@ -58,14 +58,14 @@ def test_eight_threads_share_a_client_and_a_subscriber(client):
 
 
 def test_a_burst_far_past_the_mailbox_waits_for_a_reader_thread(embedded_url):
-    client = nearcast.from_url(embedded_url)
+    client = nearcast.from_url(embedded_url, mailbox_limit=4 << 20)
     gaps = []
     pubsub = subscribed(client, "c", on_gap=gaps.append)
     reading = in_thread(lambda: sum(message["type"] == "message" for message in pubsub.listen()))
-    for _ in range(6000):
+    for _ in range(2000):
         client.publish("c", bytes(16 << 10))
     pubsub.unsubscribe()
-    assert (reading(), gaps) == (6000, [])
+    assert (reading(), gaps) == (2000, [])
 
 
 def test_run_in_thread_calls_handlers_until_it_is_stopped(client):

@@ -63,6 +63,7 @@ test: lint test-rust test-c test-python test-node test-listener test-keyspace te
 
 lint: .venv/.group-dev node_modules/.package-lock.json
 	cargo fmt --all --check
+	cargo fmt --manifest-path core/fuzz/Cargo.toml --check
 	cargo clippy --workspace --all-targets --all-features -- -D warnings
 	cargo clippy --package nearcast --no-default-features -- -D warnings
 	$(VENV)/ruff format --check

@@ -28,7 +28,7 @@ pub enum Next {
     WhenWoken,
     Now,
     /// After promise reactions have run, so that `await subscribe()` resumes ahead of any message.
-    NextTurn,
+    AfterPromises,
 }
 
 const IS_ASCII: u32 = 1 << 3;

@@ -132,7 +132,7 @@ impl Connection {
             if let Some(reply) = self.replies.pop_due() {
                 batch.push_value(Kind::Reply, reply);
                 if was_behind && self.replies.is_empty() {
-                    return Ok(Next::NextTurn);
+                    return Ok(Next::AfterPromises);
                 }
                 continue;
             }

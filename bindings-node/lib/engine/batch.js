@@ -11,7 +11,7 @@ const Kind = Object.freeze({
   GAP: 6,
   FAILURE: 7,
 });
-const Next = Object.freeze({ WHEN_WOKEN: 0, NOW: 1, NEXT_TURN: 2 });
+const Next = Object.freeze({ WHEN_WOKEN: 0, NOW: 1, AFTER_PROMISES: 2 });
 
 const KIND_MASK = 7;
 const IS_ASCII = 1 << 3;

@@ -62,11 +62,13 @@ function withPatternsSorted(events) {
   return runs.flatMap((run) => run.events.sort((a, b) => label(a).localeCompare(label(b))));
 }
 
-async function play(style, library, url, seed) {
+async function play(t, style, library, url, seed) {
   const dice = new Dice(seed);
   const users = [];
   const outcomes = [];
   for (let count = 0; count < 3; count++) users.push(await style.join(library, url));
+  // After a failure, a real client would try to reconnect for ever.
+  for (const { client } of users) t.after(() => client.disconnect());
   await style.reset(users[0].client);
   for (let step = 0; step < STEPS; step++) {
     const user = dice.pick(users);
@@ -87,12 +89,12 @@ async function play(style, library, url, seed) {
 export async function compare(t, style, real, ours) {
   const server = await startRedis(t);
   const expected = [];
-  for (const seed of SEEDS) expected.push(await play(style, real, server.url, seed));
+  for (const seed of SEEDS) expected.push(await play(t, style, real, server.url, seed));
   assert.ok(expected.every(({ events }) => events.flat().filter(({ channel }) => channel).length > 50));
   for (const [kind, newBus] of [...EMBEDDED, ["redis://", () => server.url]]) {
-    await t.test(kind, async () => {
+    await t.test(kind, async (t) => {
       for (const [position, seed] of SEEDS.entries()) {
-        const { outcomes, events } = await play(style, ours, newBus(), seed);
+        const { outcomes, events } = await play(t, style, ours, newBus(), seed);
         for (const [step, outcome] of outcomes.entries()) {
           assert.deepEqual(
             { seed, step, outcome },

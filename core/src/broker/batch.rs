@@ -100,7 +100,7 @@ impl Batch {
 
     /// What the batch counts against its mailbox's limit.
     #[inline]
-    pub(super) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         self.weight
     }
 

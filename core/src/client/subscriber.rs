@@ -150,7 +150,7 @@ impl Subscriber {
     fn refill_at_a_distance(&mut self) -> Result<bool> {
         self.tailing.hang_back();
         let is_ready = self.refill()?;
-        self.tailing.note_look(self.batch.len());
+        self.tailing.note_look(self.batch.weight());
         Ok(is_ready)
     }
 

@@ -13,8 +13,8 @@ use std::{
 const BETWEEN_LOOKS: Duration = Duration::from_micros(4);
 /// Looks further apart than this are not on anyone's heels.
 const CLOSE_BEHIND: Duration = Duration::from_micros(12);
-/// With this many events, a look has paid for itself.
-const AMPLE_BATCH: usize = 128;
+/// A look that finds this many bytes has paid for itself.
+const AMPLE_WEIGHT: usize = 12 << 10;
 
 thread_local! {
     static PUBLISHES: Cell<u64> = const { Cell::new(0) };
@@ -34,12 +34,12 @@ pub(super) struct Tailing {
 }
 
 impl Tailing {
-    /// Records a look that found `events`.
-    pub fn note_look(&mut self, events: usize) {
+    /// Records a look that found a batch of this `weight`.
+    pub fn note_look(&mut self, weight: usize) {
         let publishes = std::mem::replace(&mut self.publishes, PUBLISHES.get());
-        let now = (publishes == self.publishes && events < AMPLE_BATCH).then(Instant::now);
+        let now = (publishes == self.publishes && weight < AMPLE_WEIGHT).then(Instant::now);
         let is_soon = self.last_look.zip(now).is_some_and(|(last, now)| now - last < CLOSE_BEHIND);
-        (self.last_look, self.is_close_behind) = (now, is_soon && events > 0);
+        (self.last_look, self.is_close_behind) = (now, is_soon && weight > 0);
     }
 
     pub fn hang_back(&self) {

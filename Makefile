@@ -90,6 +90,7 @@ test-node: build node_modules/.package-lock.json
 bench: override PROFILE = release
 bench: build .venv/.group-bench node_modules/.package-lock.json
 	@$(PROVIDE) pkg-config libzmq hiredis redis-server nats-server
+	cargo build --workspace --release --bin nearcast-bench
 	$(VENV)/python tests/bench/run.py $(BENCH)
 
 install:

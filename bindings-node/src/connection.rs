@@ -44,6 +44,8 @@ impl Connection {
         match self.queue.publish(publication, tag) {
             Some(outcome) if self.replies.is_empty() => return Some(outcome),
             Some(outcome) => self.replies.push(tag(), outcome.map(|count| Reply::Integer(count as i64))),
+            // Starting would ask for the server's answer, and so send each of a burst by itself.
+            None if self.queue.len() > 1 && self.pause.is_none() => self.wake(),
             None => self.start(),
         }
         None

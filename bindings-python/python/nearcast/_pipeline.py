@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _Pipeline = TypeVar("_Pipeline")
 _Stack = list[tuple[tuple[Encodable, ...], dict[str, Any]]]
 _QUOTED_CHARACTERS = 100
+# Most of what pipelines hold. It needs no splitting, and its reply no shaping.
+_PUBLISH = "PUBLISH"
 
 
 class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
@@ -39,7 +41,8 @@ class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
 
     def publish(self, channel: Encodable, message: Encodable) -> Self:
         """Add a publish. Its reply is the number of deliveries."""
-        return self.execute_command("PUBLISH", channel, message)
+        self.command_stack.append(((_PUBLISH, channel, message), {}))
+        return self
 
     def spublish(self, shard_channel: Encodable, message: Encodable) -> Self:
         """Add a publish on a shard channel."""
@@ -69,7 +72,7 @@ class Batch:
     def __init__(self, client: Client, stack: _Stack, is_transaction: bool) -> None:
         self._stack = stack
         self._is_transaction = is_transaction
-        commands = [_replies.words(command) for command, _ in stack]
+        commands = [words if words and words[0] is _PUBLISH else _replies.words(words) for words, _ in stack]
         if is_transaction:
             self.requests = [Request.transaction(client, commands)]
         else:
@@ -80,7 +83,8 @@ class Batch:
             replies = _replies.checked(replies[0])
         for index, (reply, (command, options)) in enumerate(zip(replies, self._stack, strict=True)):
             if not isinstance(reply, Exception):
-                replies[index] = _replies.shaped(command, options, reply)
+                if command[0] is not _PUBLISH:
+                    replies[index] = _replies.shaped(command, options, reply)
             elif not isinstance(reply, nearcast.ResponseError):
                 raise reply
             elif raise_on_error:

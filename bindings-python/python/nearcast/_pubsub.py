@@ -85,9 +85,13 @@ class PubSub(BasePubSub):
                 return
             event = yield from reader
             if event is None:
-                event = self._receive(interruptions, None)
-            if event is not None and (message := self._deliver(event, False)) is not None:
-                yield message
+                event = self._wait(reader, interruptions, None)
+            while event is not None:
+                if (message := self._deliver(event, False)) is not None:
+                    yield message
+                    break
+                # It went to a handler, as the next probably will.
+                event = reader.take() if self._is_subscribed else None
 
     def get_message(
         self, ignore_subscribe_messages: bool = False, timeout: float | None = 0.0
@@ -156,13 +160,14 @@ class PubSub(BasePubSub):
             reader = self._reader
             if reader is None or not self._is_subscribed:
                 self._sleep_until_subscribed(interruptions, timeout)
-            elif (event := self._wait_and_take(reader, interruptions, timeout)) is not None:
+            elif (event := self._wait(reader, interruptions, timeout) or reader.take()) is not None:
                 return event
             if deadline is not None and not (timeout := deadline - monotonic()) > 0:
                 break
         return None
 
-    def _wait_and_take(self, reader: Reader, interruptions: int, timeout: float | None) -> Event | None:
+    def _wait(self, reader: Reader, interruptions: int, timeout: float | None) -> Event | None:
+        """Wait until there may be an event. One that had to be taken to find out is returned."""
         # The count is read after the reader has marked its place, so no interruption falls between.
         if _blocking.has_greenlets():
             from ._gevent import signal_here
@@ -174,7 +179,7 @@ class PubSub(BasePubSub):
                 signal.wait(timeout)
         elif (idle := reader.idle()) is not None and self._interruptions == interruptions:
             idle.wait(timeout)
-        return reader.take()
+        return None
 
     def _sleep_until_subscribed(self, interruptions: int, timeout: float | None) -> None:
         sleeper = threading.Lock()

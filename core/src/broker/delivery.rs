@@ -56,6 +56,11 @@ impl Broker {
         self.fan_out(message, None, skip)
     }
 
+    /// An empty buffer for [`Broker::deliver_owned`], with room for a payload and its channel.
+    pub fn buffer(&self, size: usize) -> Vec<u8> {
+        self.mailboxes.store.pages.buffer(size)
+    }
+
     /// Like [`Broker::deliver`], but takes over a large payload in place of copying it.
     /// `right_behind` is the size of the others that are on their way, too far along to be paced.
     pub fn deliver_owned(
@@ -165,7 +170,9 @@ impl Mailboxes {
             }
             _ => {
                 if delivery.shared.is_none() && !is_worth_a_copy(size, delivery.offers) {
-                    let bytes = [message.data, message.channel].concat();
+                    let mut bytes = self.store.pages.buffer(size);
+                    bytes.extend_from_slice(message.data);
+                    bytes.extend_from_slice(message.channel);
                     delivery.shared = Some(self.store.pages.add(bytes, message.data.len()));
                 }
                 let shared = delivery.shared.as_ref();

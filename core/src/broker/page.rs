@@ -4,7 +4,7 @@
 //! reference for many. They have the same readers, so none keeps another's memory for long.
 
 use std::sync::{
-    Arc, OnceLock,
+    Arc, Mutex, OnceLock,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
@@ -12,15 +12,40 @@ const MAX_MESSAGES: usize = 64;
 /// A message larger than this has a page to itself.
 const SMALL: usize = 256;
 
+/// The allocator hands buffers of this size back to the kernel, and faulting in new pages for the
+/// next message costs more than copying it. So some are kept.
+const LARGE: usize = 64 << 10;
+const MAX_SPARE_BYTES: usize = 12 << 20;
+
+/// What all pages share.
+#[derive(Default)]
+struct Stock {
+    bytes: AtomicUsize,
+    /// Only ever tried: a forked child drops pages too, and may find it locked for good.
+    spares: Mutex<Vec<Vec<u8>>>,
+}
+
+impl Stock {
+    fn keep(&self, mut buffer: Vec<u8>) {
+        if buffer.capacity() > LARGE
+            && let Ok(mut spares) = self.spares.try_lock()
+            && spares.iter().chain([&buffer]).map(Vec::capacity).sum::<usize>() <= MAX_SPARE_BYTES
+        {
+            buffer.clear();
+            spares.push(buffer);
+        }
+    }
+}
+
 pub(super) struct Page {
     /// Each is a payload, then its channel.
     messages: Box<[OnceLock<Vec<u8>>]>,
-    meter: Arc<AtomicUsize>,
+    stock: Arc<Stock>,
 }
 
 impl Page {
-    fn new(messages: usize, meter: &Arc<AtomicUsize>) -> Arc<Self> {
-        Arc::new(Self { messages: (0..messages).map(|_| OnceLock::new()).collect(), meter: meter.clone() })
+    fn new(messages: usize, stock: &Arc<Stock>) -> Arc<Self> {
+        Arc::new(Self { messages: (0..messages).map(|_| OnceLock::new()).collect(), stock: stock.clone() })
     }
 
     #[inline]
@@ -31,7 +56,12 @@ impl Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        self.meter.fetch_sub(self.messages.iter().filter_map(OnceLock::get).map(Vec::len).sum(), Relaxed);
+        let mut freed = 0;
+        for bytes in self.messages.iter_mut().filter_map(OnceLock::take) {
+            freed += bytes.len();
+            self.stock.keep(bytes);
+        }
+        self.stock.bytes.fetch_sub(freed, Relaxed);
     }
 }
 
@@ -46,14 +76,32 @@ pub(super) struct Shared {
 pub(super) struct Pages {
     /// The last small message, and the length of its payload.
     last: Option<(Shared, usize)>,
-    meter: Arc<AtomicUsize>,
+    stock: Arc<Stock>,
 }
 
 impl Pages {
     /// The bytes on all pages.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.meter.load(Relaxed)
+        self.stock.bytes.load(Relaxed)
+    }
+
+    /// An empty buffer for a message of `size`.
+    pub fn buffer(&self, size: usize) -> Vec<u8> {
+        let spare = || {
+            let mut spares = self.stock.spares.try_lock().ok()?;
+            let fitting =
+                spares.iter().rposition(|spare| (size..size + size / 4).contains(&spare.capacity()));
+            // With none that fits, the sizes have changed.
+            fitting.map(|index| spares.remove(index)).or_else(|| spares.pop().and(None))
+        };
+        (size > LARGE).then(spare).flatten().unwrap_or_else(|| Vec::with_capacity(size))
+    }
+
+    pub fn free_spares(&self) {
+        if let Ok(mut spares) = self.stock.spares.try_lock() {
+            spares.clear();
+        }
     }
 
     /// `bytes` is a payload of `length`, then its channel.
@@ -64,10 +112,10 @@ impl Pages {
         });
         let (page, index) = match on_this_channel.map(|(last, _)| (last.page, last.index + 1)) {
             Some((page, next)) if usize::from(next) < page.messages.len() => (page, next),
-            Some((full, _)) => (Page::new((full.messages.len() * 4).min(MAX_MESSAGES), &self.meter), 0),
-            None => (Page::new(1, &self.meter), 0),
+            Some((full, _)) => (Page::new((full.messages.len() * 4).min(MAX_MESSAGES), &self.stock), 0),
+            None => (Page::new(1, &self.stock), 0),
         };
-        self.meter.fetch_add(bytes.len(), Relaxed);
+        self.stock.bytes.fetch_add(bytes.len(), Relaxed);
         page.messages[usize::from(index)].get_or_init(|| bytes);
         let shared = Shared { page, index };
         self.last = is_small.then(|| (shared.clone(), length));

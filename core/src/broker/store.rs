@@ -66,5 +66,6 @@ impl Store {
     pub fn free_spares(&mut self) {
         self.spares = Vec::new();
         self.spare_bytes = 0;
+        self.pages.free_spares();
     }
 }

@@ -76,7 +76,7 @@ impl Idle {
     fn spin(&self, attachment: &Attachment, began: Instant, timeout: Option<Duration>) -> Result<bool> {
         let limit = timeout.map_or(SPIN, |timeout| timeout.min(SPIN));
         loop {
-            (0..4).for_each(|_| hint::spin_loop());
+            hint::spin_loop();
             if self.has_news(attachment)? {
                 return Ok(true);
             }

@@ -97,7 +97,7 @@ fn deliver(
         broker.deliver(message, skip);
         return;
     };
-    match reassembly.add(fragment, message.data, message.channel.len()) {
+    match reassembly.add(fragment, message.data, |total| broker.buffer(total + message.channel.len())) {
         Payload::Unfinished => {}
         Payload::Whole(payload) => {
             broker.deliver_owned(

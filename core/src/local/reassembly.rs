@@ -19,19 +19,19 @@ pub(super) enum Payload {
 }
 
 impl Reassembly {
-    /// `spare` is room to leave after the payload.
+    /// `allocate` gives an empty buffer for a payload of that size.
     pub fn add(
         &mut self,
         Fragment { transfer, sender, offset, total }: Fragment,
         data: &[u8],
-        spare: usize,
+        allocate: impl FnOnce(usize) -> Vec<u8>,
     ) -> Payload {
         if sender >= MAX_PROCESSES || total > MAX_PAYLOAD || offset + data.len() > total {
             return Payload::Lost;
         }
         let earlier = self.0.remove(&sender).filter(|(id, bytes)| *id == transfer && bytes.len() == offset);
         let bytes = match earlier {
-            _ if offset == 0 => Some(Vec::with_capacity(total + spare)),
+            _ if offset == 0 => Some(allocate(total)),
             earlier => earlier.map(|(_, bytes)| bytes),
         };
         let is_last = offset + data.len() == total;

@@ -39,6 +39,8 @@ const HEADER_WORDS: usize = 4;
 const MOST_ENTRIES_PER_EVENT: usize = 3;
 /// Anything longer gets a Buffer of its own, which spares it a copy.
 const LONGEST_PACKED: usize = 64 << 10;
+/// A batch ends once it has this much, so that JavaScript finds it still in the cache.
+const FULL_BYTES: usize = 64 << 10;
 
 pub struct Batch<'a> {
     env: &'a Env,
@@ -60,6 +62,7 @@ impl<'a> Batch<'a> {
     pub fn reserve(&mut self) -> bool {
         let has_room = self.events_left > 0
             && self.words + MOST_ENTRIES_PER_EVENT <= self.index.len()
+            && self.used < FULL_BYTES
             && self.used + MOST_ENTRIES_PER_EVENT * LONGEST_PACKED <= self.bytes.len();
         self.events_left -= u32::from(has_room);
         has_room

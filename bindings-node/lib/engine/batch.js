@@ -27,7 +27,7 @@ const WINDOW_BYTES = 8 << 10;
 const LARGE_WINDOW_BYTES = 64 << 10;
 
 const index = new Uint32Array(HEADER_WORDS + 3 * MAX_EVENTS);
-const bytes = Buffer.allocUnsafeSlow(448 << 10);
+const bytes = Buffer.allocUnsafeSlow(256 << 10);
 const NO_BYTES = Buffer.alloc(0);
 /** @type {new (memory: ArrayBufferLike, offset: number, length: number) => Buffer} Quicker than `subarray`. */
 const BufferView = Reflect.get(Buffer, Symbol.species);

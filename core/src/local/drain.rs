@@ -14,7 +14,7 @@ use crate::{
 
 // Small enough that a reader finds the copy still in its cache.
 const BATCH_RECORDS: usize = 256;
-const BATCH_BYTES: usize = 64 << 10;
+const BATCH_BYTES: usize = 32 << 10;
 
 /// The subscription versions that records may name.
 pub(super) struct Versions<'a> {

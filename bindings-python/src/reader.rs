@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use nearcast::{Subscriber, SubscriberHandle, Wake};
+use nearcast::{Event, Subscriber, SubscriberHandle, Wake};
 use pyo3::{
     exceptions::PyStopIteration,
     prelude::*,
@@ -49,11 +49,11 @@ impl Reader {
     #[inline]
     fn next<'py>(&self, py: Python<'py>, watch: Option<&Watch>) -> PyResult<Option<Parts<'py>>> {
         self.read(py, |Stream { subscriber, names }| {
-            let event = match watch {
-                Some(watch) => subscriber.poll_receive(&watch.0),
-                None => subscriber.try_receive(),
-            };
-            Ok(event?.map(|event| Parts::new(py, &self.link.codec, names, event)))
+            let copy = |event: Event<&[u8]>| Parts::new(py, &self.link.codec, names, event);
+            match watch {
+                Some(watch) => Ok(subscriber.poll_receive(&watch.0)?.map(copy)),
+                None => subscriber.try_receive_with(copy),
+            }
         })
     }
 

@@ -40,6 +40,9 @@ impl<'a> Uncounted<'a> {
     }
 }
 
+/// A reader that takes a message straight from where it lies.
+pub(crate) type Borrower<'a> = &'a mut dyn FnMut(Message<&[u8]>);
+
 /// One message on its way to mailboxes.
 struct Delivery<'a> {
     message: &'a Message<&'a [u8]>,
@@ -54,6 +57,21 @@ impl Broker {
     #[inline]
     pub fn deliver(&mut self, message: &Message<&[u8]>, skip: Option<&Uncounted<'_>>) -> u64 {
         self.fan_out(message, None, skip)
+    }
+
+    /// Hands a message to the reader of an empty mailbox, if that is its only delivery.
+    pub fn lend(&mut self, id: MailboxId, message: &Message<&[u8]>, read: Borrower<'_>) -> bool {
+        let (mut deliveries, mut own) = (0, None);
+        self.router.route(message.sharded, message.channel, |pattern, audience| {
+            for (index, _) in audience.iter().take(2) {
+                deliveries += 1;
+                own = (index == id.index).then(|| pattern.cloned());
+            }
+        });
+        let Some(pattern) = own.filter(|_| deliveries == 1 && !self.is_readable(id)) else { return false };
+        read(Message { pattern: pattern.as_deref(), ..*message });
+        self.mailboxes.reads += 1;
+        true
     }
 
     /// An empty buffer for [`Broker::deliver_owned`], with room for a payload and its channel.
@@ -103,7 +121,7 @@ impl Broker {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn fan_out(
         &mut self,
         message: &Message<&[u8]>,

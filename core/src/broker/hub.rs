@@ -49,13 +49,20 @@ impl DerefMut for HubGuard<'_> {
     }
 }
 
+impl HubGuard<'_> {
+    #[inline(never)]
+    fn unlock_and_wake(&mut self) {
+        let due = mem::take(&mut self.mailboxes.waiters.due);
+        self.0 = None;
+        due.into_iter().for_each(Waker::wake);
+    }
+}
+
 impl Drop for HubGuard<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !self.mailboxes.waiters.due.is_empty() {
-            let due = mem::take(&mut self.mailboxes.waiters.due);
-            self.0 = None;
-            due.into_iter().for_each(Waker::wake);
+            self.unlock_and_wake();
         }
     }
 }

@@ -26,7 +26,7 @@ use std::task::Waker;
 pub use batch::Backlog;
 pub(crate) use batch::Batch;
 pub(crate) use change::Change;
-pub(crate) use delivery::Uncounted;
+pub(crate) use delivery::{Borrower, Uncounted};
 pub(crate) use hub::Hub;
 pub(crate) use router::Router;
 #[cfg(feature = "cli")]

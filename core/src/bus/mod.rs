@@ -14,7 +14,7 @@ pub use step::{Pending, Step};
 
 use crate::{
     Event, Reply, Result,
-    broker::{Change, Hub, MailboxId},
+    broker::{Borrower, Change, Hub, MailboxId},
 };
 
 /// One process's attachment to a bus. No method blocks: what takes time is a [`Step`].
@@ -66,6 +66,10 @@ pub(crate) trait Bus: Send + Sync {
 pub(crate) trait Feed {
     /// Moves waiting messages into mailboxes. Returns whether it moved any.
     fn pull(&self, how_much: Pull) -> Result<bool>;
+
+    /// Shows `read` the next message where it lies, if it is for this mailbox alone and next in its
+    /// stream. Otherwise `read` is not called, and the message may have been pulled.
+    fn lend(&self, mailbox: MailboxId, read: Borrower<'_>) -> Result<()>;
 
     /// Becomes readable when there is something to pull. `None` before the first subscription.
     fn bell(&self) -> Option<Arc<Bell>>;

@@ -5,10 +5,13 @@ use std::{ops::Deref, task::Waker, time::Duration};
 use super::{Client, EventStream, Idle, SubscriberHandle, Wake, Watch, tailing::Tailing};
 use crate::{
     Backlog, ErrorKind, Event, Result,
-    broker::Batch,
+    broker::{Batch, Borrower},
     bus::Pull,
     sys::{clock::Deadline, fork::Generation},
 };
+
+/// From this size on, a copy costs more than taking messages from the bus one at a time.
+const LARGE: usize = 8 << 10;
 
 /// One stream of [`Event`]s: messages, confirmations, pongs and gap reports, in order.
 ///
@@ -26,6 +29,8 @@ pub struct Subscriber {
     /// The mailbox's arrivals when it was last looked at.
     seen: u64,
     tailing: Tailing,
+    /// Whether the last messages were [`LARGE`].
+    expects_large: bool,
 }
 
 impl Subscriber {
@@ -39,6 +44,7 @@ impl Subscriber {
             generation,
             seen: 0,
             tailing: Tailing::default(),
+            expects_large: false,
         })
     }
 
@@ -52,6 +58,36 @@ impl Subscriber {
     pub fn try_receive(&mut self) -> Result<Option<Event<&[u8]>>> {
         let is_ready = self.is_ready()?;
         Ok(self.advance_if(is_ready))
+    }
+
+    /// Like [`Subscriber::try_receive`], for a caller that copies each event: while messages are
+    /// large, `copy` gets them straight from the bus, which spares a copy in between.
+    ///
+    /// `copy` may run under the bus's locks, so it must be brief and must not call into nearcast.
+    #[inline(always)]
+    pub fn try_receive_with<R>(&mut self, mut copy: impl FnMut(Event<&[u8]>) -> R) -> Result<Option<R>> {
+        if self.expects_large && self.buffered() == 0 {
+            let mut copied = None;
+            self.borrow(&mut |message| copied = Some(copy(Event::Message(message))))?;
+            if copied.is_some() {
+                return Ok(copied);
+            }
+        }
+        match self.try_receive()? {
+            Some(event) => Ok(Some(copy(event))),
+            None => Ok(None),
+        }
+    }
+
+    fn borrow(&mut self, read: Borrower<'_>) -> Result<()> {
+        let attachment = self.handle.attachment()?;
+        let Some(feed) = attachment.bus.feed().filter(|_| self.generation.is_current()) else {
+            return Ok(());
+        };
+        feed.lend(attachment.mailbox, &mut |message| {
+            self.expects_large = message.data.len() >= LARGE;
+            read(message);
+        })
     }
 
     /// The next event, or `None` once `timeout` has passed. `None` as the timeout waits for ever.
@@ -151,6 +187,9 @@ impl Subscriber {
         self.tailing.hang_back();
         let is_ready = self.refill()?;
         self.tailing.note_look(self.batch.weight());
+        if is_ready {
+            self.expects_large = self.batch.weight() >= self.batch.len() * LARGE;
+        }
         Ok(is_ready)
     }
 

@@ -5,6 +5,7 @@ use std::{io, path::PathBuf};
 use rustix::{
     fs::{AtFlags, OFlags, Stat, fstat, fstatvfs, ftruncate, linkat, stat, statat},
     io::{Errno, pread},
+    process::{Resource, getrlimit},
 };
 
 use super::{
@@ -109,6 +110,10 @@ fn create(folder: &Folder, id: u64) -> Result<()> {
 
 fn format(file: PrivateFd) -> io::Result<()> {
     let capacity = capacity_for(&file)?;
+    // Past this limit the kernel would answer with a signal.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < file_length(capacity) as u64) {
+        return Err(io::Error::other("it needs more than this process's file size limit (ulimit -f)"));
+    }
     ftruncate(&file, file_length(capacity) as u64)?;
     reserve_space(&file, 0, file_length(FIRST_SEGMENTS))?;
     failpoint("arena.reserved");

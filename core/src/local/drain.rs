@@ -8,7 +8,7 @@ use super::{
     record::{Recipient, Record},
 };
 use crate::{
-    broker::{Broker, Uncounted, pacing},
+    broker::{Borrower, Broker, MailboxId, Uncounted, pacing},
     sys::clock,
 };
 
@@ -33,22 +33,32 @@ pub(super) struct Drain {
     pub tally: Option<Tally>,
 }
 
+pub(super) enum Manner<'a> {
+    Plain,
+    /// Ends early if it feeds a mailbox that is filling up.
+    Polite,
+    /// Moves one record, and shows it to this mailbox's reader in place if no one else needs it.
+    Lending(MailboxId, Borrower<'a>),
+}
+
 pub(super) struct Drained {
+    pub records: usize,
     pub is_caught_up: bool,
     /// The pacing units of what went to mailboxes that are filling up.
     pub pressing_units: u64,
 }
 
 impl Drain {
-    /// Moves one batch. A `polite` one ends early if it feeds a mailbox that is filling up.
+    /// Moves one batch.
     pub fn batch(
         &mut self,
         me: &Member,
         broker: &mut Broker,
         versions: &Versions<'_>,
-        polite: bool,
+        mut manner: Manner<'_>,
     ) -> Result<Drained, Damaged> {
         let (mut records, mut bytes, mut pressing_units) = (0, 0, 0);
+        let most_records = if matches!(manner, Manner::Lending(..)) { 1 } else { BATCH_RECORDS };
         let routed = Recipient::new(me.slot, versions.routed);
         let other = versions.other.map(|(version, skip)| (Recipient::new(me.slot, version), skip));
         let read = me.log().read(me.slot, &mut self.cursor, |record| {
@@ -65,23 +75,31 @@ impl Drain {
             if record.stamp.is_some_and(|stamp| std::mem::replace(&mut self.last_stamp, *stamp) == *stamp) {
                 return true;
             }
-            deliver(&record, skip, broker, &mut self.reassembly);
+            let is_lent = match &mut manner {
+                Manner::Lending(mailbox, read) if record.fragment.is_none() => {
+                    broker.lend(*mailbox, &record.message, read)
+                }
+                _ => false,
+            };
+            if !is_lent {
+                deliver(&record, skip, broker, &mut self.reassembly);
+            }
             if let Some(tally) = &mut self.tally {
                 tally.count(&record);
             }
             let message = &record.message;
-            if polite && record.is_paced && broker.pressure().channels != 0 {
+            if matches!(manner, Manner::Polite) && record.is_paced && broker.pressure().channels != 0 {
                 let is_pressing = broker.pressure().applies(clock::coarse_ms(), message.channel);
                 pressing_units += if is_pressing { pacing::units(message.data.len()) } else { 0 };
             }
             records += 1;
             bytes += message.data.len() + message.channel.len();
-            records < BATCH_RECORDS && bytes < BATCH_BYTES && pressing_units < pacing::UNITS_PER_PAUSE
+            records < most_records && bytes < BATCH_BYTES && pressing_units < pacing::UNITS_PER_PAUSE
         })?;
         if read == Read::Overrun {
             broker.report_unknown_gap();
         }
-        Ok(Drained { is_caught_up: read == Read::CaughtUp, pressing_units })
+        Ok(Drained { records, is_caught_up: read == Read::CaughtUp, pressing_units })
     }
 }
 

@@ -40,7 +40,7 @@ use self::{
 use crate::{
     Publication, Reply, Result, Step,
     address::Place,
-    broker::{Change, Hub, Router},
+    broker::{Borrower, Change, Hub, MailboxId, Router},
     bus::{Bell, Bus, Feed, Pull},
     commands::{self, Embedded},
     sys::{
@@ -111,6 +111,13 @@ impl LocalBus {
         }
         *sender = Sender::new(member);
         Ok(())
+    }
+
+    /// Before the first subscription there is nothing to read. After damage, the bus is rejoined.
+    #[inline]
+    fn with_receiver<T: Default>(&self, read: impl FnOnce(&mut Receiver) -> Result<T>) -> Result<T> {
+        let outcome = self.receiver.lock().as_mut().map_or_else(|| Ok(T::default()), read);
+        outcome.inspect_err(|_| _ = self.stay_at_home())
     }
 
     fn install_bells(&self, receiver: &Receiver) {
@@ -199,9 +206,11 @@ impl Embedded for LocalBus {
 
 impl Feed for LocalBus {
     fn pull(&self, how_much: Pull) -> Result<bool> {
-        let pulled =
-            self.receiver.lock().as_mut().map_or(Ok(false), |receiver| receiver.pull(&self.hub, how_much));
-        pulled.inspect_err(|_| _ = self.stay_at_home())
+        self.with_receiver(|receiver| receiver.pull(&self.hub, how_much))
+    }
+
+    fn lend(&self, mailbox: MailboxId, read: Borrower<'_>) -> Result<()> {
+        self.with_receiver(|receiver| receiver.lend(&self.hub, mailbox, read))
     }
 
     fn bell(&self) -> Option<Arc<Bell>> {
@@ -209,8 +218,7 @@ impl Feed for LocalBus {
     }
 
     fn reset_bell(&self) -> Result<()> {
-        let reset = self.receiver.lock().as_mut().map_or(Ok(()), |receiver| receiver.reset_bell(&self.hub));
-        reset.inspect_err(|_| _ = self.stay_at_home())
+        self.with_receiver(|receiver| receiver.reset_bell(&self.hub))
     }
 
     fn attend(&self) {

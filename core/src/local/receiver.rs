@@ -9,7 +9,7 @@ use std::sync::{
 };
 
 use super::{
-    drain::{Drain, Drained, Versions},
+    drain::{Drain, Drained, Manner, Versions},
     folder::MemberFile,
     ledger::{self, Ledger},
     log::Damaged,
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Result,
-    broker::{Change, Hub, Uncounted},
+    broker::{Borrower, Change, Hub, MailboxId, Uncounted},
     bus::{Bell, Pull},
     sys::{failpoint, fork::PrivateFd, pipe},
 };
@@ -90,7 +90,7 @@ impl Receiver {
             if matches!(how_much, Pull::For(mailbox) if broker.is_readable(mailbox)) {
                 return Ok(());
             }
-            let drained = self.drain.batch(&self.member, &mut broker, versions, false)?;
+            let drained = self.drain.batch(&self.member, &mut broker, versions, Manner::Plain)?;
             if drained.is_caught_up || self.sequence() > last || matches!(how_much, Pull::OneBatch) {
                 return Ok(());
             }
@@ -104,8 +104,26 @@ impl Receiver {
     /// One batch, which ends early rather than swamp a reader.
     pub fn pull_politely(&mut self, hub: &Hub) -> Result<Drained> {
         let versions = Versions { routed: self.ledger.version, other: None };
-        let drained = self.drain.batch(&self.member, &mut hub.lock_in_turn(), &versions, true);
+        let drained = self.drain.batch(&self.member, &mut hub.lock_in_turn(), &versions, Manner::Polite);
         drained.map_err(|Damaged| self.member.report_damage())
+    }
+
+    /// See [`Feed::lend`](crate::bus::Feed::lend).
+    pub fn lend(&mut self, hub: &Hub, mailbox: MailboxId, read: Borrower<'_>) -> Result<()> {
+        let versions = Versions { routed: self.ledger.version, other: None };
+        let mut broker = hub.lock();
+        // Leaving a segment and finding the next are a step each.
+        for _ in 0..3 {
+            if broker.is_readable(mailbox) || self.is_caught_up() {
+                break;
+            }
+            let drained =
+                self.drain.batch(&self.member, &mut broker, &versions, Manner::Lending(mailbox, read));
+            if drained.map_err(|Damaged| self.member.report_damage())?.records > 0 {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub fn reset_bell(&mut self, hub: &Hub) -> Result<()> {

@@ -148,3 +148,15 @@ fn mistakes_are_explained() {
     assert!(String::from_utf8(output.stderr).unwrap().contains("Usage: nearcast subscribe <CHANNELS>..."));
     assert_eq!(bus.run(&["--version"]), format!("nearcast {}\n", nearcast::VERSION));
 }
+
+#[test]
+fn a_file_size_limit_is_an_error_and_not_a_signal() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = std::process::Command::new("sh")
+        .args(["-c", "ulimit -f 1000 && exec \"$0\" publish c m", env!("CARGO_BIN_EXE_nearcast")])
+        .env("NEARCAST_URL", format!("local://{}/bus", folder.path().display()))
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("ulimit -f"));
+}

@@ -15,6 +15,7 @@ on_buses!(
     publishers_are_asked_to_wait_for_a_reader_that_is_behind,
     publishers_are_asked_to_wait_before_a_small_mailbox_overflows,
     a_stuck_reader_stops_no_one,
+    a_reader_that_copies_gets_the_same_stream_as_any_other,
     security_settings_are_refused,
 );
 
@@ -63,6 +64,28 @@ fn publishers_are_asked_to_wait_before_a_small_mailbox_overflows(bus: &Bus) {
         let sent = (0..200).take_while(is_sent).count() as u64;
         assert_eq!(subscriber.backlog().unwrap().messages, sent);
         drain(&mut subscriber);
+    }
+}
+
+fn a_reader_that_copies_gets_the_same_stream_as_any_other(bus: &Bus) {
+    let (client, mut random) = (bus.client(), fastrand::Rng::with_seed(1));
+    let (mut copying, mut other) =
+        (bus.listen(Channel, &["own", "both", "twice"]), bus.listen(Channel, &["both", "other"]));
+    copying.psubscribe(["t*"]).unwrap();
+    drain(&mut copying);
+    for round in 0..100 {
+        let (mut for_copying, mut for_other) = (Vec::new(), Vec::new());
+        for _ in 0..random.usize(1..12) {
+            let channel =
+                random.choice(["own", "own", "own", "the pattern", "twice", "both", "other"]).unwrap();
+            let data = numbered(round, random.choice([8, 20_000, 20_000, 20_000, 70_000]).unwrap());
+            client.publish(channel, &data).unwrap();
+            for_copying.extend(["own", "both", "twice"].contains(&channel).then(|| message(channel, &data)));
+            for_copying.extend(channel.starts_with('t').then(|| pmessage("t*", channel, &data)));
+            for_other.extend(["both", "other"].contains(&channel).then(|| message(channel, &data)));
+        }
+        let copied = std::iter::from_fn(|| copying.try_receive_with(|event| event.into_owned()).unwrap());
+        assert!(copied.eq(for_copying) && drain(&mut other) == for_other, "round {round}");
     }
 }
 

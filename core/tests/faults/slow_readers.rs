@@ -19,7 +19,7 @@ const GIGABYTE_IN_PAGES: u32 = 1 << 18;
 /// `run` checks the history, which holds in any case. It says whether the readers got what they are
 /// promised, and how far each fell behind.
 pub fn unless_stalled(mut run: impl FnMut() -> (bool, Vec<u64>)) {
-    for _ in 0..3 {
+    for _ in 0..5 {
         let (is_as_promised, lags_ms) = run();
         if is_as_promised {
             return;
@@ -27,6 +27,7 @@ pub fn unless_stalled(mut run: impl FnMut() -> (bool, Vec<u64>)) {
         assert!(lags_ms.iter().any(|&lag| lag >= STALL_MS), "a loss, with lags of only {lags_ms:?} ms");
         println!("the machine held the readers up for {lags_ms:?} ms");
     }
+    panic!("this machine is too busy to keep a reader running");
 }
 
 pub fn reading_at(rate: u32, bus: &Bus) -> Process {

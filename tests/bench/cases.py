@@ -85,8 +85,8 @@ def within_a_process(setting):
         ours, tokio = (Contender("Rust", library, "memory://") for library in ("nearcast", "tokio"))
         measure = partial(alone, work=f"subscribers:{subscribers}")
         yield Case(f"Rust, memory://, fan-out {subscribers:,}", measure, ours, [tokio], 1)
-    ours, fake = (Contender("Python", library, "memory://") for library in ("nearcast", "fakeredis"))
-    yield Case("Python, memory://", partial(alone, work="in-process"), ours, [fake], 100)
+    ours, *peers = (Contender("Python", name, "memory://") for name in ("nearcast", "fakeredis", "blinker"))
+    yield Case("Python, memory://", partial(alone, work="in-process"), ours, peers, 100)
     start_up = partial(setting.case, "import to first publish", partial(alone, work="start-up"), unit="µs")
     yield start_up("Python", "nearcast", ["redis-py"], 2)
     yield start_up("Node", "nearcast", ["ioredis"], 2)
@@ -105,13 +105,17 @@ def through_a_server(setting):
     ]:
         ours, theirs = (Contender(language, name + style, setting.redis.url) for name in ("nearcast", peer))
         yield Case(f"{language}, redis://{style and ','}{style}", throughput, ours, [theirs], target)
-    for name, library, target in [("pipelined", "hiredis pipelined", 2), ("unpipelined", "hiredis", 1)]:
+    hundred = partial(served, subscribers=100)
+    for name, library, measure, target, unit in [
+        ("100 subscribers, pipelined", "hiredis pipelined", hundred, 2, "/CPU-s"),
+        ("100 subscribers, unpipelined", "hiredis", hundred, 1, "/CPU-s"),
+        ("1 subscriber, unpipelined", "hiredis", throughput, 1, "/s"),
+    ]:
         ours, theirs = (
             Contender("C", library, server.url, label, server=server)
             for label, server in (("nearcast", setting.listener), ("Redis", setting.redis))
         )
-        measure = partial(served, subscribers=100)
-        yield Case(f"Listener, 100 subscribers, {name}", measure, ours, [theirs], target, unit="/CPU-s")
+        yield Case(f"Listener, {name}", measure, ours, [theirs], target, unit)
 
 
 def at_scale(setting):

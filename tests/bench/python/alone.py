@@ -28,7 +28,22 @@ def start_up():
     return (time.perf_counter() - start) * 1e6
 
 
+def signals():
+    signal, heard = __import__("blinker").Signal(), []
+    signal.connect(heard.append, weak=False)
+
+    def run_block():
+        for _ in range(BLOCK):
+            signal.send(PAYLOAD)
+        assert len(heard) == BLOCK
+        heard.clear()
+
+    return rate(run_block)
+
+
 def in_process():
+    if library == "blinker":
+        return signals()
     client = connect()
     pubsub = client.pubsub()
     pubsub.subscribe("bench")

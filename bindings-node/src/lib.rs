@@ -14,6 +14,8 @@ mod serve;
 mod values;
 
 use napi_derive::napi;
+// napi registers nothing in a test build, where this would count as unused.
+pub use serve::run_command;
 
 /// The version of core that was built in.
 #[napi]

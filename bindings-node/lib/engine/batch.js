@@ -23,8 +23,6 @@ const MAX_EVENTS = 256;
 // Slicing is far cheaper than allocating, so small messages are cut from a shared copy. Keeping one
 // message keeps that copy, which is therefore no larger than the pool behind Buffer.allocUnsafe.
 const WINDOW_BYTES = 8 << 10;
-// A Buffer costs as much to make as 16 KiB does to copy, so up to four larger messages share one.
-const LARGE_WINDOW_BYTES = 64 << 10;
 
 const index = new Uint32Array(HEADER_WORDS + 3 * MAX_EVENTS);
 const bytes = Buffer.allocUnsafeSlow(256 << 10);
@@ -117,7 +115,7 @@ class Batch {
       return this.#word & IS_VALUE ? this.value().toString() : bytes.toString("utf8", start, end);
     }
     if (end - this.#textStart > this.#text.length) {
-      this.#text = bytes.toString("latin1", start, this.#windowEnd(WINDOW_BYTES));
+      this.#text = bytes.toString("latin1", start, this.#windowEnd());
       this.#textStart = start;
     }
     return this.#text.substring(start - this.#textStart, end - this.#textStart);
@@ -130,10 +128,7 @@ class Batch {
     const end = this.#end;
     if (start === end) return Buffer.alloc(0);
     if (end - this.#copyStart > this.#copy.length) {
-      const size = end - start;
-      const windowEnd = this.#windowEnd(
-        size > WINDOW_BYTES / 2 ? Math.min(4 * size, LARGE_WINDOW_BYTES) : WINDOW_BYTES,
-      );
+      const windowEnd = this.#windowEnd();
       this.#copy = Buffer.allocUnsafe(windowEnd - start);
       this.#copyStart = start;
       bytes.copy(this.#copy, 0, start, windowEnd);
@@ -149,10 +144,9 @@ class Batch {
     return new Name(text, this.#word & IS_ASCII ? text : bytes.toString("latin1", this.#start, this.#end));
   }
 
-  /** @param {number} window */
-  #windowEnd(window) {
-    const isSmall = this.#end - this.#start <= window / 2;
-    return isSmall ? Math.min(this.#start + window, index[1]) : this.#end;
+  #windowEnd() {
+    const isSmall = this.#end - this.#start <= WINDOW_BYTES / 2;
+    return isSmall ? Math.min(this.#start + WINDOW_BYTES, index[1]) : this.#end;
   }
 }
 

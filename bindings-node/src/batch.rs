@@ -37,7 +37,8 @@ const LENGTH_SHIFT: u32 = 5;
 const HEADER_WORDS: usize = 4;
 /// A pattern, a channel and a payload.
 const MOST_ENTRIES_PER_EVENT: usize = 3;
-/// Anything longer gets a Buffer of its own, which spares it a copy.
+/// Anything longer gets a Buffer of its own, which spares it a copy. The bus lends nothing longer, so
+/// no Buffer is made, and no garbage collected, under its locks.
 const LONGEST_PACKED: usize = 64 << 10;
 /// A batch ends once it has this much, so that JavaScript finds it still in the cache.
 const FULL_BYTES: usize = 64 << 10;

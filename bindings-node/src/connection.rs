@@ -112,7 +112,7 @@ impl Connection {
     }
 
     fn advance(&mut self) {
-        self.pause = self.queue.advance(self.watch.waker(), |tag, reply| self.replies.push(tag, reply));
+        self.pause = self.queue.advance_watched(&self.watch, |tag, reply| self.replies.push(tag, reply));
     }
 
     /// Fills a batch and moves the queue on. Returns when to read again, and the queue's pause.
@@ -144,14 +144,20 @@ impl Connection {
                 }
                 self.replies.forget_notice();
             }
-            let event = self.subscriber.as_mut().map_or(Ok(None), |stream| stream.poll_receive(&self.watch));
-            match event {
-                Ok(Some(Event::Message(message))) => self.names.pack(message, batch)?,
-                Ok(Some(Event::Subscribed { count, .. } | Event::Unsubscribed { count, .. })) => {
-                    self.replies.note(count);
+            let Self { subscriber, watch, names, replies, .. } = self;
+            let pack = |event: Event<&[u8]>| {
+                match event {
+                    Event::Message(message) => return names.pack(message, batch),
+                    Event::Subscribed { count, .. } | Event::Unsubscribed { count, .. } => {
+                        replies.note(count)
+                    }
+                    Event::Pong(_) => replies.note(0),
+                    Event::Gap { lost } => batch.push_value(Kind::Gap, Value::count(lost)),
                 }
-                Ok(Some(Event::Pong(_))) => self.replies.note(0),
-                Ok(Some(Event::Gap { lost })) => batch.push_value(Kind::Gap, Value::count(lost)),
+                Ok(())
+            };
+            match subscriber.as_mut().map_or(Ok(None), |stream| stream.poll_receive_with(watch, pack)) {
+                Ok(Some(packed)) => packed?,
                 Ok(None) => match self.replies.pop() {
                     Some(reply) => batch.push_value(Kind::Reply, reply),
                     None => return Ok(Next::WhenWoken),

@@ -50,12 +50,16 @@ impl Work {
         self.replies.push(deliveries.map(|count| Reply::Integer(count as i64)));
     }
 
-    fn advance(&mut self, waker: &Waker) -> Option<Duration> {
-        let mut context = Context::from_waker(waker);
+    fn advance(&mut self, watch: Option<&nearcast::Watch>) -> Option<Duration> {
+        let mut context = Context::from_waker(watch.map_or(Waker::noop(), |watch| watch.waker()));
         if let Some(Poll::Ready(answer)) = self.sent.as_mut().map(|sent| Pin::new(sent).poll(&mut context)) {
             self.record(answer);
         }
-        self.queue.advance(waker, |(), reply| self.replies.push(reply))
+        let report = |(), reply| self.replies.push(reply);
+        match watch {
+            Some(watch) => self.queue.advance_watched(watch, report),
+            None => self.queue.advance(Waker::noop(), report),
+        }
     }
 
     /// Blocks until every request has its reply.
@@ -121,8 +125,7 @@ impl Queue {
     /// Does what needs no waiting. Call it again when `watch` is due, or after the seconds returned.
     #[pyo3(signature = (watch=None))]
     fn advance(&self, py: Python<'_>, watch: Option<&Watch>) -> Option<f64> {
-        let waker = watch.map_or(Waker::noop(), |watch| watch.0.waker());
-        self.work.with(py, |work| work.advance(waker)).map(|pause| pause.as_secs_f64())
+        self.work.with(py, |work| work.advance(watch.map(|watch| &watch.0))).map(|pause| pause.as_secs_f64())
     }
 
     /// Blocks until every request has its reply.

@@ -51,7 +51,7 @@ impl Reader {
         self.read(py, |Stream { subscriber, names }| {
             let copy = |event: Event<&[u8]>| Parts::new(py, &self.link.codec, names, event);
             match watch {
-                Some(watch) => Ok(subscriber.poll_receive(&watch.0)?.map(copy)),
+                Some(watch) => subscriber.poll_receive_with(&watch.0, copy),
                 None => subscriber.try_receive_with(copy),
             }
         })

@@ -69,8 +69,8 @@ impl Pipeline {
     }
 
     fn advance(&mut self) {
-        let waker = self.readiness.watch.waker();
-        self.retry_after = self.queue.advance(waker, |(), result| self.results.push_back(result));
+        let watch = &self.readiness.watch;
+        self.retry_after = self.queue.advance_watched(watch, |(), result| self.results.push_back(result));
     }
 
     /// The oldest result, or `None` if there is no request or the deadline has passed.

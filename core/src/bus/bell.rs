@@ -19,15 +19,15 @@ use crate::{
 };
 
 pub(crate) struct Bell {
-    fifo: PrivateFd,
+    descriptor: PrivateFd,
     /// Wakes the thread at the post for reasons within this process.
     nudge: Arc<Pipe>,
     is_manned: AtomicBool,
 }
 
 impl Bell {
-    pub fn new(fifo: PrivateFd) -> Result<Self> {
-        Ok(Self { fifo, nudge: Arc::new(Pipe::new()?), is_manned: AtomicBool::new(false) })
+    pub fn new(descriptor: PrivateFd) -> Result<Self> {
+        Ok(Self { descriptor, nudge: Arc::new(Pipe::new()?), is_manned: AtomicBool::new(false) })
     }
 
     /// Only one blocked thread listens to the bell, or each message would wake them all.
@@ -38,7 +38,7 @@ impl Bell {
 
 impl AsFd for Bell {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fifo.as_fd()
+        self.descriptor.as_fd()
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub(crate) use bell::Bell;
 pub use publication::Publication;
 #[cfg(feature = "redis")]
-pub(crate) use step::Fetch;
+pub(crate) use step::Courier;
 pub use step::{Pending, Step};
 
 use crate::{
@@ -69,13 +69,17 @@ pub(crate) trait Feed {
 
     /// Shows `read` the next message where it lies, if it is for this mailbox alone and next in its
     /// stream. Otherwise `read` is not called, and the message may have been pulled.
-    fn lend(&self, mailbox: MailboxId, read: Borrower<'_>) -> Result<()>;
+    fn lend(&self, _mailbox: MailboxId, _read: Borrower<'_>) -> Result<()> {
+        Ok(())
+    }
 
-    /// Becomes readable when there is something to pull. `None` before the first subscription.
+    /// Becomes readable when there is something to pull. `None` until there can be.
     fn bell(&self) -> Option<Arc<Bell>>;
 
-    /// Silences the bell and pulls everything. Call it before sleeping on a bell that has rung.
-    fn reset_bell(&self) -> Result<()>;
+    /// Silences a bell that pulling does not. Call it before sleeping on one that has rung.
+    fn reset_bell(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Has the back end pull on behalf of the broker's unattended waiters.
     fn attend(&self);

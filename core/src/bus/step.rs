@@ -27,8 +27,8 @@ impl<T: 'static> Step<T> {
             Step::Done(value) => Step::Done(convert(value)),
             Step::Wait(pause) => Step::Wait(pause),
             Step::Later(mut pending) => {
-                let fetch = pending.fetch.take();
-                Step::Later(Pending { fetch, ..Pending::new(async { pending.await.map(convert) }) })
+                let courier = pending.courier.take();
+                Step::Later(Pending { courier, ..Pending::new(async { pending.await.map(convert) }) })
             }
         }
     }
@@ -37,22 +37,46 @@ impl<T: 'static> Step<T> {
 /// A server's answer to come. It is a future that needs no runtime; dropping it cancels nothing.
 pub struct Pending<T> {
     answer: Pin<Box<dyn Future<Output = Result<T>> + Send>>,
-    pub(crate) fetch: Option<Arc<dyn Fetch>>,
+    courier: Option<Arc<dyn Courier>>,
 }
 
-/// Lets a thread that blocks for an answer read it itself, which spares a hop through another thread.
-pub(crate) trait Fetch: Send + Sync {
-    /// Blocks at most once for the answer. Returns false, at once, if another thread will read it.
-    fn fetch(&self, timeout: Option<Duration>) -> bool;
+/// Gets an answer from the socket to its [`Pending`].
+pub(crate) trait Courier: Send + Sync {
+    /// Has the background thread bring the answer, because its caller will not.
+    fn summon(&self);
+
+    /// Blocks at most once, and reads the answer on this thread, which spares a hop through another.
+    /// Returns false, at once, if it cannot.
+    fn fetch(&self, _timeout: Option<Duration>) -> bool {
+        false
+    }
 }
 
 impl<T> Pending<T> {
     pub(crate) fn new(answer: impl Future<Output = Result<T>> + Send + 'static) -> Self {
-        Self { answer: Box::pin(answer), fetch: None }
+        Self { answer: Box::pin(answer), courier: None }
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn brought_by(self, courier: Arc<dyn Courier>) -> Self {
+        Self { courier: Some(courier), ..self }
     }
 
     pub(crate) fn poll_with(&mut self, waker: &Waker) -> Poll<Result<T>> {
-        self.answer.as_mut().poll(&mut Context::from_waker(waker))
+        self.poll_or_pull(waker, || false)
+    }
+
+    /// If the answer has not come, `will_pull` says whether the caller listens to the feed's bell.
+    pub(crate) fn poll_or_pull(
+        &mut self,
+        waker: &Waker,
+        will_pull: impl FnOnce() -> bool,
+    ) -> Poll<Result<T>> {
+        let polled = self.answer.as_mut().poll(&mut Context::from_waker(waker));
+        if let Some(courier) = self.courier.as_ref().filter(|_| polled.is_pending() && !will_pull()) {
+            courier.summon();
+        }
+        polled
     }
 
     /// Blocks until the answer comes.
@@ -70,7 +94,7 @@ impl<T> Pending<T> {
             Ok(parker) => parker,
             Err(error) => return Some(Err(error)),
         };
-        let has_blocked = self.fetch.take().is_some_and(|answer| answer.fetch(timeout));
+        let has_blocked = self.courier.as_ref().is_some_and(|courier| courier.fetch(timeout));
         let mut answer = self.poll_with(&parker.waker());
         if answer.is_pending() && !has_blocked {
             parker.park(timeout);
@@ -87,6 +111,6 @@ impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.answer.as_mut().poll(context)
+        self.poll_with(context.waker())
     }
 }

@@ -62,7 +62,7 @@ impl Idle {
             }
         };
         let is_busy = wake == Wake::News && began.elapsed() < SHORT_WAIT;
-        attachment.is_busy.store(is_busy && self.handle.client().is_embedded(), Relaxed);
+        attachment.is_busy.store(is_busy, Relaxed);
         Ok(wake)
     }
 

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Client, Request};
+use super::{Client, Request, Watch};
 use crate::{Pending, Publication, Reply, Result, Step, sys::Parker};
 
 /// One call to [`Queue::advance`] starts at most this many requests, so that a loop keeps turning.
@@ -78,7 +78,26 @@ impl<T> Queue<T> {
     /// Starts what can start, and reports what has finished, in order.
     ///
     /// Call it again when `waker` is woken, or after the time that it returns.
-    pub fn advance(&mut self, waker: &Waker, mut report: impl FnMut(T, Result<Reply>)) -> Option<Duration> {
+    pub fn advance(&mut self, waker: &Waker, report: impl FnMut(T, Result<Reply>)) -> Option<Duration> {
+        self.advance_for(waker, None, report)
+    }
+
+    /// [`Queue::advance`] with the watch's waker. Its [`Poller`](super::Poller) then reads a server's
+    /// answers itself, which is quicker.
+    pub fn advance_watched(
+        &mut self,
+        watch: &Watch,
+        report: impl FnMut(T, Result<Reply>),
+    ) -> Option<Duration> {
+        self.advance_for(watch.waker(), Some(watch), report)
+    }
+
+    fn advance_for(
+        &mut self,
+        waker: &Waker,
+        watch: Option<&Watch>,
+        mut report: impl FnMut(T, Result<Reply>),
+    ) -> Option<Duration> {
         let mut pause = None;
         for starts in 0.. {
             // Asking for a server's answer sends what has been gathered, so that waits for the end.
@@ -86,7 +105,7 @@ impl<T> Queue<T> {
             if next != Some(self.started_for_subscriber)
                 || matches!(self.started.front(), Some((_, Started::Finished(_))))
             {
-                self.report_finished(waker, &mut report);
+                self.report_finished(waker, watch, &mut report);
             }
             let Some((_, request)) = self.waiting.front_mut() else { break };
             let for_subscriber = request.is_for_subscriber();
@@ -94,7 +113,7 @@ impl<T> Queue<T> {
                 break;
             }
             if starts == REQUESTS_PER_ADVANCE {
-                self.report_finished(waker, &mut report);
+                self.report_finished(waker, watch, &mut report);
                 waker.wake_by_ref();
                 break;
             }
@@ -104,7 +123,7 @@ impl<T> Queue<T> {
                     self.started.extend(self.waiting.pop_front().map(|(tag, _)| (tag, started)));
                 }
                 Err(wait) => {
-                    self.report_finished(waker, &mut report);
+                    self.report_finished(waker, watch, &mut report);
                     pause = Some(wait);
                     break;
                 }
@@ -136,11 +155,18 @@ impl<T> Queue<T> {
         started.chain(self.waiting.drain(..).map(|(tag, _)| tag))
     }
 
-    fn report_finished(&mut self, waker: &Waker, report: &mut impl FnMut(T, Result<Reply>)) {
+    fn report_finished(
+        &mut self,
+        waker: &Waker,
+        watch: Option<&Watch>,
+        report: &mut impl FnMut(T, Result<Reply>),
+    ) {
+        let will_pull =
+            || watch.is_some_and(|watch| self.client.bus().and_then(|bus| watch.follow(bus)).is_ok());
         while let Some((tag, started)) = self.started.pop_front() {
             match started {
                 Started::Finished(reply) => report(tag, reply),
-                Started::Sent(mut answer) => match answer.poll_with(waker) {
+                Started::Sent(mut answer) => match answer.poll_or_pull(waker, will_pull) {
                     Poll::Ready(reply) => report(tag, reply),
                     Poll::Pending => return self.started.push_front((tag, Started::Sent(answer))),
                 },

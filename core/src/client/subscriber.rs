@@ -65,7 +65,26 @@ impl Subscriber {
     ///
     /// `copy` may run under the bus's locks, so it must be brief and must not call into nearcast.
     #[inline(always)]
-    pub fn try_receive_with<R>(&mut self, mut copy: impl FnMut(Event<&[u8]>) -> R) -> Result<Option<R>> {
+    pub fn try_receive_with<R>(&mut self, copy: impl FnMut(Event<&[u8]>) -> R) -> Result<Option<R>> {
+        self.receive_with(None, copy)
+    }
+
+    /// [`Subscriber::try_receive_with`] for an event loop. See [`Subscriber::poll_receive`].
+    #[inline(always)]
+    pub fn poll_receive_with<R>(
+        &mut self,
+        watch: &Watch,
+        copy: impl FnMut(Event<&[u8]>) -> R,
+    ) -> Result<Option<R>> {
+        self.receive_with(Some(watch), copy)
+    }
+
+    #[inline(always)]
+    fn receive_with<R>(
+        &mut self,
+        watch: Option<&Watch>,
+        mut copy: impl FnMut(Event<&[u8]>) -> R,
+    ) -> Result<Option<R>> {
         if self.expects_large && self.buffered() == 0 {
             let mut copied = None;
             self.borrow(&mut |message| copied = Some(copy(Event::Message(message))))?;
@@ -73,7 +92,11 @@ impl Subscriber {
                 return Ok(copied);
             }
         }
-        match self.try_receive()? {
+        let event = match watch {
+            Some(watch) => self.poll_receive(watch),
+            None => self.try_receive(),
+        };
+        match event? {
             Some(event) => Ok(Some(copy(event))),
             None => Ok(None),
         }
@@ -187,9 +210,6 @@ impl Subscriber {
         self.tailing.hang_back();
         let is_ready = self.refill()?;
         self.tailing.note_look(self.batch.weight());
-        if is_ready {
-            self.expects_large = self.batch.weight() >= self.batch.len() * LARGE;
-        }
         Ok(is_ready)
     }
 
@@ -210,7 +230,11 @@ impl Subscriber {
             feed.pull(Pull::For(attachment.mailbox))?;
         }
         self.seen = attachment.bus.hub().lock().take(attachment.mailbox, &mut self.batch)?;
-        Ok(!self.batch.is_empty())
+        if self.batch.is_empty() {
+            return Ok(false);
+        }
+        self.expects_large = self.batch.weight() >= self.batch.len() * LARGE;
+        Ok(true)
     }
 
     fn wait(&mut self, timeout: Option<Duration>) -> Result<bool> {

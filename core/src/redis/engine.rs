@@ -12,14 +12,16 @@ use mio::Token;
 
 use super::{
     commands::SharedCommands,
+    duty::{Duty, Shift},
     endpoint::Endpoint,
-    net::{Network, Reactor, Sleeper},
+    net::{Network, Reactor},
     subscribers::Subscribers,
     topology::Topology,
 };
 use crate::{
     Result,
     broker::Hub,
+    bus::Courier,
     sys::{self, Lock},
 };
 
@@ -34,6 +36,7 @@ pub(super) struct Engine {
     pub hub: Arc<Hub>,
     pub commands: SharedCommands,
     pub subscribers: Lock<Subscribers>,
+    duty: Duty,
     is_abandoned: AtomicBool,
 }
 
@@ -42,17 +45,18 @@ pub(super) struct Running(Arc<Engine>);
 
 impl Running {
     pub fn start(endpoint: Arc<Endpoint>, hub: Arc<Hub>) -> Result<Self> {
-        let (reactor, sleeper) = Reactor::new()?;
+        let reactor = Reactor::new()?;
         let topology = Lock::new(Topology::new(endpoint.seed.clone()));
         let running = Self(Arc::new(Engine {
             network: Arc::new(Network { endpoint, topology, reactor }),
             hub,
             commands: SharedCommands::default(),
             subscribers: Lock::default(),
+            duty: Duty::default(),
             is_abandoned: AtomicBool::new(false),
         }));
         let engine = running.0.clone();
-        sys::spawn_background("nearcast-redis", move || engine.run(sleeper))?;
+        sys::spawn_background("nearcast-redis", move || engine.run())?;
         Ok(running)
     }
 
@@ -70,23 +74,47 @@ impl Drop for Running {
 }
 
 impl Engine {
-    fn run(&self, mut sleeper: Sleeper) {
+    /// Reads the sockets that are ready, on a caller's thread. Returns whether there were any.
+    pub fn pull(&self) -> bool {
+        self.duty.note_pull();
+        let ready = self.network.reactor.ready();
+        ready.iter().for_each(|&token| self.advance(token));
+        !ready.is_empty()
+    }
+
+    fn run(&self) {
         let reactor = &self.network.reactor;
-        // One clock for all links, so that an idle process wakes no more often for having many.
-        let tick = (self.network.endpoint.heartbeat / 2).max(SHORTEST_TICK);
-        reactor.attend_at(TICK, Instant::now() + tick);
+        self.book_tick();
+        let mut shift = Shift::new();
         while !(self.is_abandoned.load(SeqCst) && self.commands.with(|commands| commands.is_idle())) {
-            for &token in sleeper.wait(reactor) {
-                match token {
-                    COMMANDS => self.commands.with(|commands| commands.advance(&self.network)),
-                    TICK => {
-                        self.commands.with(|commands| commands.tick(&self.network));
-                        self.subscribers.lock().tick(self);
-                        reactor.attend_at(TICK, Instant::now() + tick);
-                    }
-                    _ => self.subscribers.lock_in_turn().advance(self, token),
-                }
+            let time_off = shift.time_off(&self.duty, || self.hub.lock().has_unattended_waiters());
+            reactor.wait(time_off).into_iter().for_each(|token| self.advance(token));
+        }
+    }
+
+    fn advance(&self, token: Token) {
+        match token {
+            COMMANDS => self.commands.with(|commands| commands.advance(&self.network)),
+            TICK => {
+                self.commands.with(|commands| commands.tick(&self.network));
+                self.subscribers.lock().tick(self);
+                self.book_tick();
             }
+            _ => self.subscribers.lock_in_turn().advance(self, token),
+        }
+    }
+
+    /// One clock for all links, so that an idle process wakes no more often for having many.
+    fn book_tick(&self) {
+        let tick = (self.network.endpoint.heartbeat / 2).max(SHORTEST_TICK);
+        self.network.reactor.attend_at(TICK, Instant::now() + tick);
+    }
+}
+
+impl Courier for Engine {
+    fn summon(&self) {
+        if self.duty.summon() {
+            self.network.reactor.rouse();
         }
     }
 }

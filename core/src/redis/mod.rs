@@ -1,8 +1,9 @@
 //! `redis://` and its kin: a bus on a Redis or Valkey server, or on a cluster of them.
 //!
 //! All [`commands`] share one pipelined connection to each node. Each of the [`subscribers`] has
-//! connections of its own, so that the server's counts are the true ones. One background thread,
-//! started at the first use, moves whatever no caller is there to move.
+//! connections of its own, so that the server's counts are the true ones. Callers that wait read the
+//! sockets themselves. One background thread, started at the first use, moves whatever no caller is
+//! there to move (see [`duty`]).
 //!
 //! The `redis` crate decodes replies and hashes slots, but the sockets are ours: its connections
 //! can neither be closed in a forked child, nor stop reading for a slow subscriber, nor be read by
@@ -12,6 +13,7 @@
 
 mod answer;
 mod commands;
+mod duty;
 mod endpoint;
 mod engine;
 mod net;
@@ -32,7 +34,7 @@ use self::{
 use crate::{
     Options, Pending, Publication, Reply, Result, Step,
     broker::{Change, Hub, MailboxId, pacing},
-    bus::Bus,
+    bus::{Bell, Bus, Courier, Feed, Pull},
     sys::fork::PerProcess,
 };
 
@@ -68,7 +70,8 @@ impl RedisBus {
     fn call(&self, mailbox: MailboxId, intent: Intent) -> Result<Step<()>> {
         let engine = self.engine()?;
         let answer = engine.subscribers.lock().call(engine, mailbox, intent)?;
-        Ok(Step::Later(Pending::new(poll_fn(move |context| answer.poll(context.waker()).map_ok(drop)))))
+        let pending = Pending::new(poll_fn(move |context| answer.poll(context.waker()).map_ok(drop)));
+        Ok(Step::Later(pending.brought_by(engine.clone())))
     }
 }
 
@@ -122,5 +125,24 @@ impl Bus for RedisBus {
         if let Some(running) = self.running.get() {
             running.engine().subscribers.lock().close(mailbox);
         }
+    }
+
+    fn feed(&self) -> Option<&dyn Feed> {
+        Some(self)
+    }
+}
+
+impl Feed for RedisBus {
+    fn pull(&self, how_much: Pull) -> Result<bool> {
+        let is_needless = matches!(how_much, Pull::For(mailbox) if self.hub.lock().is_readable(mailbox));
+        Ok(!is_needless && self.running.get().is_some_and(|running| running.engine().pull()))
+    }
+
+    fn bell(&self) -> Option<Arc<Bell>> {
+        self.running.get().map(|running| running.engine().network.reactor.bell.clone())
+    }
+
+    fn attend(&self) {
+        self.running.get().inspect(|running| running.engine().summon());
     }
 }

@@ -119,7 +119,7 @@ fn a_queue_and_a_reader_on_one_loop_lose_nothing(bus: &Bus) {
     }
     queue.push(Request::command(["PUBSUB", "NUMPAT"]), MESSAGES);
     loop {
-        let pause = queue.advance(sending.waker(), |tag, reply| reported.push((tag, reply)));
+        let pause = queue.advance_watched(&sending, |tag, reply| reported.push((tag, reply)));
         received.extend(read_all(&mut subscriber, &reading).into_iter().map(number_of));
         if queue.is_empty() && received.len() as u64 == MESSAGES {
             break;

@@ -260,7 +260,7 @@ impl Session {
 
     fn collect_answers(&mut self, host: &mut dyn Host) -> Option<Duration> {
         let (output, mut is_lost) = (&mut self.output, false);
-        let pause = self.queue.advance(self.watch.waker(), |awaited, answer| match (awaited, answer) {
+        let pause = self.queue.advance_watched(&self.watch, |awaited, answer| match (awaited, answer) {
             (Awaited::Marker, answer) => is_lost |= answer.is_err(),
             (Awaited::Change, Ok(_)) => {}
             (Awaited::Settings(own), answer) => config::write_settings(output, own, answer),

@@ -24,6 +24,7 @@ pub(super) struct Line {
     pub link: Link<Sent>,
     /// The request whose caller sleeps on the socket. No one else may read it meanwhile.
     pub borrower: Option<Arc<Answer>>,
+    pub last_lent: Option<Instant>,
     /// When the requests that are being gathered are written at the latest.
     pub gathers_until: Option<Instant>,
     /// A request is part of a burst if no one has collected this, the answer to the one before.
@@ -64,7 +65,7 @@ pub(super) fn push_parcel(link: &mut Link<Sent>, parcel: Box<Parcel>) {
 impl Line {
     pub fn open(network: &Arc<Network>, node: &Node) -> Self {
         let link = Link::open(network, node, COMMANDS);
-        Self { link, borrower: None, gathers_until: None, previous: None, objection: None }
+        Self { link, borrower: None, last_lent: None, gathers_until: None, previous: None, objection: None }
     }
 
     /// Returns whether the request is alone on the connection, and has been written.

@@ -11,18 +11,18 @@ mod line;
 mod shared;
 mod waiting;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 pub(super) use self::{batch::Batch, shared::SharedCommands};
 use self::{
     lanes::Lanes,
     line::{Line, Receipt, Sent, push_parcel},
-    waiting::Lone,
+    waiting::{Loan, Lone},
 };
 use super::{
     answer::Answer,
     engine::{COMMANDS, Engine},
-    net::{Link, Network, Socket},
+    net::{Link, Network},
     topology::Node,
 };
 use crate::{ErrorKind, Pending, Reply, Result};
@@ -115,14 +115,14 @@ impl Commands {
         self.advance(network);
     }
 
-    /// Someone waits: writes what was gathered, and has the background thread read the replies.
+    /// Someone waits: writes what was gathered, and has the reactor watch for the replies.
     fn hurry(&mut self, network: &Arc<Network>) {
         self.for_each_line(network, |line, _| line.flush());
     }
 
     /// The socket to sleep on, if the answer is still to come and nothing else is. The next lone
-    /// request is likely to be waited for too, so the background thread stops watching either way.
-    fn lend(&mut self, node: &Node, answer: &Arc<Answer>) -> Option<Socket> {
+    /// request is likely to be waited for too, so the reactor stops watching either way.
+    fn lend(&mut self, node: &Node, answer: &Arc<Answer>) -> Option<Loan> {
         let is_awaited = answer.is_awaited();
         let line = self.lines.iter_mut().find(|line| line.link.node == *node)?;
         if line.borrower.is_some()
@@ -134,7 +134,9 @@ impl Commands {
         }
         line.link.watch(false).ok()?;
         line.borrower = is_awaited.then(|| answer.clone());
-        line.link.socket().filter(|_| is_awaited).cloned()
+        let socket = line.link.socket().filter(|_| is_awaited)?.clone();
+        let since_the_last = line.last_lent.replace(Instant::now()).map(|time| time.elapsed());
+        Some(Loan { socket, since_the_last })
     }
 
     fn take_back(&mut self, network: &Arc<Network>, answer: &Arc<Answer>) {

@@ -1,13 +1,22 @@
 //! How a caller waits for a command's answer.
 
-use std::{future::poll_fn, os::fd::AsFd, sync::Arc, time::Duration};
+use std::{
+    future::poll_fn,
+    os::fd::AsFd,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use crate::{
     Pending, Reply,
-    bus::Fetch,
-    redis::{answer::Answer, engine::Engine, topology::Node},
+    bus::Courier,
+    redis::{answer::Answer, engine::Engine, net::Socket, topology::Node},
     sys::pipe,
 };
+
+/// Requests this close together show a tight loop and a server on this host.
+const SPIN: Duration = Duration::from_micros(100);
 
 /// For a request that shares its connection with others, and may not have been written yet.
 pub(super) fn in_company<T: 'static>(
@@ -15,6 +24,7 @@ pub(super) fn in_company<T: 'static>(
     answer: Arc<Answer>,
     convert: fn(Reply) -> T,
 ) -> Pending<T> {
+    let courier = engine.clone();
     Pending::new(poll_fn(move |context| {
         let polled = answer.poll(context.waker());
         if polled.is_pending() && engine.commands.is_gathering() {
@@ -22,6 +32,7 @@ pub(super) fn in_company<T: 'static>(
         }
         polled.map_ok(convert)
     }))
+    .brought_by(courier)
 }
 
 /// A request that had its connection to itself, so that its caller can read the reply.
@@ -34,16 +45,15 @@ pub(super) struct Lone {
 impl Lone {
     pub fn into_pending<T: 'static>(self, convert: fn(Reply) -> T) -> Pending<T> {
         let lone = Arc::new(self);
-        let fetch = lone.clone();
-        let mut pending = Pending::new(poll_fn(move |context| {
+        let courier = lone.clone();
+        Pending::new(poll_fn(move |context| {
             lone.hand_over();
             lone.answer.poll(context.waker()).map_ok(convert)
-        }));
-        pending.fetch = Some(fetch);
-        pending
+        }))
+        .brought_by(courier)
     }
 
-    /// The caller will not read the reply, so the background thread must.
+    /// The caller will not sleep on the socket, so the reactor must watch it.
     fn hand_over(&self) {
         if self.answer.is_awaited() {
             self.engine.commands.with(|commands| commands.hurry(&self.engine.network));
@@ -51,14 +61,18 @@ impl Lone {
     }
 }
 
-impl Fetch for Lone {
+impl Courier for Lone {
+    fn summon(&self) {
+        self.engine.summon();
+    }
+
     fn fetch(&self, timeout: Option<Duration>) -> bool {
         let Self { engine, node, answer } = self;
         if answer.is_inherited() {
             return false;
         }
-        let Some(socket) = engine.commands.with(|commands| commands.lend(node, answer)) else { return false };
-        pipe::wait_readable([socket.as_fd()], timeout);
+        let Some(loan) = engine.commands.with(|commands| commands.lend(node, answer)) else { return false };
+        loan.wait(timeout);
         engine.commands.with(|commands| commands.take_back(&engine.network, answer));
         true
     }
@@ -67,5 +81,28 @@ impl Fetch for Lone {
 impl Drop for Lone {
     fn drop(&mut self) {
         self.hand_over();
+    }
+}
+
+/// A socket that a caller waits on.
+pub(super) struct Loan {
+    pub socket: Socket,
+    pub since_the_last: Option<Duration>,
+}
+
+impl Loan {
+    /// Waking a thread can take as long as a nearby server does, so a tight loop spins first.
+    fn wait(&self, timeout: Option<Duration>) {
+        let is_silent = |timeout| pipe::wait_readable([self.socket.as_fd()], timeout) == Some([false]);
+        if self.since_the_last.is_some_and(|time| time < SPIN) {
+            let (began, limit) = (Instant::now(), timeout.map_or(SPIN, |timeout| timeout.min(SPIN)));
+            while began.elapsed() < limit {
+                thread::yield_now();
+                if !is_silent(Some(Duration::ZERO)) {
+                    return;
+                }
+            }
+        }
+        is_silent(timeout);
     }
 }

@@ -114,7 +114,7 @@ impl<T> Link<T> {
         self.reply_deadline.inspect(|&deadline| self.network.reactor.attend_at(self.token, deadline));
     }
 
-    /// Sets whether the background thread is woken by the socket.
+    /// Sets whether the reactor reports the socket.
     #[inline]
     pub fn watch(&mut self, wanted: bool) -> Result<()> {
         let (reactor, is_change) = (&self.network.reactor, self.is_watched != wanted);

@@ -1,23 +1,34 @@
-//! Tells the background thread whose turn it is. An owner of links is named by one token, and
-//! works out for itself what there is to do.
+//! Tells whose turn it is. An owner of links is named by one token, and works out for itself what
+//! there is to do. Any thread may ask which sockets are ready; appointments are the background thread's.
 
 use std::{
     collections::BTreeSet,
     io,
     os::fd::{AsFd, AsRawFd},
-    time::Instant,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
-use mio::{Events, Interest, Poll, Registry, Token, Waker, unix::SourceFd};
+use mio::{Events, Interest, Poll, Registry, Token, unix::SourceFd};
 
-use crate::{Error, Result, sys::Lock};
-
-const WAKER: Token = Token(usize::MAX);
+use crate::{
+    Error, Result,
+    bus::Bell,
+    sys::{
+        Lock,
+        fork::PrivateFd,
+        pipe::{self, Pipe},
+    },
+};
 
 pub struct Reactor {
+    /// Rings until someone asks which sockets are [`Reactor::ready`].
+    pub bell: Arc<Bell>,
     registry: Registry,
-    waker: Waker,
+    sockets: Lock<(Poll, Events)>,
+    /// Wakes the background thread.
+    alarm: Pipe,
     agenda: Lock<Agenda>,
 }
 
@@ -30,14 +41,20 @@ struct Agenda {
 }
 
 impl Reactor {
-    pub fn new() -> Result<(Self, Sleeper)> {
+    pub fn new() -> Result<Self> {
         let make = || -> io::Result<_> {
             let poll = Poll::new()?;
-            let (registry, waker) = (poll.registry().try_clone()?, Waker::new(poll.registry(), WAKER)?);
-            let sleeper = Sleeper { poll, events: Events::with_capacity(256), due: Vec::new() };
-            Ok((Self { registry, waker, agenda: Lock::default() }, sleeper))
+            let bell = PrivateFd::open(|| poll.registry().as_fd().try_clone_to_owned())?;
+            Ok((bell, poll.registry().try_clone()?, poll))
         };
-        make().map_err(|cause| Error::io("create a poller", cause))
+        let (bell, registry, poll) = make().map_err(|cause| Error::io("create a poller", cause))?;
+        Ok(Self {
+            bell: Arc::new(Bell::new(bell)?),
+            registry,
+            sockets: Lock::new((poll, Events::with_capacity(256))),
+            alarm: Pipe::new()?,
+            agenda: Lock::default(),
+        })
     }
 
     /// Edge-triggered: the owner reads and writes until it would block, or asks for another turn.
@@ -65,39 +82,49 @@ impl Reactor {
         agenda.by_time.insert((time, token));
         if agenda.by_time.first() == Some(&(time, token)) && std::mem::take(&mut agenda.is_asleep) {
             drop(agenda);
-            let _ = self.waker.wake();
+            self.rouse();
         }
     }
-}
 
-/// The background thread's end of a [`Reactor`].
-pub struct Sleeper {
-    poll: Poll,
-    events: Events,
-    due: Vec<Token>,
-}
+    pub fn rouse(&self) {
+        self.alarm.signal();
+    }
 
-impl Sleeper {
-    /// Sleeps until some tokens are due, sockets before appointments.
-    pub fn wait(&mut self, reactor: &Reactor) -> &[Token] {
-        let mut agenda = reactor.agenda.lock();
-        let timeout = agenda.by_time.first().map(|(time, _)| time.saturating_duration_since(Instant::now()));
+    /// The owners of the sockets that have become ready. The caller must give each its turn.
+    pub fn ready(&self) -> Vec<Token> {
+        let (poll, events) = &mut *self.sockets.lock();
+        // It fails only when interrupted, and then there are no events.
+        let _ = poll.poll(events, Some(Duration::ZERO));
+        events.iter().map(|event| event.token()).collect()
+    }
+
+    /// Sleeps until some tokens are due, sockets before appointments. With `time_off`, it leaves the
+    /// sockets to others, and sleeps no longer than that.
+    pub fn wait(&self, time_off: Option<Duration>) -> Vec<Token> {
+        let mut agenda = self.agenda.lock();
+        let next = agenda.by_time.first().map(|(time, _)| time.saturating_duration_since(Instant::now()));
+        let timeout = next.into_iter().chain(time_off).min();
         agenda.is_asleep = timeout.is_none_or(|timeout| !timeout.is_zero());
         drop(agenda);
-        // It fails only when interrupted, as by a debugger, and then there are no events.
-        let _ = self.poll.poll(&mut self.events, timeout);
-        self.due.clear();
-        self.due.extend(self.events.iter().map(|event| event.token()).filter(|&token| token != WAKER));
+        let woken = match time_off {
+            Some(_) => pipe::wait_readable([self.alarm.as_fd()], timeout).map(|[alarm]| [alarm, false]),
+            None => pipe::wait_readable([self.alarm.as_fd(), self.bell.as_fd()], timeout),
+        };
+        let [was_roused, has_rung] = woken.unwrap_or_default();
+        if was_roused {
+            pipe::empty(&self.alarm);
+        }
+        let mut due = if has_rung { self.ready() } else { Vec::new() };
 
         let now = Instant::now();
-        let mut agenda = reactor.agenda.lock();
+        let mut agenda = self.agenda.lock();
         agenda.is_asleep = false;
         while let Some(&(_, token)) = agenda.by_time.first().filter(|(time, _)| *time <= now) {
             agenda.by_time.pop_first();
             agenda.by_token.remove(&token);
-            self.due.push(token);
+            due.push(token);
         }
-        self.due.dedup();
-        &self.due
+        due.dedup();
+        due
     }
 }

@@ -31,10 +31,19 @@ struct Entry {
     on_page: Option<u8>,
     /// An index into `pages`, or an offset into `bytes`. The data comes first, then the name.
     at: u32,
+    /// Unused on a page, where the data is all that is not the name.
     data_len: u32,
     name_len: u32,
     /// A count, or for a pattern's message an index into `patterns`.
     number: u64,
+}
+
+impl Entry {
+    /// The message that is `step` places further on this one's page.
+    #[inline(always)]
+    fn followed_at(self, step: usize) -> Self {
+        Self { on_page: self.on_page.map(|index| index + step as u8), ..self }
+    }
 }
 
 /// What a subscriber has not read yet.
@@ -135,24 +144,25 @@ impl Batch {
         follows
     }
 
-    /// Gives the run its entries. Comes before any other addition, and before reading.
+    /// Gives the run its entries. Comes before any other addition.
     #[inline]
-    pub(super) fn end_run(&mut self) {
+    fn end_run(&mut self) {
         if self.run > 0 {
-            let mut entries = mem::take(&mut self.entries);
-            entries.extend(self.run_after(entries.last().copied()));
-            (self.entries, self.run) = (entries, 0);
+            self.spell_out_run();
         }
         self.run_key = RunKey::default();
     }
 
-    fn run_after(&self, last: Option<Entry>) -> impl Iterator<Item = Entry> {
-        (1..=self.run as u8).filter_map(move |step| {
-            let last = last?;
-            let index = last.on_page? + step;
-            let length = self.pages[last.at as usize].message(index).len() as u32;
-            Some(Entry { on_page: Some(index), data_len: length - last.name_len, ..last })
-        })
+    #[inline(never)]
+    fn spell_out_run(&mut self) {
+        let last = self.entries[self.entries.len() - 1];
+        self.entries.extend((1..mem::take(&mut self.run) + 1).map(|step| last.followed_at(step)));
+    }
+
+    #[inline(always)]
+    fn entry(&self, index: usize) -> Entry {
+        let nearest = index.min(self.entries.len() - 1);
+        self.entries[nearest].followed_at(index - nearest)
     }
 
     #[inline]
@@ -255,13 +265,12 @@ impl Batch {
     // Inlined so that the event is taken apart in registers: copying one costs more than making it.
     #[inline(always)]
     pub fn event(&self, index: usize) -> Event<&[u8]> {
-        let Entry { tag, scope, on_page, at, data_len, name_len, number } = self.entries[index];
+        let Entry { tag, scope, on_page, at, data_len, name_len, number } = self.entry(index);
         let bytes = match on_page {
             Some(index) => self.pages[at as usize].message(index),
-            None => &self.bytes[at as usize..],
+            None => &self.bytes[at as usize..][..(data_len + name_len) as usize],
         };
-        let (data, rest) = bytes.split_at(data_len as usize);
-        let name = &rest[..name_len as usize];
+        let (data, name) = bytes.split_at(bytes.len() - name_len as usize);
         match tag {
             Tag::Message => Event::Message(Message {
                 channel: name,
@@ -280,11 +289,11 @@ impl Batch {
 
     /// Adds the messages from index `from` on.
     pub fn count_into(&self, backlog: &mut Backlog, from: usize) {
-        let entries =
-            self.entries.iter().skip(from).copied().chain(self.run_after(self.entries.last().copied()));
-        for entry in entries.filter(|entry| entry.tag == Tag::Message) {
-            backlog.messages += 1;
-            backlog.bytes += u64::from(entry.data_len);
+        for index in from..self.len() {
+            if let Event::Message(message) = self.event(index) {
+                backlog.messages += 1;
+                backlog.bytes += message.data.len() as u64;
+            }
         }
     }
 

@@ -153,7 +153,6 @@ impl Mailbox {
         } else {
             mem::swap(&mut self.filling, spent);
         }
-        spent.end_run();
         store.private_bytes -= spent.private_bytes();
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, fast::RandomState};
+use foldhash::fast::RandomState;
 use indexmap::{IndexMap, map::Slice};
 
 use crate::{Scope, patterns::PatternIndex};
@@ -70,7 +70,9 @@ impl Audience {
 #[derive(Default)]
 pub(crate) struct Router {
     /// Channels, then shard channels.
-    exact: [HashMap<Arc<[u8]>, Audience>; 2],
+    exact: [IndexMap<Arc<[u8]>, Audience, RandomState>; 2],
+    /// Where the last channel was found. Messages come in runs, and a look there spares the hashing.
+    last_found: usize,
     patterns: PatternIndex<Audience>,
 }
 
@@ -100,7 +102,7 @@ impl Router {
         if audience.is_empty() {
             match scope {
                 Scope::Pattern => self.patterns.remove(name),
-                _ => exact.remove(name),
+                _ => exact.swap_remove(name),
             };
         }
         left
@@ -114,7 +116,14 @@ impl Router {
         channel: &[u8],
         mut visit: impl FnMut(Option<&Arc<[u8]>>, &Audience),
     ) {
-        if let Some(audience) = self.exact[usize::from(sharded)].get(channel) {
+        let exact = &self.exact[usize::from(sharded)];
+        let same = exact.get_index(self.last_found).filter(|(name, _)| ***name == *channel);
+        let found = same.map(|(_, audience)| audience).or_else(|| {
+            let (index, _, audience) = exact.get_full(channel)?;
+            self.last_found = index;
+            Some(audience)
+        });
+        if let Some(audience) = found {
             visit(None, audience);
         }
         if !sharded && !self.patterns.is_empty() {

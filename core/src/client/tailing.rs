@@ -10,9 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-const BETWEEN_LOOKS: Duration = Duration::from_micros(4);
+const BETWEEN_LOOKS: Duration = Duration::from_micros(8);
 /// Looks further apart than this are not on anyone's heels.
-const CLOSE_BEHIND: Duration = Duration::from_micros(12);
+const CLOSE_BEHIND: Duration = Duration::from_micros(24);
 /// A look that finds this many bytes has paid for itself.
 const AMPLE_WEIGHT: usize = 12 << 10;
 

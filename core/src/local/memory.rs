@@ -27,6 +27,9 @@ pub(super) const SEGMENT_BYTES: usize = 256 << 10;
 pub(super) const SLOTS: usize = 2048;
 pub(super) const DATA_BYTES: usize = SEGMENT_BYTES - size_of::<[AtomicU32; SLOTS]>();
 
+const CACHE_LINE: usize = 64;
+const WRITE_AHEAD: usize = 8 * CACHE_LINE;
+
 /// Everything before the first segment.
 #[repr(C)]
 struct Tables {
@@ -48,6 +51,15 @@ pub(super) const fn file_length(segments: usize) -> usize {
 #[inline]
 pub(super) fn fence_beside_swap() {
     if cfg!(target_arch = "x86_64") { std::sync::atomic::compiler_fence(SeqCst) } else { fence(SeqCst) }
+}
+
+#[inline]
+fn prefetch_to_write(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint, and no address makes it fault.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly))
+    };
 }
 
 pub(crate) struct Memory {
@@ -145,6 +157,16 @@ impl Memory {
         // SAFETY: the range is in the mapping, and the log gave it to this writer alone.
         unsafe {
             ptr::copy_nonoverlapping(bytes.as_ptr(), self.data(index, offset, bytes.len()), bytes.len())
+        }
+    }
+
+    /// Starts to take the cache lines beyond a new record from the cores that read them a lap ago.
+    /// Otherwise each commit would wait for its own.
+    #[inline]
+    pub(super) fn prepare_to_write(&self, index: usize, offset: usize, length: usize) {
+        let record = self.data(index, offset, length);
+        for ahead in (WRITE_AHEAD.max(length)..WRITE_AHEAD + length).step_by(CACHE_LINE) {
+            prefetch_to_write(record.wrapping_add(ahead));
         }
     }
 

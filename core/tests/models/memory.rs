@@ -94,6 +94,8 @@ impl Memory {
         &self.segments[index].slots
     }
 
+    pub fn prepare_to_write(&self, _index: usize, _offset: usize, _length: usize) {}
+
     pub fn write(&self, index: usize, offset: usize, bytes: &[u8]) {
         // SAFETY: loom checks that no other access is concurrent.
         self.segments[index].records[offset / RECORD_BYTES]

@@ -57,6 +57,7 @@ impl Log {
         if start + length > DATA_BYTES {
             return self.commit(head, hint, entry::END, None);
         }
+        self.memory.prepare_to_write(head.index, start, length);
         let mut offset = start;
         for part in parts {
             self.memory.write(head.index, offset, part);

@@ -165,7 +165,7 @@ impl Batch {
         self.entries[nearest].followed_at(index - nearest)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_message(
         &mut self,
         message: &Message<&[u8]>,

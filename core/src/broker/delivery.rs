@@ -46,6 +46,8 @@ pub(crate) type Borrower<'a> = &'a mut dyn FnMut(Message<&[u8]>);
 /// One message on its way to mailboxes.
 struct Delivery<'a> {
     message: &'a Message<&'a [u8]>,
+    /// The bytes of its channel and payload.
+    size: usize,
     serial: u64,
     share: usize,
     shared: Option<Shared>,
@@ -129,14 +131,20 @@ impl Broker {
         skip: Option<&Uncounted<'_>>,
     ) -> u64 {
         let mut delivery = self.mailboxes.begin(message, shared);
-        self.router.route(message.sharded, message.channel, |pattern, audience| {
-            let skipped = skip.and_then(|skip| skip.mailbox_for(message, pattern));
-            for (index, _) in audience.iter() {
-                if Some(index) != skipped && !self.mailboxes.lengthen_run(index, &mut delivery, pattern) {
-                    self.mailboxes.offer(index, &mut delivery, pattern);
+        self.router.route(
+            message.sharded,
+            message.channel,
+            #[inline(always)]
+            |pattern, audience| {
+                let skipped = skip.and_then(|skip| skip.mailbox_for(message, pattern));
+                for (index, _) in audience.iter() {
+                    if Some(index) != skipped && !self.mailboxes.offer_quickly(index, &mut delivery, pattern)
+                    {
+                        self.mailboxes.offer(index, &mut delivery, pattern);
+                    }
                 }
-            }
-        });
+            },
+        );
         delivery.offers
     }
 }
@@ -145,20 +153,34 @@ impl Mailboxes {
     #[inline]
     fn begin<'a>(&mut self, message: &'a Message<&'a [u8]>, shared: Option<Shared>) -> Delivery<'a> {
         self.last_serial += 1;
-        Delivery { message, serial: self.last_serial, share: self.share(), shared, offers: 0 }
+        let size = message.channel.len() + message.data.len();
+        Delivery { message, size, serial: self.last_serial, share: self.share(), shared, offers: 0 }
     }
 
+    /// The usual delivery: to a mailbox that has ample room, and no one to wake.
     #[inline(always)]
-    fn lengthen_run(&mut self, index: u32, delivery: &mut Delivery<'_>, pattern: Option<&Arc<[u8]>>) -> bool {
-        let (Some(shared), Some(Some(mailbox))) = (&delivery.shared, self.slots.get_mut(index as usize))
-        else {
+    fn offer_quickly(
+        &mut self,
+        index: u32,
+        delivery: &mut Delivery<'_>,
+        pattern: Option<&Arc<[u8]>>,
+    ) -> bool {
+        let Some(Some(mailbox)) = self.slots.get_mut(index as usize) else { return false };
+        let Delivery { message, size, .. } = *delivery;
+        let weight = EVENT_WEIGHT + size;
+        if !mailbox.wakers.is_empty() || !mailbox.has_ample_room(weight, delivery.share) {
             return false;
+        }
+        let is_queued = match &delivery.shared {
+            Some(shared) => {
+                mailbox.lengthen_run(&mut self.store, RunKey::new(shared, message.sharded, pattern), weight)
+            }
+            None if delivery.offers == 0 && is_worth_a_copy(size, 0) => {
+                mailbox.append(&mut self.store, true, |batch| batch.push_message(message, None, pattern));
+                true
+            }
+            None => false,
         };
-        let Message { channel, data, sharded, .. } = *delivery.message;
-        let (key, weight) =
-            (RunKey::new(shared, sharded, pattern), EVENT_WEIGHT + channel.len() + data.len());
-        let is_queued =
-            mailbox.wakers.is_empty() && mailbox.lengthen_run(&mut self.store, key, weight, delivery.share);
         if is_queued {
             mailbox.last_offer = (delivery.serial, true);
             delivery.offers += 1;
@@ -169,8 +191,7 @@ impl Mailboxes {
     #[inline(never)]
     fn offer(&mut self, index: u32, delivery: &mut Delivery<'_>, pattern: Option<&Arc<[u8]>>) {
         let Some(Some(mailbox)) = self.slots.get_mut(index as usize) else { return };
-        let message = delivery.message;
-        let size = message.channel.len() + message.data.len();
+        let Delivery { message, size, .. } = *delivery;
         let is_repeat = mailbox.last_offer.0 == delivery.serial;
         if !is_repeat {
             let weight = EVENT_WEIGHT + size;

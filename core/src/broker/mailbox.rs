@@ -100,7 +100,7 @@ impl Mailbox {
     }
 
     /// Adds to the newest batch, or with `may_start_batch` to a new one if that is full.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, store: &mut Store, may_start_batch: bool, add: impl FnOnce(&mut Batch)) {
         if may_start_batch && (self.filling.is_full() || self.filling.capacity() == 0) {
             self.start_batch(store);
@@ -111,10 +111,10 @@ impl Mailbox {
         self.arrivals += 1;
     }
 
-    /// The quick way in for a message on a page, when it leaves ample room.
+    /// The quick way in for a message on a page.
     #[inline]
-    pub fn lengthen_run(&mut self, store: &mut Store, key: RunKey, weight: usize, share: usize) -> bool {
-        let is_queued = self.has_ample_room(weight, share) && self.filling.lengthen_run(key, weight);
+    pub fn lengthen_run(&mut self, store: &mut Store, key: RunKey, weight: usize) -> bool {
+        let is_queued = self.filling.lengthen_run(key, weight);
         if is_queued {
             store.private_bytes += EVENT_WEIGHT;
             self.arrivals += 1;

@@ -109,7 +109,7 @@ impl Router {
     }
 
     /// Visits the channel's own audience, then that of each matching pattern, as Redis orders them.
-    #[inline]
+    #[inline(always)]
     pub fn route(
         &mut self,
         sharded: bool,

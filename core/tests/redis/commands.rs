@@ -133,18 +133,6 @@ fn publishers_wait_rather_than_pile_up_before_a_busy_server() {
 }
 
 #[test]
-fn a_reader_that_keeps_reading_loses_nothing_to_a_tiny_mailbox() {
-    let server = Server::start();
-    let client =
-        Client::connect_with(&server.url(), Options { mailbox_limit: 4_000, ..Options::default() }).unwrap();
-    let mut subscriber = listen(&client, Channel, &["c"]);
-    for number in 0..500 {
-        drop(client.try_publish(&mut Publication::new(b"c", &numbered(number, 100), false)));
-    }
-    (0..500).for_each(|number| assert_eq!(number_of(next(&mut subscriber)), number));
-}
-
-#[test]
 fn another_client_and_ours_hear_each_other() {
     let server = Server::start();
     let client = connect(&server.url());

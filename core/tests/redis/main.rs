@@ -8,6 +8,7 @@ mod commands;
 #[path = "../conformance/fixture.rs"]
 mod fixture;
 mod processes;
+mod readers;
 mod reconnection;
 mod relay;
 mod security;

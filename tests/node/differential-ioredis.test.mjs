@@ -57,16 +57,16 @@ const style = (options) => ({
     (r, d) => r.pubsub(d.pick(["CHANNELS", "shardchannels"]), ...d.some(PATTERNS)).then(sorted),
     (r, d) => r.pubsubBuffer(d.pick(["NUMSUB", "SHARDNUMSUB"]), ...d.some(NAMES)),
     (r, d) => viaCallback((done) => r.send_command("PUBSUB", [d.pick(["NUMPAT", "nope"])], done)),
-    (r, d) => r.call("nosuch", ...d.some(CHANNELS)),
+    (r, d) => r.call("nosuch", ...d.some(CHANNELS, 1)),
     (r, d) => r.echo(d.pick(VALUES)),
     (r, d) => r.pipeline().publish(d.pick(NAMES), "p").incr(d.pick(KEYS)).getBuffer(d.pick(KEYS)).exec(),
     (r, d) => r.pipeline([["publish", d.pick(NAMES), "q"], ["echo"]]).exec(),
-    (r, d) => r.multi().set("k", d.pick(PAYLOADS)).incr("k").get("k").publish("unheard", "m").exec(),
+    (r, d) => r.multi().set("k", d.pick(PAYLOADS)).incr("k").get("k").spublish("unheard", "m").exec(),
     (r, d) =>
       r
         .multi()
         .set("k", "aborted")
-        .call(d.pick(["nosuch", "get"]))
+        .call(...d.pick([["nosuch", "x"], ["get"]]))
         .exec(),
     (r) => r.multi().exec(),
     (r, d) =>

@@ -59,7 +59,7 @@ const style = (options) => ({
     (c) => c.pubSubNumPat(),
     (c, d) => c.ping(d.pick([undefined, "hello"])),
     (c, d) => c.sendCommand(["ECHO", d.pick(PAYLOADS)], AS_BUFFERS),
-    (c, d) => c.sendCommand(["nosuch", ...d.some(CHANNELS)]),
+    (c, d) => c.sendCommand(["nosuch", ...d.some(CHANNELS, 1)]),
     (c, d) => c.multi().set("k", d.pick(PAYLOADS)).incr("k").pubSubNumSub("a").get("k").exec(),
     (c, d) => c.multi().publish(d.pick(CHANNELS), "p").addCommand(["GET", "k"]).execAsPipeline(),
     (c, d) => c.set(d.pick(KEYS), d.pick([...PAYLOADS, 12]), d.pick(SET_OPTIONS)),
@@ -67,7 +67,7 @@ const style = (options) => ({
       c
         .multi()
         .set("k", "aborted")
-        .addCommand([d.pick(["nosuch", "GET"])])
+        .addCommand(d.pick([["nosuch", "x"], ["GET"]]))
         .exec(),
     (c, d) => c.setEx(d.pick(KEYS), 9000, d.pick(PAYLOADS)),
     (c, d) => c[d.pick(["get", "incr", "decr", "persist", "del", "exists"])](d.pick(KEYS)),

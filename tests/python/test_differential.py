@@ -214,6 +214,8 @@ def described(outcome):
     if isinstance(outcome, redis.ResponseError):
         # The asyncio pipeline of redis-py 8.1 shows the cause as a tuple.
         text = re.sub(r'(?<=caused error: )\("(.*)",\)$', r"\1", str(outcome))
+        # Each server and version has its own list of event classes.
+        text = text.partition(" Use 'Ag$")[0]
         return type(outcome).__name__, text, outcome.status_code
     return type(outcome).__name__ if isinstance(outcome, Exception) else outcome
 

@@ -19,10 +19,10 @@ missing() {
     exit 1
 }
 
-# Arguments: the package, then the programs to take from it.
+# Arguments: the package, perhaps with =VERSION, then the programs to take from it.
 from_conda_forge() {
     has micromamba || return 1
-    environment=$tools/$1
+    environment=$tools/${1%=*}
     echo "Installing $1 from conda-forge into $environment"
     micromamba create --yes --quiet --prefix "$environment" --channel conda-forge "$1" || return 1
     shift
@@ -47,7 +47,7 @@ for name; do
     cc | c++) missing "The compiler $name" "Install GCC or Clang; on Debian and Ubuntu: build-essential" ;;
     node | npm) missing "Node.js ($name)" "Install version 20 or later: https://nodejs.org" ;;
     *python*) missing "Python ($name)" "Install version 3.10 or later, or name it: make PYTHON=python3.13" ;;
-    redis-server) from_conda_forge "$name" "$name" redis-cli redis-benchmark || from_debian "$name" "$name" ;;
+    redis-server) from_conda_forge "$name=8.8" "$name" redis-cli redis-benchmark || from_debian "$name" "$name" ;;
     nats-server | cmake) from_conda_forge "$name" "$name" || from_debian "$name" "$name" ;;
     libzmq) from_debian "$name" libzmq3-dev ;;
     hiredis) from_debian "$name" libhiredis-dev ;;

@@ -10,7 +10,7 @@ use nearcast::{Client, Options, Reply};
 
 use crate::{
     fixture::{Bus, Listener, text},
-    servers::{PATIENCE, Server},
+    servers::{PATIENCE, Server, comparable},
 };
 
 /// A connection that shares no code with the library.
@@ -109,9 +109,10 @@ impl Rivals {
 const NUMBERS: &str =
     "0|1|-1|7|-40|007|+1|-0| 1|1 |1.5|text||9223372036854775807|-9223372036854775808|9223372036854775808";
 const BAD_TIMES: &str = "0|-1|-1000|soon||1.5|9223372036854775807|-9223372036854775808|9223372036854775";
+const NEWER: &[&str] = &["NOSUCH", "KEAnom", "Q", "STIV", "danK", "XAT", "policy a"];
 
 fn pick(rng: &mut Rng, choices: &str) -> String {
-    rng.choice(choices.split('|').collect::<Vec<_>>()).unwrap().to_owned()
+    rng.choice(comparable(choices, NEWER)).unwrap().to_owned()
 }
 
 fn key(rng: &mut Rng) -> String {
@@ -196,7 +197,7 @@ fn settings_and_mistakes_are_answered_in_the_words_of_redis() {
     for bus in Bus::both() {
         let server = Server::start();
         let mut rivals = Rivals::new(&bus, &server);
-        for command in commands.split('|') {
+        for command in comparable(commands, NEWER) {
             rivals.compare(0, &command.split(' ').map(str::to_owned).collect::<Vec<_>>(), &bus.address);
         }
     }

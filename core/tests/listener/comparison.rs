@@ -10,7 +10,7 @@ use nearcast::{
 };
 
 use crate::{
-    servers::Server,
+    servers::{IS_OLDER, Server, comparable},
     wire::{Served, Wire, array},
 };
 
@@ -39,6 +39,7 @@ const ALONE: &str = "auth x|auth a b|hello 2 auth default x";
 /// These end a transaction or change the protocol, so they stay out of one.
 const OUTSIDE: &str = "hello 3|hello 3|hello 2|hello|hello 4|hello x|hello 3 nope|hello 3 setname two|hello 3 auth a|\
     hello 3 auth default secret|reset|reset x|exec|discard|multi x";
+const NEWER: &[&str] = &["setinfo", "maxage"];
 
 /// What one connection sends at once.
 #[derive(Default)]
@@ -82,8 +83,9 @@ impl Step {
     }
 
     fn add(&mut self, random: &mut Rng, choices: &str) {
-        let template = random.choice(choices.split('|').collect::<Vec<_>>()).unwrap();
-        self.is_unordered |= template.ends_with("unsubscribe") || template.contains("channels");
+        let template = random.choice(comparable(choices, NEWER)).unwrap();
+        // Redis 7.0 sends a client its own message ahead of the reply.
+        self.is_unordered |= *IS_OLDER || template.ends_with("unsubscribe") || template.contains("channels");
         self.has_reset |= template == "reset";
         let mut words: Vec<Vec<u8>> = Vec::new();
         for word in template.split(' ') {
@@ -113,7 +115,11 @@ fn transcript(wire: &mut Wire, is_unordered: bool) -> Vec<String> {
     wire.send("end-of-step\r\n");
     let mut frames = Vec::new();
     loop {
-        let frame = wire.frame().escape_ascii().to_string();
+        let mut frame = wire.frame().escape_ascii().to_string();
+        if *IS_OLDER {
+            frame =
+                frame.replace(", with args beginning with: \\r", "\\r").replace("HELLO <proto> ", "HELLO ");
+        }
         if frame.contains("end-of-step") {
             break;
         }

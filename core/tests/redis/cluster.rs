@@ -175,6 +175,10 @@ fn a_sharded_subscription_survives_a_planned_failover() {
     eventually("the old primary follows the new", || {
         cluster.primaries[2].cli(&["ROLE"]).starts_with("slave")
     });
+    eventually("the new primary knows to pass messages on", || {
+        let (new, old) = (&cluster.replicas[2], cluster.primaries[2].cli(&["CLUSTER", "MYID"]));
+        new.cli(&["CLUSTER", "REPLICAS", &new.cli(&["CLUSTER", "MYID"])]).contains(&old)
+    });
     // It may stay with the old primary, which hears its shard's messages, or be sent on with a gap.
     subscriber.ssubscribe(["a"]).unwrap();
     drain(&mut subscriber);

@@ -11,6 +11,7 @@ use std::{
     net::TcpListener,
     path::PathBuf,
     process::{Child, Command, Stdio},
+    sync::LazyLock,
     thread,
     time::{Duration, Instant},
 };
@@ -22,6 +23,19 @@ use tempfile::TempDir;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A loopback port that was bound and released just now.
+/// The embedded addresses answer as Redis 8.8 does. Against an older server, which may be the one
+/// on `PATH`, comparisons leave out the few requests that it answers differently.
+pub static IS_OLDER: LazyLock<bool> = LazyLock::new(|| {
+    let info = Server::start().cli(&["INFO", "server"]);
+    let version = info.split_once("redis_version:").unwrap().1.split('.').take(2);
+    version.map(|part| part.parse::<u32>().unwrap()).lt([8, 8])
+});
+
+/// The choices between bars, without those that contain a `newer` one if the server [`IS_OLDER`].
+pub fn comparable<'a>(choices: &'a str, newer: &[&str]) -> Vec<&'a str> {
+    choices.split('|').filter(|choice| !(*IS_OLDER && newer.iter().any(|new| choice.contains(new)))).collect()
+}
+
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

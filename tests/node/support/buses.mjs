@@ -31,11 +31,11 @@ export async function freePort() {
 }
 
 /** Starts `redis-server` for the length of test `t`. `settings` may be a function of the port. */
-export async function startRedis(t, settings = [], port = undefined) {
+export async function startRedis(t, settings = [], port = undefined, program = "redis-server") {
   port ??= await freePort();
   const own = typeof settings === "function" ? settings(port) : settings;
   const args = ["--port", port, "--bind", "127.0.0.1", "--save", "", "--dir", newFolder(), ...own];
-  const server = new Program(t, "redis-server", args);
+  const server = new Program(t, program, args);
   await server.line(/ready to accept connections/i);
   return { port, url: `redis://127.0.0.1:${port}`, stop: () => server.stop() };
 }

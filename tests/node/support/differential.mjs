@@ -91,7 +91,10 @@ export async function compare(t, style, real, ours) {
   const expected = [];
   for (const seed of SEEDS) expected.push(await play(t, style, real, server.url, seed));
   assert.ok(expected.every(({ events }) => events.flat().filter(({ channel }) => channel).length > 50));
-  for (const [kind, newBus] of [...EMBEDDED, ["redis://", () => server.url]]) {
+  // Only ours runs on the other server: Valkey 9.1 puts the real clients out of step in these scripts.
+  const { NEARCAST_TEST_SERVER: other } = process.env;
+  const { url } = other ? await startRedis(t, [], undefined, other) : server;
+  for (const [kind, newBus] of [...EMBEDDED, ["redis://", () => url]]) {
     await t.test(kind, async (t) => {
       for (const [position, seed] of SEEDS.entries()) {
         const { outcomes, events } = await play(t, style, ours, newBus(), seed);

@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use super::page::{Page, Shared};
-use crate::{Event, Message, Scope};
+use crate::{Event, Message, Scope, sys::copy};
 
 /// What one event counts against a limit, beyond its bytes.
 pub(super) const EVENT_WEIGHT: usize = 32;
@@ -248,7 +248,7 @@ impl Batch {
     #[inline]
     fn copy_in(&mut self, data: &[u8], name: &[u8]) -> usize {
         let at = self.bytes.len();
-        self.bytes.extend_from_slice(data);
+        copy::append(&mut self.bytes, data);
         self.bytes.extend_from_slice(name);
         at
     }

@@ -9,7 +9,7 @@ use super::{
     batch::{EVENT_WEIGHT, RunKey},
     page::Shared,
 };
-use crate::{Event, Message, Scope};
+use crate::{Event, Message, Scope, sys::copy};
 
 /// The first mailboxes get copies, which spares a few subscribers an allocation: up to this many
 /// of them, and up to these bytes for the first and for each of the others.
@@ -210,7 +210,7 @@ impl Mailboxes {
             _ => {
                 if delivery.shared.is_none() && !is_worth_a_copy(size, delivery.offers) {
                     let mut bytes = self.store.pages.buffer(size);
-                    bytes.extend_from_slice(message.data);
+                    copy::append(&mut bytes, message.data);
                     bytes.extend_from_slice(message.channel);
                     delivery.shared = Some(self.store.pages.add(bytes, message.data.len()));
                 }

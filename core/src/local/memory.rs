@@ -19,7 +19,10 @@ use rustix::{
 
 use super::log::{Header, MemberWords, SegmentWords};
 pub(super) use crate::sys::failpoint;
-use crate::{limits::MAX_PROCESSES, sys::fork::PrivateFd};
+use crate::{
+    limits::MAX_PROCESSES,
+    sys::{copy, fork::PrivateFd},
+};
 
 pub(super) const MEMBERS: usize = MAX_PROCESSES;
 pub(super) const MAX_SEGMENTS: usize = 128;
@@ -154,10 +157,12 @@ impl Memory {
 
     #[inline]
     pub(super) fn write(&self, index: usize, offset: usize, bytes: &[u8]) {
-        // SAFETY: the range is in the mapping, and the log gave it to this writer alone.
-        unsafe {
-            ptr::copy_nonoverlapping(bytes.as_ptr(), self.data(index, offset, bytes.len()), bytes.len())
-        }
+        let mut place = self.data(index, offset, bytes.len());
+        copy::in_pieces(bytes, |piece| {
+            // SAFETY: the range is in the mapping, and the log gave it to this writer alone.
+            unsafe { ptr::copy_nonoverlapping(piece.as_ptr(), place, piece.len()) };
+            place = place.wrapping_add(piece.len());
+        });
     }
 
     /// Starts to take the cache lines beyond a new record from the cores that read them a lap ago.

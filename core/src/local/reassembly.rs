@@ -5,7 +5,10 @@ use std::sync::atomic::Ordering::Acquire;
 use foldhash::HashMap;
 
 use super::{member::Member, record::Fragment};
-use crate::limits::{MAX_PAYLOAD, MAX_PROCESSES};
+use crate::{
+    limits::{MAX_PAYLOAD, MAX_PROCESSES},
+    sys::copy,
+};
 
 /// Each sender's unfinished transfer, by its member slot: the transfer's id and the bytes so far.
 #[derive(Default)]
@@ -36,7 +39,7 @@ impl Reassembly {
         };
         let is_last = offset + data.len() == total;
         let Some(mut bytes) = bytes else { return if is_last { Payload::Lost } else { Payload::Unfinished } };
-        bytes.extend_from_slice(data);
+        copy::append(&mut bytes, data);
         if is_last {
             return Payload::Whole(bytes);
         }

@@ -1,6 +1,7 @@
 //! The operating system, behind safe types. Calls here exist on Linux and on macOS.
 
 pub(crate) mod clock;
+pub(crate) mod copy;
 mod failpoint;
 pub(crate) mod fork;
 mod lock;

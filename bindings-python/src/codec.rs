@@ -6,7 +6,7 @@ use nearcast::{Error, ErrorKind, Reply};
 use pyo3::{
     IntoPyObjectExt,
     prelude::*,
-    types::{PyBool, PyByteArray, PyBytes, PyFloat, PyInt, PyList, PyMemoryView, PyString},
+    types::{PyBool, PyByteArray, PyBytes, PyFloat, PyInt, PyList, PyMemoryView, PyString, PyTuple},
 };
 
 use crate::error::exception;
@@ -60,7 +60,11 @@ impl Codec {
     }
 
     pub fn encode_all(&self, values: &Bound<'_, PyAny>) -> PyResult<Vec<Vec<u8>>> {
-        values.try_iter()?.map(|value| Ok(self.encode(&value?)?.to_vec())).collect()
+        let encode = |value: &Bound<'_, PyAny>| Ok(self.encode(value)?.to_vec());
+        match values.cast_exact::<PyTuple>() {
+            Ok(tuple) => tuple.iter_borrowed().map(|value| encode(&value)).collect(),
+            Err(_) => values.try_iter()?.map(|value| encode(&value?)).collect(),
+        }
     }
 
     fn convert<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {

@@ -103,10 +103,12 @@ impl Queue {
         self.work.with(py, |work| work.is_finished())
     }
 
-    fn push(&self, py: Python<'_>, request: &Request) -> PyResult<()> {
-        let request = request.take()?;
-        self.work.with(py, |work| work.push(request));
-        Ok(())
+    /// Returns how many replies are to come.
+    fn push(&self, py: Python<'_>, request: &Request) -> PyResult<usize> {
+        let requests = request.take()?;
+        let count = requests.len();
+        self.work.with(py, |work| requests.into_iter().for_each(|request| work.push(request)));
+        Ok(count)
     }
 
     /// The number of deliveries, or `None` if the message was queued.

@@ -7,28 +7,32 @@ use pyo3::{exceptions::PyRuntimeError, prelude::*};
 
 use crate::{client::Client, reader::Reader, wait::duration};
 
-/// One thing to do. Only the call that made it uses it, so its lock is never contended.
+/// One thing to do, or a pipeline's many. Only the call that made it uses it, so its lock is never contended.
 #[pyclass(frozen, module = "nearcast._native")]
-pub struct Request(Mutex<Option<nearcast::Request>>);
+pub struct Request(Mutex<Option<Vec<nearcast::Request>>>);
 
 impl Request {
-    pub fn take(&self) -> PyResult<nearcast::Request> {
-        let request = self.0.lock().ok().and_then(|mut request| request.take());
-        request.ok_or_else(|| PyRuntimeError::new_err("a request runs only once"))
+    pub fn take(&self) -> PyResult<Vec<nearcast::Request>> {
+        let requests = self.0.lock().ok().and_then(|mut requests| requests.take());
+        requests.ok_or_else(|| PyRuntimeError::new_err("a request runs only once"))
     }
 }
 
 impl From<nearcast::Request> for Request {
     fn from(request: nearcast::Request) -> Self {
-        Self(Mutex::new(Some(request)))
+        Self(Mutex::new(Some(vec![request])))
     }
 }
 
 #[pymethods]
 impl Request {
+    /// Each command has a reply of its own.
     #[staticmethod]
-    fn command(client: &Client, words: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(nearcast::Request::from(client.link()?.codec.encode_all(words)?).into())
+    fn commands(client: &Client, commands: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let codec = &client.link()?.codec;
+        let requests: PyResult<_> =
+            commands.try_iter()?.map(|words| Ok(codec.encode_all(&words?)?.into())).collect();
+        Ok(Self(Mutex::new(Some(requests?))))
     }
 
     #[staticmethod]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 from ._native import Client, Queue, Request
@@ -16,10 +15,9 @@ def has_greenlets() -> bool:
     return monkey is not None and monkey.is_module_patched("socket")
 
 
-def queued(client: Client, requests: Iterable[Request]) -> Queue:
+def queued(client: Client, request: Request) -> Queue:
     queue = Queue(client)
-    for request in requests:
-        queue.push(request)
+    queue.push(request)
     return queue
 
 

@@ -73,10 +73,7 @@ class Batch:
         self._stack = stack
         self._is_transaction = is_transaction
         commands = [words if words and words[0] is _PUBLISH else _replies.words(words) for words, _ in stack]
-        if is_transaction:
-            self.requests = [Request.transaction(client, commands)]
-        else:
-            self.requests = [Request.command(client, words) for words in commands]
+        self.request = (Request.transaction if is_transaction else Request.commands)(client, commands)
 
     def results(self, replies: list[Any], raise_on_error: bool) -> list[Any]:
         if self._is_transaction:

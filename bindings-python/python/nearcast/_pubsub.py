@@ -137,7 +137,7 @@ class PubSub(BasePubSub):
         return thread
 
     def _start(self, request: Request) -> Queue:
-        queue = _blocking.queued(self._client, [request])
+        queue = _blocking.queued(self._client, request)
         queue.advance()
         return queue
 

@@ -57,7 +57,7 @@ class Redis(BaseRedis, Commands[int, bool, Any], Client):
 
     def execute_command(self, *args: Encodable, **options: Any) -> Any:
         """Run any command, such as `("PUBSUB NUMSUB", "prices")`. A server takes all of its own."""
-        return _replies.shaped(args, options, self._run(Request.command(self, _replies.words(args))))
+        return _replies.shaped(args, options, self._run(Request.commands(self, [_replies.words(args)])))
 
     def wait_for_subscribers(self, channel: Encodable, count: int = 1, timeout: float | None = None) -> int:
         """Wait until `channel` has `count` subscribers, and return how many it has.
@@ -67,7 +67,7 @@ class Redis(BaseRedis, Commands[int, bool, Any], Client):
         return int(self._run(Request.wait_for_subscribers(self, channel, count, timeout)))
 
     def _run(self, request: Request) -> Any:
-        return _blocking.result(_blocking.queued(self, [request]))
+        return _blocking.result(_blocking.queued(self, request))
 
 
 StrictRedis = Redis
@@ -94,6 +94,4 @@ class Pipeline(BasePipeline["Pipeline"]):
         The first `ResponseError` is raised, or without `raise_on_error` each takes its reply's place.
         """
         batch = self._take()
-        return batch.results(
-            _blocking.replies(_blocking.queued(self._client, batch.requests)), raise_on_error
-        )
+        return batch.results(_blocking.replies(_blocking.queued(self._client, batch.request)), raise_on_error)

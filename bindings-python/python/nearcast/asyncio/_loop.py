@@ -75,10 +75,8 @@ class Outbox(LoopSignal):
         self._futures: deque[Future[Any]] = deque()
         self._timer: TimerHandle | None = None
 
-    def send(self, *requests: Request) -> list[Future[Any]]:
-        for request in requests:
-            self.queue.push(request)
-        return self.expect_replies(len(requests))
+    def send(self, request: Request) -> list[Future[Any]]:
+        return self.expect_replies(self.queue.push(request))
 
     def expect_replies(self, count: int) -> list[Future[Any]]:
         """The futures of the requests that were queued last."""

@@ -107,7 +107,7 @@ class Redis(Sender, BaseRedis, Commands[_Later[int], _Later[bool], _Later[Any]])
 
     async def execute_command(self, *args: Encodable, **options: Any) -> Any:
         """Run any command, such as `("PUBSUB NUMSUB", "prices")`. A server takes all of its own."""
-        (reply,) = await self._run([Request.command(self._client, _replies.words(args))])
+        (reply,) = await self._run(Request.commands(self._client, [_replies.words(args)]))
         return _replies.shaped(args, options, _replies.checked(reply))
 
     async def wait_for_subscribers(
@@ -131,8 +131,8 @@ class Redis(Sender, BaseRedis, Commands[_Later[int], _Later[bool], _Later[Any]])
         await self._give_way()
         return deliveries
 
-    async def _run(self, requests: list[Request]) -> list[Any]:
-        replies = [await future for future in self._outbox_here().send(*requests)]
+    async def _run(self, request: Request) -> list[Any]:
+        replies = [await future for future in self._outbox_here().send(request)]
         if self._turn.is_over():
             await self._give_way()
         return replies
@@ -169,4 +169,4 @@ class Pipeline(BasePipeline["Pipeline"]):
         The first `ResponseError` is raised, or without `raise_on_error` each takes its reply's place.
         """
         batch = self._take()
-        return batch.results(await self._redis._run(batch.requests), raise_on_error)
+        return batch.results(await self._redis._run(batch.request), raise_on_error)

@@ -22,7 +22,7 @@ pub(super) const PROBE_INTERVAL_MS: u64 = 40;
 /// Bells of higher slots are opened for each ring, which bounds a publisher's descriptors.
 const SLOTS_WITH_OPEN_BELLS: usize = 128;
 const SHORTEST_WAIT: Duration = Duration::from_micros(50);
-const LONGEST_WAIT: Duration = Duration::from_millis(1);
+const LONGEST_WAIT: Duration = Duration::from_millis(4);
 
 pub(super) struct Peer {
     pub slot: usize,
@@ -34,6 +34,8 @@ pub(super) struct Peer {
     bell: Option<PrivateFd>,
     /// Its progress when this publisher began to wait for it, and when that was.
     stall: Option<(u64, u64)>,
+    /// Doubles with each wait in a row, or a crowd of publishers would starve it by looking.
+    next_wait: Duration,
     /// The last segment in which it was found to have room.
     pub has_room_in: u64,
 }
@@ -48,6 +50,7 @@ impl Peer {
             next_probe_ms: 0,
             bell: None,
             stall: None,
+            next_wait: SHORTEST_WAIT,
             has_room_in: 0,
         }
     }
@@ -110,17 +113,19 @@ impl Peer {
         let progress = me.log().progress(self.slot);
         let (_, since_ms) =
             *self.stall.insert(self.stall.filter(|stall| stall.0 == progress).unwrap_or((progress, now_ms)));
-        let stalled_ms = now_ms.saturating_sub(since_ms);
-        if stalled_ms >= PATIENCE_MS {
+        if now_ms.saturating_sub(since_ms) >= PATIENCE_MS {
             me.log().mark_stuck(self.slot, progress);
             return None;
         }
-        Some(if stalled_ms < 10 { SHORTEST_WAIT } else { LONGEST_WAIT })
+        let wait = self.next_wait;
+        self.next_wait = LONGEST_WAIT.min(wait * 2);
+        Some(wait)
     }
 
     /// Notes that no one is waiting for it, so that standing still with nothing to read is no stall.
     pub fn stop_waiting(&mut self) {
         self.stall = None;
+        self.next_wait = SHORTEST_WAIT;
     }
 
     #[inline]

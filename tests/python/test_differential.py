@@ -123,6 +123,7 @@ class Script:
     async def read_one(self):
         pubsub = self.chance.choice(self.pubsubs)
         await self.call(pubsub.ping)
+        await self.let_the_server_catch_up()
         timeout = PATIENCE if self.is_async or pubsub.subscribed else 0
         await self.call(pubsub.get_message, self.chance.random() < 0.3, timeout)
         self.note_state(pubsub)

@@ -109,3 +109,15 @@ fn use_inherited(client: &Client, mut subscriber: Subscriber) {
     wait_until("the helper wakes the stream", || woken.0.load(SeqCst));
     assert!(matches!(poll(), Poll::Ready(Some(Ok(Event::Message(message)))) if message.data == b"child"));
 }
+
+#[test]
+fn a_fork_amid_the_first_calls_does_not_hang() {
+    let bus = Bus::strict();
+    for seed in 0..100 {
+        let mut process = bus.spawn();
+        for command in ["subscribe 0", "listen", &format!("stream {seed}")] {
+            process.start(command);
+        }
+        process.run(&format!("fork {}", bus.next_number()));
+    }
+}

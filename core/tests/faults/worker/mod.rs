@@ -14,7 +14,7 @@ use std::{
 };
 
 use self::member::Member;
-use crate::{damage, forks, limits, ordering, places, slow_readers};
+use crate::{damage, forks, journal, limits, ordering, places, slow_readers};
 
 /// Holds the worker's number. The folder for its journal is in [`JOURNALS`].
 pub const NUMBER: &str = "NEARCAST_TEST_WORKER";
@@ -34,6 +34,8 @@ extern "C" fn serve() {
         eprintln!("a worker {panic}");
         process::abort();
     }));
+    // The first payload sets up a `LazyLock`. A child forked meanwhile would wait on it for ever.
+    journal::payload(0, 100);
     let mut member = Member::new(env::var(JOURNALS).unwrap().into(), number.parse().unwrap());
     for line in io::stdin().lock().lines() {
         match obey(&mut member, Words(line.unwrap().split_whitespace())) {

@@ -22,7 +22,6 @@ use tempfile::TempDir;
 /// Long enough for a loaded machine: it is there to catch hangs.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A loopback port that was bound and released just now.
 /// The embedded addresses answer as Redis 8.8 does. Against an older server, which may be the one
 /// on `PATH`, comparisons leave out the few requests that it answers differently.
 pub static IS_OLDER: LazyLock<bool> = LazyLock::new(|| {
@@ -36,6 +35,7 @@ pub fn comparable<'a>(choices: &'a str, newer: &[&str]) -> Vec<&'a str> {
     choices.split('|').filter(|choice| !(*IS_OLDER && newer.iter().any(|new| choice.contains(new)))).collect()
 }
 
+/// A loopback port that was bound and released just now.
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

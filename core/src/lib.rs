@@ -57,6 +57,7 @@ mod keyspace;
 pub mod limits;
 #[cfg(feature = "listener")]
 pub mod listener;
+mod loan;
 mod local;
 pub mod low_level;
 mod memory;
@@ -76,6 +77,7 @@ pub use client::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Message, Scope};
+pub use loan::Loan;
 #[doc(hidden)]
 pub use low_level::*;
 pub use options::{Options, Pem, ServerOptions, Tls};

@@ -21,7 +21,12 @@ pub(crate) const STALL_LIMIT_MS: u64 = 300;
 
 #[inline]
 pub(crate) fn check_payload(data: &[u8]) -> Result<()> {
-    check("payload", data.len(), MAX_PAYLOAD, "32 MiB")
+    check_payload_length(data.len())
+}
+
+#[inline]
+pub(crate) fn check_payload_length(length: usize) -> Result<()> {
+    check("payload", length, MAX_PAYLOAD, "32 MiB")
 }
 
 #[inline]

@@ -15,6 +15,12 @@ pub(crate) const EVENT_WEIGHT: usize = 32;
 const MAX_EVENTS: usize = 256;
 const MAX_WEIGHT: usize = 128 << 10;
 
+/// In place of a message's place on a page, when a back end lent its payload.
+const LENT: u8 = u8::MAX;
+
+/// Bytes that a back end lends for as long as this is kept.
+pub type Payload = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Tag {
     Message,
@@ -34,7 +40,7 @@ struct Entry {
     on_page: Option<u8>,
     /// An index into `pages`, or an offset into `bytes`. The data comes first, then the name.
     at: u32,
-    /// Unused on a page, where the data is all that is not the name.
+    /// Unused on a page, where the data is all that is not the name. If it is lent, an index into `lent`.
     data_len: u32,
     name_len: u32,
     /// A count, or for a pattern's message an index into `patterns`.
@@ -54,6 +60,7 @@ pub(crate) struct Batch {
     entries: Vec<Entry>,
     bytes: Vec<u8>,
     pages: Vec<Arc<Page>>,
+    lent: Vec<Payload>,
     patterns: Vec<Arc<[u8]>>,
     weight: usize,
     /// How many messages follow the last entry's on its page, and have no entries yet. In a wide
@@ -122,6 +129,7 @@ impl Batch {
         self.entries.clear();
         self.bytes.clear();
         self.pages.clear();
+        self.lent.clear();
         self.patterns.clear();
         (self.weight, self.run, self.run_key) = (0, 0, RunKey::default());
     }
@@ -195,6 +203,21 @@ impl Batch {
         self.weight += EVENT_WEIGHT + channel.len() + data.len();
     }
 
+    /// Like [`Batch::push_message`], for a message whose data is that of `payload`.
+    pub(super) fn push_lent(
+        &mut self,
+        message: &Message<&[u8]>,
+        payload: &Payload,
+        pattern: Option<&Arc<[u8]>>,
+    ) {
+        self.push_message(&Message { data: &[], ..*message }, None, pattern);
+        if let Some(entry) = self.entries.last_mut() {
+            (entry.on_page, entry.data_len) = (Some(LENT), self.lent.len() as u32);
+        }
+        self.lent.push(payload.clone());
+        self.weight += message.data.len();
+    }
+
     /// Queues the last message again for another pattern, without copying it.
     pub(super) fn repeat_message(&mut self, pattern: &Arc<[u8]>) {
         self.end_run();
@@ -241,7 +264,10 @@ impl Batch {
 
     #[inline]
     fn copy_in(&mut self, data: &[u8], name: &[u8]) -> usize {
-        let at = self.bytes.len();
+        // Readers may take a payload as an array of numbers.
+        let at = self.bytes.len().next_multiple_of(8);
+        self.bytes.extend_from_slice(&[0; 8]);
+        self.bytes.truncate(at);
         copy::append(&mut self.bytes, data);
         self.bytes.extend_from_slice(name);
         at
@@ -258,13 +284,16 @@ impl Batch {
 
     // Inlined so that the event is taken apart in registers: copying one costs more than making it.
     #[inline(always)]
-    pub fn event(&self, index: usize) -> Event<&[u8]> {
+    pub fn event<'a>(&'a self, index: usize) -> Event<&'a [u8]> {
         let Entry { tag, scope, on_page, at, data_len, name_len, number } = self.entry(index);
-        let bytes = match on_page {
-            Some(index) => self.pages[at as usize].message(index),
-            None => &self.bytes[at as usize..][..(data_len + name_len) as usize],
+        let split = |bytes: &'a [u8]| bytes.split_at(bytes.len() - name_len as usize);
+        let (data, name) = match on_page {
+            None => split(&self.bytes[at as usize..][..(data_len + name_len) as usize]),
+            Some(LENT) => {
+                ((*self.lent[data_len as usize]).as_ref(), &self.bytes[at as usize..][..name_len as usize])
+            }
+            Some(index) => split(self.pages[at as usize].message(index)),
         };
-        let (data, name) = bytes.split_at(bytes.len() - name_len as usize);
         match tag {
             Tag::Message => Event::Message(Message {
                 channel: name,
@@ -279,6 +308,13 @@ impl Batch {
             Tag::Gap => Event::Gap { lost: Some(number) },
             Tag::UnknownGap => Event::Gap { lost: None },
         }
+    }
+
+    /// The event's payload, if a back end lent it.
+    #[inline]
+    pub fn payload(&self, index: usize) -> Option<&Payload> {
+        let Entry { on_page, data_len, .. } = self.entry(index);
+        (on_page == Some(LENT)).then(|| &self.lent[data_len as usize])
     }
 
     /// Adds the messages from index `from` on.

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{
     Batch, Broker, Change, MailboxId, Mailboxes,
-    batch::{EVENT_WEIGHT, RunKey},
+    batch::{EVENT_WEIGHT, Payload, RunKey},
     page::PagePlace,
 };
 use crate::{
@@ -55,13 +55,23 @@ struct Delivery<'a> {
     share: usize,
     shared: Option<PagePlace>,
     offers: u64,
+    large: Option<&'a Large<'a>>,
+}
+
+/// What goes with a payload that came in a block.
+pub(crate) struct Large<'a> {
+    /// The message's data, if mailboxes may keep it where it is.
+    pub payload: Option<&'a Payload>,
+    /// Gives the size of the others that may follow at once, too far along to be paced.
+    pub right_behind: &'a dyn Fn() -> usize,
 }
 
 impl Broker {
     /// Returns the number of deliveries, counting those that a full mailbox dropped.
     #[inline]
     pub fn deliver(&mut self, message: &Message<&[u8]>, skip: Option<&Uncounted<'_>>) -> u64 {
-        self.fan_out(message, None, skip)
+        let delivery = self.mailboxes.begin(message);
+        self.fan_out(delivery, skip)
     }
 
     /// Hands a message to the reader of an empty mailbox, if that is its only delivery.
@@ -79,31 +89,29 @@ impl Broker {
         true
     }
 
-    /// An empty buffer for [`Broker::deliver_owned`], with room for a payload and its channel.
-    pub fn buffer(&self, size: usize) -> Option<Vec<u8>> {
-        self.mailboxes.memory.pages.buffer(size)
+    /// Like [`Broker::deliver`].
+    pub fn deliver_large(
+        &mut self,
+        message: &Message<&[u8]>,
+        large: &Large<'_>,
+        skip: Option<&Uncounted<'_>>,
+    ) {
+        let delivery = Delivery { large: Some(large), ..self.mailboxes.begin(message) };
+        self.fan_out(delivery, skip);
     }
 
-    /// Like [`Broker::deliver`], but takes over a large payload in place of copying it.
-    /// `right_behind` is the size of the others that are on their way, too far along to be paced.
-    pub fn deliver_owned(
-        &mut self,
-        sharded: bool,
-        channel: &[u8],
-        mut payload: Vec<u8>,
-        right_behind: usize,
-        skip: Option<&Uncounted<'_>>,
-    ) -> u64 {
-        let length = payload.len();
-        payload.reserve_exact(channel.len());
-        payload.extend_from_slice(channel);
-        let shared = self.mailboxes.memory.pages.add(payload, length);
-        let data = &shared.page.message(shared.index)[..length];
-        self.mailboxes.right_behind = right_behind;
-        let offers =
-            self.fan_out(&Message { channel, data, pattern: None, sharded }, Some(shared.clone()), skip);
-        self.mailboxes.right_behind = 0;
-        offers
+    /// Counts a message as lost for each subscription that it would have reached.
+    #[cold]
+    pub fn report_loss(&mut self, message: &Message<&[u8]>, skip: Option<&Uncounted<'_>>) {
+        let all = &mut self.mailboxes;
+        self.router.route(message.sharded, message.channel, |pattern, audience| {
+            let skipped = skip.and_then(|skip| skip.mailbox_for(message, pattern));
+            for (index, _) in audience.iter().filter(|(index, _)| Some(*index) != skipped) {
+                let Some(Some(mailbox)) = all.slots.get_mut(index as usize) else { continue };
+                mailbox.push_notice(&mut all.memory, Event::Gap { lost: Some(1) });
+                all.waiters.wake(mailbox);
+            }
+        });
     }
 
     /// Queues a message that a server has routed. Returns false, and does not, if the mailbox is
@@ -116,7 +124,7 @@ impl Broker {
         pattern: Option<&Arc<[u8]>>,
     ) -> bool {
         let all = &mut self.mailboxes;
-        let mut delivery = all.begin(message, None);
+        let mut delivery = all.begin(message);
         match super::find(&mut all.slots, id) {
             Ok(mailbox) if mailbox.is_full_but_read(delivery.share) => return false,
             Ok(_) => all.offer(id.index, &mut delivery, pattern),
@@ -126,13 +134,8 @@ impl Broker {
     }
 
     #[inline(always)]
-    fn fan_out(
-        &mut self,
-        message: &Message<&[u8]>,
-        shared: Option<PagePlace>,
-        skip: Option<&Uncounted<'_>>,
-    ) -> u64 {
-        let mut delivery = self.mailboxes.begin(message, shared);
+    fn fan_out(&mut self, mut delivery: Delivery<'_>, skip: Option<&Uncounted<'_>>) -> u64 {
+        let message = delivery.message;
         self.router.route(
             message.sharded,
             message.channel,
@@ -153,10 +156,18 @@ impl Broker {
 
 impl Mailboxes {
     #[inline]
-    fn begin<'a>(&mut self, message: &'a Message<&'a [u8]>, shared: Option<PagePlace>) -> Delivery<'a> {
+    fn begin<'a>(&mut self, message: &'a Message<&'a [u8]>) -> Delivery<'a> {
         self.last_serial += 1;
         let size = message.channel.len() + message.data.len();
-        Delivery { message, size, serial: self.last_serial, share: self.share(), shared, offers: 0 }
+        Delivery {
+            message,
+            size,
+            serial: self.last_serial,
+            share: self.share(),
+            shared: None,
+            offers: 0,
+            large: None,
+        }
     }
 
     /// The usual delivery: to a mailbox that has ample room, and no one to wake.
@@ -178,7 +189,11 @@ impl Mailboxes {
                 mailbox.lengthen_run(&mut self.memory, RunKey::new(shared, message.sharded, pattern), weight)
             }
             // With `keep_latest` there is never a run to lengthen, so only this way needs the check.
-            None if delivery.offers == 0 && is_worth_a_copy(size, 0) && mailbox.latest.is_none() => {
+            None if delivery.offers == 0
+                && is_worth_a_copy(size, 0)
+                && delivery.large.is_none()
+                && mailbox.latest.is_none() =>
+            {
                 mailbox.append(&mut self.memory, true, |batch| batch.push_message(message, None, pattern));
                 true
             }
@@ -196,6 +211,7 @@ impl Mailboxes {
         let Some(Some(mailbox)) = self.slots.get_mut(index as usize) else { return };
         let Delivery { message, size, .. } = *delivery;
         let keeps_latest = mailbox.latest.is_some();
+        let lent = delivery.large.and_then(|large| large.payload);
         let is_repeat = mailbox.last_offer.0 == delivery.serial && !keeps_latest;
         if !is_repeat {
             let weight = EVENT_WEIGHT + size;
@@ -206,14 +222,18 @@ impl Mailboxes {
                 true
             } else {
                 let now_ms = clock::coarse_ms();
-                let (admitted, changes_pacing) =
-                    mailbox.admits(weight + self.right_behind, delivery.share, now_ms);
+                let (admitted, changes_pacing) = mailbox.admits(
+                    weight.saturating_add(delivery.large.map_or(0, |large| (large.right_behind)())),
+                    delivery.share,
+                    now_ms,
+                );
                 if changes_pacing {
                     self.paced.set(index, mailbox.paces_until(now_ms), now_ms);
                 }
                 admitted
             };
-            let needs_page = delivery.shared.is_none() && !is_worth_a_copy(size, delivery.offers);
+            let needs_page =
+                delivery.shared.is_none() && lent.is_none() && !is_worth_a_copy(size, delivery.offers);
             if admitted
                 && needs_page
                 && let Some(mut bytes) = self.memory.pages.buffer(size)
@@ -231,7 +251,10 @@ impl Mailboxes {
             }
             _ => {
                 let shared = delivery.shared.as_ref();
-                let add = |batch: &mut Batch| batch.push_message(message, shared, pattern);
+                let add = |batch: &mut Batch| match lent {
+                    Some(payload) => batch.push_lent(message, payload, pattern),
+                    None => batch.push_message(message, shared, pattern),
+                };
                 match keeps_latest {
                     true => mailbox.push_latest(&mut self.memory, add),
                     false => mailbox.append(&mut self.memory, true, add),

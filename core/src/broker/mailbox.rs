@@ -9,7 +9,7 @@ use super::{
     memory::MailboxMemory,
     pressure::Pressure,
 };
-use crate::{Backlog, Event, Message, sys::clock};
+use crate::{Backlog, Error, Event, Message, sys::clock};
 
 /// Names a mailbox. It never names another one after that is closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +37,8 @@ pub(super) struct Mailbox {
     pub lost: u64,
     /// It has had a gap of unknown size.
     pub was_overrun: bool,
+    /// An error for the reader, and how many batches come before it.
+    pub failure: Option<(Error, usize)>,
     pub wakers: Vec<Waker>,
     /// Whether a waiter relies on someone else to bring its messages in.
     pub has_passive_waiter: bool,
@@ -58,6 +60,7 @@ impl Mailbox {
             arrivals: 0,
             lost: 0,
             was_overrun: false,
+            failure: None,
             wakers: Vec::new(),
             has_passive_waiter: false,
         }

@@ -26,9 +26,10 @@ mod waiters;
 
 use std::{sync::Arc, task::Waker, time::Duration};
 
+pub use batch::Payload;
 pub(crate) use batch::{Batch, EVENT_WEIGHT};
 pub(crate) use change::Change;
-pub(crate) use delivery::{Borrower, Uncounted};
+pub(crate) use delivery::{Borrower, Large, Uncounted};
 pub(crate) use mailbox::MailboxId;
 pub(crate) use paced::PacingReport;
 pub(crate) use router::Router;
@@ -57,8 +58,6 @@ struct Mailboxes {
     /// Numbers both mailboxes and messages.
     last_serial: u64,
     reads: u64,
-    /// While a large message is delivered, the bytes of those that may follow it at once.
-    right_behind: usize,
     memory: MailboxMemory,
     paced: PacedMailboxes,
     waiters: Waiters,
@@ -95,6 +94,10 @@ impl Broker {
 
     pub fn set_memory_limit(&mut self, bytes: usize) {
         self.mailboxes.memory.set_limit(bytes);
+    }
+
+    pub fn memory_limit(&self) -> usize {
+        self.mailboxes.memory.limit
     }
 
     pub fn open(&mut self, limit: usize, paces: bool) -> MailboxId {
@@ -163,6 +166,14 @@ impl Broker {
         }
     }
 
+    /// Gives the reader `error` once, after what is in the mailbox now. The mailbox stays open.
+    pub fn fail(&mut self, id: MailboxId, error: Error) {
+        if let Ok(mailbox) = find(&mut self.mailboxes.slots, id) {
+            mailbox.failure = Some((error, mailbox.batches().filter(|batch| !batch.is_empty()).count()));
+            self.wake_waiters(id);
+        }
+    }
+
     /// Tells every subscriber that has a subscription that it may have missed messages.
     pub fn report_unknown_gap(&mut self) {
         let all = &mut self.mailboxes;
@@ -182,6 +193,12 @@ impl Broker {
         let all = &mut self.mailboxes;
         let mailboxes = all.count();
         let mailbox = find(&mut all.slots, id)?;
+        if let Some((error, ahead)) = mailbox.failure.take() {
+            if ahead == 0 || mailbox.is_empty() {
+                return Err(error);
+            }
+            mailbox.failure = Some((error, ahead - 1));
+        }
         mailbox.take(&mut all.memory, batch);
         all.reads += u64::from(!batch.is_empty());
         let mut units = batch.len() as u64;

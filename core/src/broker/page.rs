@@ -96,7 +96,8 @@ impl Pages {
             fitting.map(|index| spares.remove(index)).or_else(|| spares.pop().and(None))
         };
         let mut buffer = (size > LARGE).then(spare).flatten().unwrap_or_default();
-        buffer.try_reserve_exact(size).ok().map(|()| buffer)
+        // The allocator aligns to 8 bytes from that size on.
+        buffer.try_reserve_exact(size.max(8)).ok().map(|()| buffer)
     }
 
     pub fn free_spares(&self) {

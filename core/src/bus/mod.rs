@@ -10,6 +10,7 @@ use crate::{
     Event, Options, Pending, Publication, Reply, Result, Step,
     broker::{Borrower, Change, MailboxId, SharedBroker},
     commands::Call,
+    loan::SharedBuffer,
     snapshot::Snapshot,
 };
 
@@ -20,6 +21,11 @@ pub(crate) trait Bus: Send + Sync {
 
     /// The publication is within the limits. After [`Step::Wait`], it is offered again.
     fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>>;
+
+    /// Memory from which a payload of this length can be published with no copy, if there is any.
+    fn loan(&self, _length: usize) -> Option<Box<dyn SharedBuffer>> {
+        None
+    }
 
     /// Applies and confirms a change. Never [`Step::Wait`]. Unsubscribing cannot fail.
     fn change(&self, change: &Change) -> Result<Step<()>>;

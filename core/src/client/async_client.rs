@@ -11,7 +11,7 @@ use std::{
 use futures_core::Stream;
 
 use super::{Client, EventStream, Queue, Request, SubscriberHandle, request::Caller, timer};
-use crate::{Backlog, Event, Options, Publication, Reply, Result, Scope, Step};
+use crate::{Backlog, Event, Loan, Options, Publication, Reply, Result, Scope, Step};
 
 /// A [`Client`] whose calls are `async fn`s. It is tied to no runtime.
 ///
@@ -60,13 +60,26 @@ impl AsyncClient {
 
     /// Publishes to a channel and returns the number of deliveries.
     pub async fn publish(&self, channel: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Result<u64> {
-        let mut publication = Publication::new(channel.as_ref(), data.as_ref(), false);
-        finish(|_| self.0.try_publish(&mut publication)).await
+        self.send(Publication::new(channel.as_ref(), data.as_ref(), false)).await
     }
 
     /// Like [`AsyncClient::publish`], to a shard channel.
     pub async fn spublish(&self, channel: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Result<u64> {
-        let mut publication = Publication::new(channel.as_ref(), data.as_ref(), true);
+        self.send(Publication::new(channel.as_ref(), data.as_ref(), true)).await
+    }
+
+    /// See [`Client::loan`].
+    pub fn loan(&self, length: usize) -> Result<Loan> {
+        self.0.loan(length)
+    }
+
+    /// Like [`AsyncClient::publish`], with no copy where the bus allows.
+    pub async fn publish_loan(&self, channel: impl AsRef<[u8]>, loan: Loan) -> Result<u64> {
+        self.send(Publication::loaned(channel.as_ref(), &loan, false)).await
+    }
+
+    /// Like [`AsyncClient::publish`], for any kind of message.
+    pub async fn send(&self, mut publication: Publication<'_>) -> Result<u64> {
         finish(|_| self.0.try_publish(&mut publication)).await
     }
 

@@ -30,7 +30,7 @@ pub use stream::EventStream;
 pub use subscriber::Subscriber;
 
 use crate::{
-    Error, ErrorKind, Options, Publication, Result, Scope, Step, address::Address, bus::Bus, limits,
+    Error, ErrorKind, Loan, Options, Publication, Result, Scope, Step, address::Address, bus::Bus, limits,
     snapshot::Snapshot, sys::PerProcess,
 };
 
@@ -114,16 +114,33 @@ impl Client {
     /// Blocks only while a reader catches up, or until a server answers.
     #[inline]
     pub fn publish(&self, channel: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Result<u64> {
-        let mut publication =
-            Publication { blocks: true, ..Publication::new(channel.as_ref(), data.as_ref(), false) };
-        finish(|| self.try_publish(&mut publication))
+        self.send(Publication::new(channel.as_ref(), data.as_ref(), false))
     }
 
     /// Like [`Client::publish`], to a shard channel.
     #[inline]
     pub fn spublish(&self, channel: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Result<u64> {
-        let mut publication =
-            Publication { blocks: true, ..Publication::new(channel.as_ref(), data.as_ref(), true) };
+        self.send(Publication::new(channel.as_ref(), data.as_ref(), true))
+    }
+
+    /// A payload of `length` bytes to fill in place, for [`Client::publish_loan`]. It never waits.
+    #[inline]
+    pub fn loan(&self, length: usize) -> Result<Loan> {
+        limits::check_payload_length(length)?;
+        let on_heap = || limits::check_memory(length).map(|()| Loan::on_heap(length));
+        self.bus()?.loan(length).map(Loan::of).map_or_else(on_heap, Ok)
+    }
+
+    /// Like [`Client::publish`], with no copy where the bus allows.
+    #[inline]
+    pub fn publish_loan(&self, channel: impl AsRef<[u8]>, loan: Loan) -> Result<u64> {
+        self.send(Publication::loaned(channel.as_ref(), &loan, false))
+    }
+
+    /// Like [`Client::publish`], for any kind of message.
+    #[inline]
+    pub fn send(&self, publication: Publication<'_>) -> Result<u64> {
+        let mut publication = publication.blocking();
         finish(|| self.try_publish(&mut publication))
     }
 

@@ -5,7 +5,7 @@ use std::{ops::Deref, task::Waker, time::Duration};
 use super::{Client, Idle, SubscriberHandle, Wake, Watch, read_batching::ReadBatching};
 use crate::{
     Backlog, ErrorKind, Event, Result,
-    broker::{Batch, Borrower},
+    broker::{Batch, Borrower, Payload},
     bus::Pull,
     sys::{self, Deadline, Generation},
 };
@@ -183,6 +183,23 @@ impl Subscriber {
         self.next.checked_sub(1).map(|index| self.batch.event(index))
     }
 
+    /// Like [`Subscriber::try_receive`], or with a watch like [`Subscriber::poll_receive`]. A payload
+    /// that lies in shared memory comes with the means to keep it there.
+    #[doc(hidden)]
+    #[inline]
+    #[expect(clippy::type_complexity, reason = "it is a pair")]
+    pub fn receive_shared(
+        &mut self,
+        watch: Option<&Watch>,
+    ) -> Result<Option<(Event<&[u8]>, Option<&Payload>)>> {
+        let is_ready = match watch {
+            Some(watch) => self.is_ready_or_watch(watch)?,
+            None => self.is_ready()?,
+        };
+        self.next += usize::from(is_ready);
+        Ok(is_ready.then(|| (self.batch.event(self.next - 1), self.batch.payload(self.next - 1))))
+    }
+
     /// How many events can be received before the subscriber next looks at the bus.
     #[inline]
     pub fn buffered(&self) -> usize {
@@ -232,6 +249,14 @@ impl Subscriber {
         }
         self.batch.clear();
         self.next = 0;
+        // Each large message is a batch, so there is often another.
+        if self.expects_large {
+            self.seen = open.bus.broker().lock().take(open.mailbox, &mut self.batch)?;
+            self.expects_large = self.batch.weight() >= self.batch.len() * LARGE;
+            if !self.batch.is_empty() {
+                return Ok(true);
+            }
+        }
         if let Some(feed) = open.bus.feed() {
             feed.pull(if self.keeps_latest { Pull::Everything } else { Pull::For(open.mailbox) })?;
         }

@@ -5,7 +5,7 @@ use std::{io, path::PathBuf, sync::atomic::Ordering::Relaxed, thread, time::Dura
 use super::{
     folder::MemberFile,
     log::Log,
-    memory::{MAX_SEGMENTS, Memory, SEGMENT_BYTES, TABLES_BYTES, file_length},
+    memory::{MAX_SEGMENTS, Memory, SEGMENT_BYTES, file_length, segment_offset},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -15,13 +15,16 @@ use crate::{
 pub(super) const NAME: &str = "arena";
 const MAGIC: u64 = u64::from_ne_bytes(*b"nearcast");
 /// Covers the arena, its records, the subscription tables and the side files.
-pub(super) const FORMAT_VERSION: u64 = 2;
+pub(super) const FORMAT_VERSION: u64 = 3;
 const MIN_SEGMENTS: usize = 8;
 /// Enough to keep rolling if the file system fills up later.
 const FIRST_SEGMENTS: usize = 3;
+const MAX_POOL_BUDGET: u64 = 1 << 30;
 
 pub(super) struct Arena {
     pub log: Log,
+    /// See [`Pool::budget`](super::block_files::Pool::budget).
+    pub pool_budget: usize,
     path: PathBuf,
     id: FileId,
 }
@@ -55,10 +58,12 @@ impl Arena {
         }
         let capacity =
             capacity.filter(|_| version.is_some()).ok_or_else(|| refusal("is damaged, or is not a bus"))?;
+        let pool_budget =
+            test_setting("NEARCAST_TEST_POOL_BYTES").unwrap_or(MAX_POOL_BUDGET.min(file.space().total / 4));
         let memory = Memory::map(file, capacity).map_err(|cause| Error::file("map", &path, cause))?;
         let log = Log { memory };
         log.head().map_err(|_| refusal("is damaged"))?;
-        Ok(Self { log, path, id: status.id })
+        Ok(Self { log, pool_budget: pool_budget as usize, path, id: status.id })
     }
 
     /// Whether a newcomer would open this very arena.
@@ -109,7 +114,7 @@ pub(super) fn format_version(file: &File) -> io::Result<Option<u64>> {
 /// Puts a new arena in the place of one that no one uses, with the words that lead to its keys.
 pub(super) fn replace(folder: &Folder, id: u64, key_words: [u64; 3]) -> Result<()> {
     let draft = MemberFile::Draft.of(id);
-    let replaced = format(folder.create(&draft)?, key_words).and_then(|()| folder.replace(&draft, NAME));
+    let replaced = format(folder.create(&draft)?, id, key_words).and_then(|()| folder.replace(&draft, NAME));
     failpoint("takeover.replaced");
     replaced.inspect_err(|_| folder.remove(&draft)).map_err(|cause| folder.error("replace", NAME, cause))
 }
@@ -117,7 +122,7 @@ pub(super) fn replace(folder: &Folder, id: u64, key_words: [u64; 3]) -> Result<(
 /// Puts an arena in place, unless another process is quicker.
 fn create(folder: &Folder, id: u64) -> Result<()> {
     let draft = MemberFile::Draft.of(id);
-    let linked = format(folder.create(&draft)?, [0; 3]).and_then(|()| match folder.link(&draft, NAME) {
+    let linked = format(folder.create(&draft)?, id, [0; 3]).and_then(|()| match folder.link(&draft, NAME) {
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         linked => linked,
     });
@@ -126,17 +131,18 @@ fn create(folder: &Folder, id: u64) -> Result<()> {
     linked.map_err(|cause| folder.error("create", NAME, cause))
 }
 
-fn format(file: File, key_words: [u64; 3]) -> io::Result<()> {
+fn format(file: File, id: u64, key_words: [u64; 3]) -> io::Result<()> {
     let capacity = capacity_for(&file);
     file.set_length(file_length(capacity) as u64)?;
     // Where space cannot be reserved later, it is all taken now, unless the file system has no size.
-    if !file.reserve(0, file_length(FIRST_SEGMENTS) as u64)? && file.space().total != u64::MAX {
+    if !file.reserve(0, segment_offset(FIRST_SEGMENTS) as u64)? && file.space().total != u64::MAX {
         file.reserve_unshared(0, file_length(capacity) as u64)?;
     }
     failpoint("arena.reserved");
     let log = Log { memory: Memory::map(file, capacity)? };
     log.format(FIRST_SEGMENTS);
     log.memory.header().made_ms.store(clock::coarse_ms(), Relaxed);
+    log.memory.header().pool.name.store(id, Relaxed);
     let keys = &log.memory.header().keys;
     [&keys.store, &keys.alarm, &keys.published]
         .into_iter()
@@ -147,10 +153,9 @@ fn format(file: File, key_words: [u64; 3]) -> io::Result<()> {
     Ok(())
 }
 
-/// At most half of the file system, so that a container's 64 MB has room for others.
+/// At most an eighth of the file system, so that a container's 64 MB has room for the largest payload.
 fn capacity_for(file: &File) -> usize {
-    let half = usize::try_from(file.space().total / 2).unwrap_or(usize::MAX);
-    let fitting = half.saturating_sub(TABLES_BYTES) / SEGMENT_BYTES;
+    let fitting = usize::try_from(file.space().total / 8).unwrap_or(usize::MAX) / SEGMENT_BYTES;
     let wanted = test_setting("NEARCAST_TEST_SEGMENTS").map_or(fitting, |segments| segments as usize);
     wanted.clamp(MIN_SEGMENTS, MAX_SEGMENTS)
 }

@@ -1,21 +1,30 @@
 //! Copies this member's records from the log into its broker.
 
+use std::sync::Arc;
+
 use super::{
+    block_reader::{self, BlockReader, KeptBlock},
     log::{Cursor, Damaged, Read},
     member::Member,
-    reassembly::{Payload, Reassembly},
-    record::{Recipient, Record},
+    record::{LARGEST_IN_LOG, Recipient, Record},
     side_file::Copies,
     traffic::TrafficCounter,
 };
-use crate::broker::{
-    Borrower, Broker, MailboxId, Uncounted,
-    pacing::{Clocks, Pace},
+use crate::{
+    Message,
+    broker::{
+        Borrower, Broker, Large, MailboxId, Payload, Uncounted,
+        pacing::{Clocks, Pace},
+    },
 };
 
 // Small enough that a reader finds the copy still in its cache.
 const BATCH_RECORDS: usize = 256;
 const BATCH_BYTES: usize = 32 << 10;
+/// A payload that stays in its block is not in the cache yet, and counts for this much less.
+const IN_BLOCK_DISCOUNT: usize = 128;
+/// A paced drain waits for at most this much at a time, or publishers would take its member for stuck.
+const MOST_CHARGED: usize = 4 << 20;
 
 /// The subscription versions that records may name.
 pub(super) struct Versions<'a> {
@@ -32,7 +41,7 @@ pub(super) struct Drain {
     /// What is in the log has not been paced, so paced drains have clocks of their own.
     clocks: Clocks,
     last_pace: Pace,
-    pub reassembly: Reassembly,
+    pub blocks: BlockReader,
     /// That of the last key event. Whoever takes over from a killed sender may repeat that one.
     last_stamp: [u8; 8],
     /// Present while `nearcast top` is watching.
@@ -47,6 +56,14 @@ pub(super) enum DrainMode<'a> {
     Lending(MailboxId, Borrower<'a>),
 }
 
+impl DrainMode<'_> {
+    /// Returns whether the message has been read in place.
+    #[inline]
+    fn lend(&mut self, broker: &mut Broker, message: &Message<&[u8]>) -> bool {
+        if let Self::Lending(mailbox, read) = self { broker.lend(*mailbox, message, read) } else { false }
+    }
+}
+
 pub(super) struct Drained {
     pub records: usize,
     pub is_caught_up: bool,
@@ -54,16 +71,8 @@ pub(super) struct Drained {
 
 impl Drain {
     pub fn new(cursor: Cursor) -> Self {
-        let (clocks, last_pace, reassembly) = Default::default();
-        Self {
-            cursor,
-            copies: None,
-            clocks,
-            last_pace,
-            reassembly,
-            last_stamp: [0; 8],
-            traffic_counter: None,
-        }
+        let (clocks, last_pace, blocks) = Default::default();
+        Self { cursor, copies: None, clocks, last_pace, blocks, last_stamp: [0; 8], traffic_counter: None }
     }
 
     pub fn has_copies(&self) -> bool {
@@ -78,7 +87,7 @@ impl Drain {
     /// Moves one batch.
     pub fn batch(
         &mut self,
-        me: &Member,
+        me: &Arc<Member>,
         broker: &mut Broker,
         versions: &Versions<'_>,
         mut mode: DrainMode<'_>,
@@ -101,25 +110,30 @@ impl Drain {
             if record.stamp.is_some_and(|stamp| std::mem::replace(&mut self.last_stamp, *stamp) == *stamp) {
                 return true;
             }
-            let is_lent = match &mut mode {
-                DrainMode::Lending(mailbox, read) if record.fragment.is_none() => {
-                    broker.lend(*mailbox, &record.message, read)
+            let (message, mut payload) = (&record.message, record.message.data.len());
+            if let Some((block, length)) = record.block() {
+                payload = length;
+                if records > 0 {
+                    BlockReader::look_ahead(me, block);
                 }
-                _ => false,
-            };
-            if !is_lent {
-                deliver(&record, skip, broker, &mut self.reassembly);
+                match self.blocks.keep(me, block, length) {
+                    Some(kept) => bytes += deliver_block(me, broker, message, kept, skip, &mut mode),
+                    None => broker.report_loss(message, skip),
+                }
+            } else {
+                bytes += payload + message.channel.len();
+                if !mode.lend(broker, message) {
+                    broker.deliver(message, skip);
+                }
             }
             if let Some(traffic_counter) = &mut self.traffic_counter {
-                traffic_counter.count(&record);
+                traffic_counter.count(message, payload);
             }
-            let message = &record.message;
             records += 1;
-            bytes += message.data.len() + message.channel.len();
             if matches!(mode, DrainMode::Paced) && record.is_paced {
                 self.last_pace = broker.pace(message.sharded, message.channel, None);
                 if self.last_pace.charged != 0 {
-                    self.last_pace.charge(&self.clocks, message.data.len());
+                    self.last_pace.charge(&self.clocks, payload.min(MOST_CHARGED));
                     return !self.last_pace.must_wait(&self.clocks) && records < most_records;
                 }
             }
@@ -146,29 +160,32 @@ impl Drain {
     }
 }
 
-#[inline]
-fn deliver(
-    record: &Record<'_>,
-    skip: Option<&Uncounted<'_>>,
+/// Returns what it counts for in a batch.
+#[inline(never)]
+fn deliver_block(
+    me: &Member,
     broker: &mut Broker,
-    reassembly: &mut Reassembly,
-) {
-    let message = &record.message;
-    let Some(fragment) = record.fragment else {
-        broker.deliver(message, skip);
-        return;
-    };
-    match reassembly.add(fragment, message.data, |total| broker.buffer(total + message.channel.len())) {
-        Payload::Unfinished => {}
-        Payload::Whole(payload) => {
-            broker.deliver_owned(
-                message.sharded,
-                message.channel,
-                payload,
-                reassembly.expected_bytes(),
-                skip,
-            );
-        }
-        Payload::Lost => broker.report_unknown_gap(),
+    envelope: &Message<&[u8]>,
+    kept: KeptBlock,
+    skip: Option<&Uncounted<'_>>,
+    mode: &mut DrainMode<'_>,
+) -> usize {
+    let message = Message { data: kept.as_ref(), ..*envelope };
+    let (length, right_behind) = (message.data.len(), &|| block_reader::addressed_bytes(me));
+    let is_small = length <= LARGEST_IN_LOG;
+    if is_small && mode.lend(broker, &message) {
+        return length;
     }
+    // A reader that has fallen behind would keep very many small blocks.
+    if !kept.may_stay(me, broker.memory_limit()) || is_small && matches!(mode, DrainMode::Paced) {
+        broker.deliver_large(&message, &Large { payload: None, right_behind }, skip);
+        return length;
+    }
+    let payload: Payload = Arc::new(kept);
+    broker.deliver_large(
+        &Message { data: (*payload).as_ref(), ..*envelope },
+        &Large { payload: Some(&payload), right_behind },
+        skip,
+    );
+    length / IN_BLOCK_DISCOUNT
 }

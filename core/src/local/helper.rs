@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{LocalBus, inspect, peer::SEVERAL_SEGMENTS};
+use super::{LocalBus, inspect};
 use crate::{
     broker::pacing::PAUSE,
     bus::{Bell, Feed},
@@ -31,7 +31,7 @@ struct Helper {
 struct ReadProgress {
     at: Instant,
     reads: u64,
-    sequence: u64,
+    segments: u64,
 }
 
 /// What to sleep on. It does not keep the bus alive.
@@ -84,6 +84,7 @@ impl Helper {
         }
         let mut receiver = bus.receiver.lock_in_turn();
         let receiver = receiver.as_mut()?;
+        receiver.release_lost_blocks(&bus.broker);
         receiver.watch.wake_if_changed(&receiver.member, &bus.broker);
         let timeout = match self.last_progress {
             Some(earlier) => PAUSE.saturating_sub(earlier.at.elapsed()),
@@ -129,15 +130,10 @@ impl Helper {
             let receiver = receiver.as_mut()?;
             // While readers are at work, the log only has to move by a segment between looks.
             if earlier
-                .is_some_and(|earlier| earlier.reads != reads && earlier.sequence != receiver.sequence())
+                .is_some_and(|earlier| earlier.reads != reads && earlier.segments != receiver.segments_read())
             {
-                let is_behind = receiver.member.log().held(receiver.member.slot).count() >= SEVERAL_SEGMENTS
-                    || receiver.drain.has_copies();
-                return is_behind.then(|| ReadProgress {
-                    at: Instant::now(),
-                    reads,
-                    sequence: receiver.sequence(),
-                });
+                let segments = receiver.segments_read();
+                return receiver.is_behind().then(|| ReadProgress { at: Instant::now(), reads, segments });
             }
             if receiver.drain.must_pause() {
                 break;
@@ -154,8 +150,8 @@ fn next_check() -> Instant {
 }
 
 fn read_progress(bus: &LocalBus) -> Option<ReadProgress> {
-    let sequence = bus.receiver.lock_in_turn().as_ref()?.sequence();
-    Some(ReadProgress { at: Instant::now(), reads: bus.broker.lock_in_turn().reads(), sequence })
+    let segments = bus.receiver.lock_in_turn().as_ref()?.segments_read();
+    Some(ReadProgress { at: Instant::now(), reads: bus.broker.lock_in_turn().reads(), segments })
 }
 
 /// The flag changes under the lock that waiters register under, so a later one calls the helper.

@@ -116,6 +116,6 @@ impl KeyEventSink for LocalEventSink<'_> {
 
     fn announce(&self, number: u64, mut publication: Publication<'_>) -> Result<Step<u64>> {
         let stamp = NonZeroU64::new(self.store_id.wrapping_add(number));
-        self.bus.publish(&mut publication, stamp)
+        self.bus.publish_in_log(&mut publication, stamp)
     }
 }

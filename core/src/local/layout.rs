@@ -36,6 +36,38 @@ pub(crate) struct Header {
     pub made_ms: AtomicU64,
     pub(super) last_sequence: OwnLine<AtomicU64>,
     pub keys: OwnLine<KeyWords>,
+    pub pool: OwnLine<PoolWords>,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct PoolWords {
+    /// Begins the names of this arena's blocks.
+    pub name: AtomicU64,
+    /// How many entries of the table have their space.
+    pub reserved: AtomicU64,
+    /// No entry from this one on has a file, as far as was last counted.
+    pub extent: AtomicU64,
+    /// The size of all blocks, as last counted.
+    pub bytes: AtomicU64,
+    /// Rises when a block's file is removed.
+    pub removals: AtomicU64,
+    pub tidied_ms: AtomicU64,
+}
+
+#[derive(Default)]
+#[repr(C, align(64))]
+pub(crate) struct BlockWords {
+    /// Its generation, its owner, and whether it is spent.
+    pub(super) state: AtomicU64,
+    /// The generation in which its file was made, or zero if it has none.
+    pub file: AtomicU64,
+    pub capacity: AtomicU64,
+    /// That of the payload in it.
+    pub length: AtomicU64,
+    pub used_ms: AtomicU64,
+    /// Two bits for each member slot.
+    pub(super) holders: [AtomicU64; MEMBERS.div_ceil(32)],
 }
 
 /// What the users of the keyspace share outside its store.
@@ -71,8 +103,6 @@ pub(crate) struct MemberWords {
     pub(super) write_pin: OwnLine<AtomicU64>,
     /// The bytes that the member's smallest mailbox can take at once, after it has begun to pace.
     pub headroom: AtomicU64,
-    /// The large message that the member is sending, or zero.
-    pub transfer: AtomicU64,
     /// Since when it has subscribed to key events, in Unix milliseconds, or zero.
     pub hears_keys_since: AtomicU64,
     /// A [`SideFile`].
@@ -146,6 +176,13 @@ impl Position {
     pub(super) fn is_plausible(self) -> bool {
         (1..1 << (64 - USED_BITS)).contains(&self.sequence)
     }
+}
+
+/// A block in one of its uses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct BlockUse {
+    pub index: usize,
+    pub generation: u64,
 }
 
 /// A side file's generation and its committed length, in one word so that one swap checks both.

@@ -8,11 +8,13 @@ use std::{
     env, io,
     path::Path,
     process,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 use super::{
     arena::Arena,
+    block_files::{self, IDLE_MS, Pool},
+    block_table::{BlockTable, Owner},
     folder::{self, MemberFile},
     log::Log,
     takeover,
@@ -21,7 +23,7 @@ use crate::{
     Error, ErrorKind, Result,
     address::Place,
     limits::MAX_PROCESSES,
-    sys::{File, Folder, Generation, failpoint},
+    sys::{File, Folder, Generation, clock, failpoint},
 };
 
 const PROBES_PER_JOIN: u64 = 25;
@@ -32,6 +34,8 @@ pub(super) struct Member {
     /// `usize::MAX` only while joining.
     pub slot: usize,
     pub arena: Arena,
+    /// What this process's mailboxes and views keep of the pool.
+    pub kept_block_bytes: AtomicUsize,
     has_retired_arena: AtomicBool,
     generation: Generation,
     lock: File,
@@ -49,6 +53,7 @@ impl Member {
             id,
             slot: usize::MAX,
             arena,
+            kept_block_bytes: AtomicUsize::new(0),
             has_retired_arena: AtomicBool::new(false),
             generation: Generation::now(),
             lock,
@@ -70,12 +75,42 @@ impl Member {
             )
         })?;
         member.log().member(member.slot).hears_keys_since.store(0, Relaxed);
+        member.tidy_pool();
         Ok(member)
     }
 
     #[inline]
     pub fn log(&self) -> &Log {
         &self.arena.log
+    }
+
+    #[inline]
+    pub fn pool(&self) -> Pool<'_> {
+        let (table, me) = (BlockTable(self.log()), Owner::new(self.slot, self.id));
+        Pool { table, folder: &self.folder, me, budget: self.arena.pool_budget }
+    }
+
+    /// False in a forked child, and once the member has been taken for dead.
+    #[inline]
+    pub fn is_in_its_slot(&self) -> bool {
+        self.generation.is_current() && self.log().occupant(self.slot) == Some(self.id)
+    }
+
+    /// Buries those who died holding blocks, and removes the idle ones, unless another member just has.
+    pub fn tidy_pool(&self) {
+        let (pool, now_ms) = (self.pool(), clock::coarse_ms());
+        if pool.table.all().is_empty() || now_ms.abs_diff(pool.words().tidied_ms.load(Relaxed)) < IDLE_MS / 2
+        {
+            return;
+        }
+        pool.words().tidied_ms.store(now_ms, Relaxed);
+        let holders = |index| pool.table.holders(index).map(|(slot, _)| slot).chain(pool.table.owner(index));
+        let slots: BTreeSet<usize> = pool.table.all().flat_map(holders).collect();
+        self.occupants()
+            .filter(|(slot, _)| slots.contains(slot))
+            .for_each(|(slot, id)| _ = self.probe(slot, id));
+        pool.remove_unused(IDLE_MS);
+        pool.count();
     }
 
     pub fn has_its_descriptors(&self) -> bool {
@@ -150,12 +185,28 @@ impl Member {
         self.occupants().try_for_each(|(slot, id)| self.probe(slot, id).map(drop))
     }
 
+    /// Only a subscriber's helper removes blocks as they fall idle, so with none left they go now.
+    fn leave_pool(&self) {
+        let (log, pool) = (self.log(), self.pool());
+        if self.is_in_its_slot() && !pool.table.all().is_empty() {
+            pool.table.abandon(self.slot);
+            let has_other_helper = log.slots().any(|slot| slot != self.slot && log.is_listening(slot));
+            pool.remove_unused(if has_other_helper { IDLE_MS } else { 0 });
+        }
+    }
+
     /// Also finds those that died before they had a slot, or after they lost it.
     fn bury_all_dead(&self) {
         let in_slots = self.occupants().map(|(_, id)| id);
+        let names: Vec<String> = self.folder.names().collect();
         let ids: BTreeSet<u64> =
-            in_slots.chain(self.folder.names().filter_map(|name| MemberFile::owner(&name))).collect();
+            in_slots.chain(names.iter().filter_map(|name| MemberFile::owner(name))).collect();
         ids.into_iter().filter(|&id| id != self.id).for_each(|id| _ = self.bury_if_dead(id));
+        // Checked after the listing, so that none of these is a later arena's.
+        if self.arena.is_in_place() {
+            let foreign = names.iter().filter(|name| block_files::is_of_another_arena(self.log(), name));
+            foreign.for_each(|name| self.folder.remove(name));
+        }
     }
 
     fn bury_if_dead(&self, id: u64) -> Result<()> {
@@ -189,6 +240,7 @@ impl Drop for Member {
         if self.generation.is_current() {
             if self.slot != usize::MAX {
                 self.retire_arena_if_cut_short();
+                self.leave_pool();
                 self.log().free_slot(self.slot, self.id);
             }
             folder::remove_files_of(&self.folder, self.id);

@@ -7,7 +7,7 @@ use std::{io, mem::size_of, ptr, slice, sync::atomic::Ordering::Relaxed};
 
 use super::{
     atomics::{AtomicU32, AtomicU64, MEMBERS},
-    layout::{Header, MemberWords, SegmentWords},
+    layout::{BlockWords, Header, MemberWords, SegmentWords},
     record,
 };
 use crate::sys::{File, Mapping, copy};
@@ -33,17 +33,17 @@ struct Tables {
 /// A multiple of any system's page size.
 pub(super) const TABLES_BYTES: usize = size_of::<Tables>().next_multiple_of(64 << 10);
 
-pub(super) const fn file_length(segments: usize) -> usize {
-    TABLES_BYTES + segments * SEGMENT_BYTES
+const MAX_BLOCKS: usize = 8192;
+/// The table of blocks gets its space in steps of this many entries.
+const BLOCKS_AT_ONCE: usize = 16;
+
+pub(super) const fn segment_offset(index: usize) -> usize {
+    TABLES_BYTES + index * SEGMENT_BYTES
 }
 
-#[inline]
-fn prefetch_to_write(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is only a hint, and no address makes it fault.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly))
-    };
+/// The table of blocks follows the last segment.
+pub(super) const fn file_length(segments: usize) -> usize {
+    segment_offset(segments) + size_of::<[BlockWords; MAX_BLOCKS]>()
 }
 
 pub(crate) struct Memory {
@@ -95,7 +95,26 @@ impl Memory {
 
     /// Gives a segment its space, so that touching it cannot raise SIGBUS on a full file system.
     pub(super) fn reserve(&self, index: usize) -> bool {
-        self.file.reserve(file_length(index) as u64, SEGMENT_BYTES as u64).is_ok()
+        self.file.reserve(segment_offset(index) as u64, SEGMENT_BYTES as u64).is_ok()
+    }
+
+    #[inline]
+    pub(super) fn max_blocks(&self) -> usize {
+        MAX_BLOCKS
+    }
+
+    #[inline]
+    pub(super) fn block(&self, index: usize) -> &BlockWords {
+        let table = self.mapping.as_ptr().wrapping_add(segment_offset(self.capacity));
+        // SAFETY: the table lies in the mapping, at a page's start, and holds only atomics.
+        unsafe { &(&*table.cast::<[BlockWords; MAX_BLOCKS]>())[index] }
+    }
+
+    /// Like [`Memory::reserve`], for an entry of the table of blocks. Says how many entries then have space.
+    pub(super) fn reserve_block(&self, index: usize) -> Option<usize> {
+        let entries = (index + 1).next_multiple_of(BLOCKS_AT_ONCE);
+        let bytes = entries * size_of::<BlockWords>();
+        self.file.reserve(segment_offset(self.capacity) as u64, bytes as u64).ok().map(|_| entries)
     }
 
     /// Gives a file that was cut short its length again, without which touching the lost part
@@ -112,7 +131,7 @@ impl Memory {
     #[inline]
     fn segment_start(&self, index: usize) -> *mut u8 {
         assert!(index < self.capacity);
-        self.mapping.as_mut_ptr().wrapping_add(file_length(index))
+        self.mapping.as_mut_ptr().wrapping_add(segment_offset(index))
     }
 
     #[inline]
@@ -143,7 +162,7 @@ impl Memory {
     pub(super) fn prepare_to_write(&self, index: usize, offset: usize, length: usize) {
         let record = self.data(index, offset, length);
         for ahead in (WRITE_AHEAD.max(length)..WRITE_AHEAD + length).step_by(CACHE_LINE) {
-            prefetch_to_write(record.wrapping_add(ahead));
+            copy::prefetch_to_write(record.wrapping_add(ahead));
         }
     }
 
@@ -172,7 +191,7 @@ mod tests {
         file.set_length(file_length(1) as u64).unwrap();
         let (memory, mut envelope) = (Memory::map(file, 1).unwrap(), Vec::new());
         record::envelope(&mut envelope, [record::Recipient::new(3, 7)].into_iter(), b"channel");
-        let opening = record::opening(&Publication::new(b"channel", b"data", false), 4, false, false);
+        let opening = record::opening(&Publication::new(b"channel", b"data", false), 4, record::Form::Plain);
         let record = [&opening[..], &envelope, b"data"].concat();
         memory.write(0, 64, &record);
         assert!(memory.read(0, 64, <[u8]>::to_vec) == record);

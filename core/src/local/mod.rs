@@ -1,13 +1,20 @@
 //! `local://`: a bus for one user's processes on a host, in shared memory, with no daemon.
 //!
 //! Publishers append to one [`log`], naming the members whose subscription tables say that they
-//! are recipients. Each member drains its own records into its broker.
+//! are recipients. Each member drains its own records into its broker. A large payload lies in a
+//! block of the pool, which its record names.
 //! `docs/protocol.md` explains the whole.
 //!
 //! Locks are taken in this order: keys, receiver, sender, broker.
 
 mod arena;
 mod atomics;
+mod block_files;
+mod block_mapping;
+mod block_publish;
+mod block_reader;
+mod block_table;
+mod block_writer;
 mod drain;
 mod folder;
 mod helper;
@@ -23,7 +30,6 @@ mod member;
 mod memory;
 mod peer;
 mod peers;
-mod reassembly;
 mod receiver;
 mod record;
 mod report;
@@ -36,45 +42,26 @@ mod subscription_table;
 mod takeover;
 mod ticket;
 mod traffic;
-mod transfer;
 
 use std::{
     collections::BTreeMap,
-    num::NonZeroU64,
     sync::{Arc, atomic::Ordering::SeqCst},
     task::Waker,
 };
 
 pub(crate) use self::state::LocalBus;
-use self::{
-    receiver::Receiver,
-    sender::{SendOutcome, Sender},
-};
+use self::{receiver::Receiver, sender::Sender};
 use crate::{
     Options, Publication, Reply, Result, Scope, Step,
     broker::{Borrower, Change, MailboxId, SharedBroker},
     bus::{Bell, Bus, Feed, Pull, Reusable},
     commands::{Call, Embedded},
+    loan::SharedBuffer,
     snapshot::Snapshot,
     sys::{Doorbell, Thread},
 };
 
 impl LocalBus {
-    /// A message with a `stamp` is delivered once, even if it is published twice in a row.
-    #[inline(always)]
-    fn publish(&self, publication: &mut Publication<'_>, stamp: Option<NonZeroU64>) -> Result<Step<u64>> {
-        let mut sent = self.sender.lock().send(&self.broker, publication, stamp)?;
-        loop {
-            match sent {
-                SendOutcome::Whole(deliveries) => return Ok(Step::Done(deliveries)),
-                SendOutcome::NotYet(pause) => return Ok(Step::Wait(pause)),
-                SendOutcome::Moved => self.rejoin_if_replaced()?,
-                SendOutcome::Part => {}
-            }
-            sent = self.sender.lock_in_turn().send(&self.broker, publication, stamp)?;
-        }
-    }
-
     /// The helper starts first and waits for the receiver's lock, so no receiver is without one.
     fn start_listening(&self) -> Result<Receiver> {
         let this = self.this.clone();
@@ -90,7 +77,14 @@ impl Bus for LocalBus {
     }
 
     fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
-        self.publish(publication, None)
+        match publication.data.len() < self.smallest_in_block {
+            true => self.publish_in_log(publication, None),
+            false => self.publish_in_block(publication),
+        }
+    }
+
+    fn loan(&self, length: usize) -> Option<Box<dyn SharedBuffer>> {
+        Some(Box::new(self.lend_block(length)?))
     }
 
     fn change(&self, change: &Change) -> Result<Step<()>> {

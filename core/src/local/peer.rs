@@ -8,14 +8,14 @@ use std::{
 };
 
 use super::{
-    folder::MemberFile, member::Member, memory::SEGMENT_BYTES, side_file,
+    folder::MemberFile, member::Member, memory::SEGMENT_BYTES, record::LARGEST_IN_LOG, side_file,
     subscription_table::SubscriptionTable,
 };
 use crate::{
     Result,
     broker::pacing::{self, Pace},
     limits::STALL_LIMIT_MS,
-    sys::{Doorbell, failpoint},
+    sys::{Doorbell, clock, failpoint},
 };
 
 /// Publishers call the helper of a member that holds this many segments.
@@ -26,6 +26,9 @@ const PROBE_INTERVAL_MS: u64 = 40;
 const SLOTS_WITH_OPEN_BELLS: usize = 128;
 const SHORTEST_WAIT: Duration = Duration::from_micros(50);
 const LONGEST_WAIT: Duration = Duration::from_millis(4);
+/// A reader in place frees a block sooner than a sleep would end.
+const SPIN_US: u64 = 50;
+const MAX_BLOCK_CREDIT: usize = 2 << 20;
 
 pub(super) struct Peer {
     pub slot: usize,
@@ -42,6 +45,34 @@ pub(super) struct Peer {
     next_wait: Duration,
     /// The last segment in which it was found to have room.
     pub has_room_in: u64,
+    pub blocks: BlockRoom,
+}
+
+/// What a publisher last found of the blocks that a member has yet to read.
+#[derive(Default)]
+pub(super) struct BlockRoom {
+    /// The weight that may be sent before looking again.
+    credit: usize,
+    /// Since when the publisher has been waiting for room, in µs.
+    full_since_us: Option<u64>,
+    /// A look takes cache lines from the reader, so the next waits until that can have read a few blocks.
+    next_look_us: u64,
+    pub is_stuck: bool,
+    /// It is not to be given the block that is being sent, and counts that message as lost.
+    pub is_over_limit: bool,
+}
+
+impl BlockRoom {
+    #[inline]
+    pub fn note_sent(&mut self, length: usize) {
+        self.credit = self.credit.saturating_sub(block_weight(length));
+    }
+}
+
+/// Small blocks count for more, which bounds their number.
+#[inline]
+fn block_weight(length: usize) -> usize {
+    length.max(LARGEST_IN_LOG)
 }
 
 impl Peer {
@@ -57,6 +88,7 @@ impl Peer {
             stall: (0, 0),
             next_wait: SHORTEST_WAIT,
             has_room_in: 0,
+            blocks: BlockRoom::default(),
         }
     }
 
@@ -139,6 +171,71 @@ impl Peer {
         let wait = if behind >= limit { self.wait_for_progress(me, now_ms) } else { None };
         if wait.is_none() {
             (self.next_wait, self.has_room_in) = (SHORTEST_WAIT, head);
+        }
+        wait
+    }
+
+    /// How long to wait before sending it another block. Zero asks for another look at once.
+    /// If its log moves only as this very thread reads, it has room up to its limit.
+    #[inline]
+    pub fn wait_for_block_room(
+        &mut self,
+        me: &Member,
+        is_loaned: bool,
+        is_read_here: bool,
+        now_ms: u64,
+    ) -> Option<Duration> {
+        if self.blocks.credit > 0 {
+            None
+        } else {
+            self.look_for_block_room(me, is_loaned, is_read_here, now_ms)
+        }
+    }
+
+    #[inline(never)]
+    fn look_for_block_room(
+        &mut self,
+        me: &Member,
+        is_loaned: bool,
+        is_read_here: bool,
+        now_ms: u64,
+    ) -> Option<Duration> {
+        if self.blocks.next_look_us != 0 && clock::precise_us() < self.blocks.next_look_us {
+            return Some(Duration::ZERO);
+        }
+        let (pool, words) = (me.pool(), me.log().member(self.slot));
+        // One that a killed publisher addressed may have no record, and so is not waited for.
+        let is_unread =
+            |&index: &usize| pool.table.is_addressed(index, self.slot) && pool.table.is_settled(index);
+        let weight = |index| block_weight(pool.table.words(index).length.load(Relaxed) as u32 as usize);
+        let (blocks, unread) = pool
+            .in_use()
+            .filter(is_unread)
+            .fold((0, 0), |(blocks, sum), index| (blocks + 1, sum + weight(index)));
+        let (in_log, copy_limit) =
+            (self.segments_it_may_hold(me) * SEGMENT_BYTES, words.copy_limit.load(Relaxed) as usize);
+        // Copies are quickest into blocks that are still in the cache. A loan has its block already.
+        let (window, limit) =
+            (if is_loaned { 4 * in_log } else { in_log }, in_log.saturating_add(copy_limit));
+        let room = if is_read_here { limit } else { window }.saturating_sub(unread);
+        let full_since_us = std::mem::take(&mut self.blocks).full_since_us;
+        if unread >= window / 2 {
+            self.call_helper(me);
+        }
+        if room > 0 {
+            (self.blocks.credit, self.next_wait) =
+                (if is_loaned { room } else { room.min(MAX_BLOCK_CREDIT) }, SHORTEST_WAIT);
+            return None;
+        }
+        let now_us = clock::precise_us();
+        if now_us - *self.blocks.full_since_us.insert(full_since_us.unwrap_or(now_us)) < SPIN_US {
+            self.blocks.next_look_us = now_us + blocks / 16;
+            return Some(Duration::ZERO);
+        }
+        let wait = self.wait_for_progress(me, now_ms);
+        if wait.is_none() {
+            self.blocks.is_stuck = true;
+            self.blocks.is_over_limit = unread >= limit || !side_file::has_space_for(me, 0);
         }
         wait
     }

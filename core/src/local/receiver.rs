@@ -9,10 +9,15 @@ use std::{
 };
 
 use super::{
+    block_files::IDLE_MS,
+    block_reader,
     drain::{Drain, DrainMode, Drained, Versions},
     folder::MemberFile,
+    layout::BlockUse,
     log::Damaged,
     member::Member,
+    memory::SEGMENT_BYTES,
+    peer::SEVERAL_SEGMENTS,
     subscriber_watch::{self, SubscriberWatch},
     subscription_file::{self, SubscriptionFile},
     subscription_table::{SubscriptionTable, Topic, entry_bytes},
@@ -21,7 +26,7 @@ use crate::{
     Result, Scope,
     broker::{Borrower, Change, MailboxId, PacingReport, SharedBroker, Uncounted, pacing::ClockSet},
     bus::{Bell, Pull},
-    sys::{Doorbell, failpoint},
+    sys::{Doorbell, clock, failpoint},
 };
 
 pub(super) struct Receiver {
@@ -69,6 +74,7 @@ impl Receiver {
         words.empty_version.store(if snapshot.is_empty() { file.version } else { 0 }, Relaxed);
         words.bell.arm(|| {});
         words.helper_bell.arm(|| {});
+        member.pool().table.abandon(member.slot);
         let cursor = log.listen(member.slot, file.version).map_err(|Damaged| member.report_damage())?;
         // Any damage shows again at the first read.
         let _ = log.announce(member.slot, file.version);
@@ -80,7 +86,7 @@ impl Receiver {
     }
 
     /// The oldest segment that has not been read to its end.
-    pub fn sequence(&self) -> u64 {
+    fn sequence(&self) -> u64 {
         self.drain.cursor.sequence
     }
 
@@ -240,9 +246,33 @@ impl Receiver {
         }
         share_limits(&self.member, broker);
         self.drain.traffic_counter.take_if(|traffic_counter| traffic_counter.is_abandoned());
-        let ended = self.drain.reassembly.ended(&self.member);
-        if !ended.is_empty() && self.pull(broker, Pull::Everything).is_ok() {
-            self.drain.reassembly.discard(&ended);
+        self.member.tidy_pool();
+    }
+
+    /// Rises by one for each segment's worth that has been read.
+    pub fn segments_read(&self) -> u64 {
+        self.sequence() + self.drain.blocks.bytes_read / SEGMENT_BYTES as u64
+    }
+
+    /// Whether publishers would call the helper.
+    pub fn is_behind(&self) -> bool {
+        self.member.log().held(self.member.slot).count() >= SEVERAL_SEGMENTS
+            || self.drain.has_copies()
+            || block_reader::addressed_bytes(&self.member) >= SEVERAL_SEGMENTS * SEGMENT_BYTES
+    }
+
+    /// Lets go of the blocks whose records were overrun or never committed, and of those that are gone.
+    pub fn release_lost_blocks(&mut self, broker: &SharedBroker) {
+        let me = self.member.clone();
+        let (table, now_ms) = (me.pool().table, clock::coarse_ms());
+        self.drain.blocks.mappings.forget_unused(me.pool());
+        let awaited: Vec<_> = table.awaited_by(me.slot).collect();
+        let is_old = |block: &BlockUse| me.pool().idle_ms(block.index, now_ms) >= IDLE_MS;
+        // In a flood the log is never empty.
+        if self.is_caught_up() || awaited.iter().any(is_old) && self.pull(broker, Pull::Everything).is_ok() {
+            for block in awaited.into_iter().filter(|&block| table.keep(block, me.slot)) {
+                table.release(block.index, me.slot);
+            }
         }
     }
 }

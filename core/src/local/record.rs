@@ -6,28 +6,29 @@
 //! | 4 | the channel's length, and the number of recipients in the top 12 bits |
 //! | 8 each | the recipients: a member slot, and the version of its subscriptions that was counted |
 //! | | the channel |
-//! | 20 | for a fragment only: which transfer, whose, where in the payload, and of what total |
-//! | 8 | for a key event only, which is never a fragment: its stamp |
-//! | | the data |
+//! | 8 | for a key event only: its stamp |
+//! | | the data: the payload, or 16 bytes that name its block and give its length |
 
+use super::layout::BlockUse;
 use crate::{Message, Publication};
 
 const SHARDED: u32 = 1 << 24;
 const PACED: u32 = 1 << 25;
-const FRAGMENT: u32 = 1 << 26;
+const IN_BLOCK: u32 = 1 << 26;
 const STAMPED: u32 = 1 << 27;
 const CHANNEL_BITS: u32 = 20;
 const SLOT_BITS: u32 = 10;
 pub(super) const HEADER_BYTES: usize = 8;
+/// A larger payload always goes in a block.
+pub(super) const LARGEST_IN_LOG: usize = 64 << 10;
 
 /// The length of the record that begins with `header`.
 #[inline(always)]
 pub(super) fn length(mut header: &[u8]) -> usize {
     let (Some(opening), Some(lengths)) = (take_word(&mut header), take_word(&mut header)) else { return 0 };
-    let optional = |flag: u32, bytes: u32| if opening & flag == 0 { 0 } else { bytes };
+    let stamp = if opening & STAMPED == 0 { 0 } else { 8 };
     let envelope = 8 * (lengths >> CHANNEL_BITS) + (lengths & ((1 << CHANNEL_BITS) - 1));
-    HEADER_BYTES
-        + (envelope + optional(FRAGMENT, 20) + optional(STAMPED, 8) + (opening & (SHARDED - 1))) as usize
+    HEADER_BYTES + (envelope + stamp + (opening & (SHARDED - 1))) as usize
 }
 
 /// A member slot and a subscription version, in one word.
@@ -46,19 +47,20 @@ impl Recipient {
     }
 }
 
+/// What follows a record's channel.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub(super) enum Form {
+    Plain = 0,
+    Stamped = STAMPED,
+    InBlock = IN_BLOCK,
+}
+
 /// The first word, which differs from message to message.
 #[inline]
-pub(super) fn opening(
-    publication: &Publication<'_>,
-    data_length: usize,
-    is_fragment: bool,
-    is_stamped: bool,
-) -> [u8; 4] {
+pub(super) fn opening(publication: &Publication<'_>, data_length: usize, form: Form) -> [u8; 4] {
     let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
-    let flags = flag(publication.sharded, SHARDED)
-        | flag(publication.paced, PACED)
-        | flag(is_fragment, FRAGMENT)
-        | flag(is_stamped, STAMPED);
+    let flags = flag(publication.sharded, SHARDED) | flag(publication.paced, PACED) | form as u32;
     (data_length as u32 | flags).to_ne_bytes()
 }
 
@@ -85,39 +87,15 @@ pub(super) fn copy_for(only: Recipient, mut record: &[u8], copy: &mut Vec<u8>) {
     copy.extend_from_slice(&record[8 * (lengths >> CHANNEL_BITS) as usize..]);
 }
 
-/// Where a record's data belongs in a large message.
-#[derive(Clone, Copy)]
-pub(super) struct Fragment {
-    pub transfer: u64,
-    pub sender: usize,
-    pub offset: usize,
-    pub total: usize,
-}
-
-impl Fragment {
-    pub fn encode(self) -> [u8; 20] {
-        let words = [
-            self.transfer as u32,
-            (self.transfer >> 32) as u32,
-            self.sender as u32,
-            self.offset as u32,
-            self.total as u32,
-        ];
-        let mut bytes = [0; 20];
-        bytes.copy_from_slice(words.map(u32::to_ne_bytes).as_flattened());
-        bytes
-    }
-
-    fn decode(bytes: &mut &[u8]) -> Option<Self> {
-        let transfer = u64::from(take_word(bytes)?) | u64::from(take_word(bytes)?) << 32;
-        let mut number = || take_word(bytes).map(|word| word as usize);
-        Some(Self { transfer, sender: number()?, offset: number()?, total: number()? })
-    }
+/// The data of a record whose payload is in a block.
+#[inline]
+pub(super) fn block_data(block: BlockUse, length: usize) -> [[u8; 8]; 2] {
+    [block.generation, (block.index as u64) << 32 | length as u64].map(u64::to_ne_bytes)
 }
 
 pub(super) struct Record<'a> {
     pub message: Message<&'a [u8]>,
-    pub fragment: Option<Fragment>,
+    is_in_block: bool,
     pub stamp: Option<&'a [u8; 8]>,
     pub is_paced: bool,
     recipients: &'a [[u8; 8]],
@@ -130,11 +108,24 @@ impl<'a> Record<'a> {
         let (opening, lengths) = (take_word(&mut bytes)?, take_word(&mut bytes)?);
         let recipients = bytes.split_off(..8 * (lengths >> CHANNEL_BITS) as usize)?.as_chunks().0;
         let channel = bytes.split_off(..(lengths & ((1 << CHANNEL_BITS) - 1)) as usize)?;
-        let fragment = if opening & FRAGMENT == 0 { None } else { Some(Fragment::decode(&mut bytes)?) };
         let stamp = if opening & STAMPED == 0 { None } else { bytes.split_off(..8)?.first_chunk() };
         let data = Some(bytes).filter(|rest| rest.len() == (opening & (SHARDED - 1)) as usize)?;
         let message = Message { channel, data, pattern: None, sharded: opening & SHARDED != 0 };
-        Some(Self { message, fragment, stamp, is_paced: opening & PACED != 0, recipients })
+        Some(Self {
+            message,
+            is_in_block: opening & IN_BLOCK != 0,
+            stamp,
+            is_paced: opening & PACED != 0,
+            recipients,
+        })
+    }
+
+    /// The block that has the payload, and the payload's length. `None` if the record has it.
+    #[inline]
+    pub fn block(&self) -> Option<(BlockUse, usize)> {
+        let words = self.is_in_block.then(|| self.message.data.as_chunks().0.first_chunk())??;
+        let [generation, place] = words.map(u64::from_ne_bytes);
+        Some((BlockUse { index: (place >> 32) as usize, generation }, place as u32 as usize))
     }
 
     /// How the record names the member in `slot`, if it does. `place` is where the last record did,

@@ -3,12 +3,13 @@
 use std::{num::NonZeroU64, sync::Arc, time::Duration};
 
 use super::{
+    block_writer::{BlockWriter, OwnedBlock},
     layout::Position,
     log::{Commit, Damaged, Hint, Roll},
     member::Member,
     peers::{self, Peers},
-    record, side_file,
-    transfer::{LARGEST_WHOLE, Transfers},
+    record::{self, Form},
+    side_file,
 };
 use crate::{
     Publication, Result,
@@ -16,27 +17,42 @@ use crate::{
         SharedBroker,
         pacing::{self, OwnPublish, Pace},
     },
-    sys::clock,
+    sys::{clock, failpoint},
 };
 
 const NO_ROOM_WAIT: Duration = Duration::from_micros(200);
 /// Damage is all that keeps rolls from working this often, short of a crowd of rollers.
 const MAX_ROLLS: u32 = 16;
+/// This many payloads of middling size within a tick of the coarse clock are a stream.
+const STREAM_LENGTH: u32 = 16;
 
 pub(super) struct Sender {
     pub member: Arc<Member>,
     pub peers: Peers,
     hint: Hint,
-    transfers: Transfers,
+    pub blocks: BlockWriter,
+    /// The tick of the last payload of middling size, and how many have come without a pause.
+    stream: (u64, u32),
     /// When the arena was last found in place. See [`Arena::wait_until_all_use_it`](super::arena::Arena).
     arena_checked_ms: u64,
 }
 
+/// Where a message's payload goes.
+#[derive(Clone, Copy)]
+pub(super) enum Carrier<'a> {
+    /// In its record. With a stamp it is delivered once, even if it is published twice in a row.
+    Log(Option<NonZeroU64>),
+    /// In a block, which is to be filled once the recipients have room.
+    BlockToCome,
+    /// In the block that was filled then, so it waits for no recipient again.
+    Filled(&'a OwnedBlock),
+    Loaned(&'a OwnedBlock),
+}
+
 pub(super) enum SendOutcome {
     /// With the number of deliveries.
-    Whole(u64),
-    /// Call again for the next fragment.
-    Part,
+    Sent(u64),
+    NeedsBlock,
     NotYet(Duration),
     /// The bus has moved to another arena: rejoin, and call again.
     Moved,
@@ -44,23 +60,48 @@ pub(super) enum SendOutcome {
 
 impl Sender {
     pub fn new(member: Arc<Member>) -> Self {
-        let transfers = Transfers::new(member.id);
-        Self { member, peers: Peers::default(), hint: Hint::default(), transfers, arena_checked_ms: 0 }
+        let (peers, hint, blocks) = Default::default();
+        Self { member, peers, hint, blocks, stream: (0, 0), arena_checked_ms: 0 }
     }
 
-    #[inline]
+    /// Counts a payload of middling size, and says whether many have come just before it.
+    pub fn is_in_a_stream(&mut self) -> bool {
+        let (now_ms, (last_ms, length)) = (clock::coarse_ms(), self.stream);
+        let follows = now_ms == last_ms || length >= STREAM_LENGTH && now_ms - last_ms <= 20;
+        self.stream = (now_ms, if follows { length.saturating_add(1) } else { 1 });
+        self.stream.1 > STREAM_LENGTH
+    }
+
+    /// After [`SendOutcome::NeedsBlock`].
+    pub fn has_stuck_recipient(&mut self) -> bool {
+        self.peers.find_recipient(|peer| peer.blocks.is_stuck.then_some(())).is_some()
+    }
+
+    /// Returns false if the bus has moved.
+    #[inline(never)]
+    fn check_arena(&mut self, now_ms: u64) -> bool {
+        let is_current = self.member.has_current_arena();
+        if is_current {
+            self.arena_checked_ms = now_ms;
+        }
+        // A process that only publishes has no helper to do this.
+        if is_current && !self.blocks.mappings.is_empty() {
+            self.member.tidy_pool();
+            self.blocks.mappings.forget_unused(self.member.pool());
+        }
+        is_current
+    }
+
+    #[inline(always)]
     pub fn send(
         &mut self,
         broker: &SharedBroker,
         publication: &mut Publication<'_>,
-        stamp: Option<NonZeroU64>,
+        carrier: Carrier<'_>,
     ) -> Result<SendOutcome> {
         let now_ms = clock::coarse_ms();
-        if now_ms != self.arena_checked_ms {
-            if !self.member.has_current_arena() {
-                return Ok(SendOutcome::Moved);
-            }
-            self.arena_checked_ms = now_ms;
+        if now_ms != self.arena_checked_ms && !self.check_arena(now_ms) {
+            return Ok(SendOutcome::Moved);
         }
         let mut rolls = 0;
         loop {
@@ -80,10 +121,9 @@ impl Sender {
                 peers.invalidate();
                 continue;
             } else if peers.route.slots.is_empty() {
-                self.transfers.finish(member, publication);
-                return Ok(SendOutcome::Whole(0));
+                return Ok(SendOutcome::Sent(0));
             }
-            let outcome = self.try_commit(broker, publication, stamp, epoch, now_ms, &mut rolls);
+            let outcome = self.try_commit(broker, publication, carrier, epoch, now_ms, &mut rolls);
             if let Some(sent) = outcome.map_err(|Damaged| self.member.report_damage())? {
                 return Ok(sent);
             }
@@ -91,41 +131,55 @@ impl Sender {
     }
 
     /// `None` asks for the recipients to be counted again.
-    #[inline]
+    #[inline(always)]
     fn try_commit(
         &mut self,
         broker: &SharedBroker,
         publication: &mut Publication<'_>,
-        stamp: Option<NonZeroU64>,
+        carrier: Carrier<'_>,
         epoch: u64,
         now_ms: u64,
         rolls: &mut u32,
     ) -> Result<Option<SendOutcome>, Damaged> {
         let head = self.member.log().head()?;
-        let is_large = publication.data.len() > LARGEST_WHOLE;
-        if is_large && let Some(pause) = self.transfers.begin(&self.member, &self.peers, publication, now_ms)
-        {
+        let (is_paced, pause) = self.wait_for_recipients(broker, publication, carrier, head, now_ms);
+        if let Some(pause) = pause.filter(|_| !matches!(carrier, Carrier::Filled(_))) {
             return Ok(Some(SendOutcome::NotYet(pause)));
         }
-        let is_paced = match self.wait_for_recipients(broker, publication, head, now_ms) {
-            Ok(is_paced) => is_paced,
-            Err(pause) => return Ok(Some(SendOutcome::NotYet(pause))),
-        };
-        let Self { member, peers, hint, transfers, .. } = self;
-        let (log, route) = (member.log(), &peers.route);
-        let (data, commit) = if is_large {
-            let (fragment, data) = transfers.next_fragment(member, publication);
-            let opening = record::opening(publication, data.len(), true, false);
-            let parts = [&opening[..], &route.envelope, &fragment.encode(), data];
-            (data, log.append(member.slot, head, hint, epoch, &route.slots, parts)?)
-        } else if let Some(stamp) = stamp {
-            let opening = record::opening(publication, publication.data.len(), false, true);
-            let parts = [&opening[..], &route.envelope, &stamp.get().to_ne_bytes(), publication.data];
-            (publication.data, log.append(member.slot, head, hint, epoch, &route.slots, parts)?)
-        } else {
-            let opening = record::opening(publication, publication.data.len(), false, false);
-            let parts = [&opening[..], &route.envelope, publication.data];
-            (publication.data, log.append(member.slot, head, hint, epoch, &route.slots, parts)?)
+        let Self { member, peers, hint, .. } = self;
+        let (log, data) = (member.log(), publication.data);
+        let commit = match carrier {
+            Carrier::Log(None) => {
+                let parts =
+                    [&record::opening(publication, data.len(), Form::Plain), &peers.route.envelope[..], data];
+                log.append(member.slot, head, hint, epoch, &peers.route.slots, parts)?
+            }
+            Carrier::Log(Some(stamp)) => {
+                let opening = record::opening(publication, data.len(), Form::Stamped);
+                let parts = [&opening[..], &peers.route.envelope, &stamp.get().to_ne_bytes(), data];
+                log.append(member.slot, head, hint, epoch, &peers.route.slots, parts)?
+            }
+            Carrier::BlockToCome => return Ok(Some(SendOutcome::NeedsBlock)),
+            Carrier::Filled(block) | Carrier::Loaned(block) => {
+                let table = member.pool().table;
+                peers.for_each_recipient(|peer, _| {
+                    peer.blocks.note_sent(block.length);
+                    if !peer.blocks.is_over_limit {
+                        table.address(block.name, peer.slot);
+                    }
+                });
+                failpoint("block.addressed");
+                let name = record::block_data(block.name, block.length);
+                let opening = record::opening(publication, size_of_val(&name), Form::InBlock);
+                let parts = [&opening[..], &peers.route.envelope, name.as_flattened()];
+                let commit = log.append(member.slot, head, hint, epoch, &peers.route.slots, parts);
+                if commit == Ok(Commit::Done) {
+                    block.note_published()
+                } else {
+                    table.take_back(block.name)
+                }
+                commit?
+            }
         };
         match commit {
             Commit::Done => {}
@@ -138,19 +192,19 @@ impl Sender {
                 peer.charge(member, data.len());
             }
         });
-        let is_whole = !is_large || transfers.advance(member, publication, data.len());
-        Ok(Some(if is_whole { SendOutcome::Whole(peers.route.deliveries) } else { SendOutcome::Part }))
+        Ok(Some(SendOutcome::Sent(peers.route.deliveries)))
     }
 
-    /// Says whether any recipient paces this message, or fails with the time to wait for one.
-    #[inline]
+    /// Says whether any recipient paces this message, and how long to wait for those that are behind.
+    #[inline(always)]
     fn wait_for_recipients(
         &mut self,
         broker: &SharedBroker,
         publication: &Publication<'_>,
+        carrier: Carrier<'_>,
         head: Position,
         now_ms: u64,
-    ) -> Result<bool, Duration> {
+    ) -> (bool, Option<Duration>) {
         let me = &*self.member;
         let mut is_paced = false;
         let mut pause = None;
@@ -159,7 +213,7 @@ impl Sender {
             peer.pace = Pace::default();
             if publication.paced && peer.paces(me, now_ms) {
                 let Publication { sharded, channel, data, blocks, .. } = *publication;
-                let own = OwnPublish { payload: data.len().min(LARGEST_WHOLE), blocks };
+                let own = OwnPublish { payload: data.len(), blocks };
                 is_paced = true;
                 peer.pace = match peer.slot == me.slot {
                     true => broker.lock().pace(sharded, channel, Some(own)),
@@ -169,16 +223,18 @@ impl Sender {
                     pause = pause.max(Some(pacing::PAUSE));
                     return;
                 }
-                // Its log moves only as fast as this very thread reads, so waiting for room would stop both.
-                if peer.pace.charged != 0 && peer.pace.awaited == 0 {
-                    return;
-                }
             }
-            if peer.has_room_in != head.sequence {
+            // Its log moves only as fast as this very thread reads, so waiting for room would stop both.
+            let is_read_here = peer.pace.charged != 0 && peer.pace.awaited == 0;
+            if peer.has_room_in != head.sequence && !is_read_here {
                 pause = pause.max(peer.wait_for_room(me, head.sequence, now_ms));
             }
+            if !matches!(carrier, Carrier::Log(_)) {
+                let is_loaned = matches!(carrier, Carrier::Loaned(_));
+                pause = pause.max(peer.wait_for_block_room(me, is_loaned, is_read_here, now_ms));
+            }
         });
-        pause.map_or(Ok(is_paced), Err)
+        (is_paced, pause)
     }
 
     /// Gives the time to wait if there is no segment to roll into.

@@ -30,6 +30,12 @@ fn name(side_file: SideFile, id: u64) -> String {
     MemberFile::SIDE_FILES[side_file.generation() as usize % 2].of(id)
 }
 
+/// Whether this much more may be kept for a member that is not reading.
+pub(super) fn has_space_for(me: &Member, bytes: usize) -> bool {
+    let space = me.log().memory.file.space();
+    space.free.saturating_sub(bytes as u64) >= space.total / SHARE_LEFT_FREE
+}
+
 /// Copies the member's segments up to sequence `last`, as far as its limit and the file system allow.
 pub(super) fn copy_through(me: &Member, slot: usize, last: u64) {
     while copy_oldest(me, slot, last) {}
@@ -71,8 +77,7 @@ fn copy_oldest(me: &Member, slot: usize, last: u64) -> bool {
     let trailer: Trailer =
         [before.length(), part.len() as u64, copy.sequence, copy.overrun].map(u64::to_ne_bytes);
     part.extend_from_slice(trailer.as_flattened());
-    let space = log.memory.file.space();
-    if space.free.saturating_sub(part.len() as u64) < space.total / SHARE_LEFT_FREE {
+    if !has_space_for(me, part.len()) {
         return false;
     }
     let appended = me.folder.append(&name(before, id), &part);

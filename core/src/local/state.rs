@@ -1,15 +1,25 @@
 //! What one process keeps for a host bus, and how it moves to a new arena.
 
-use std::sync::{Arc, Weak, atomic::AtomicBool};
+use std::{
+    num::NonZeroU64,
+    sync::{Arc, Weak, atomic::AtomicBool},
+};
 
-use super::{member::Member, receiver::Receiver, sender::Sender};
+use super::{
+    member::Member,
+    receiver::Receiver,
+    sender::{Carrier, SendOutcome, Sender},
+};
 use crate::{
-    Result,
+    Publication, Result, Step,
     address::Place,
     broker::SharedBroker,
     bus::{Bell, Pull},
-    sys::{Doorbell, Lock, Thread},
+    sys::{Doorbell, Lock, Thread, test_setting},
 };
+
+/// From this size on, reading a stream of payloads in place saves more than their blocks cost.
+const SMALLEST_IN_BLOCK: u64 = 16 << 10;
 
 pub(crate) struct LocalBus {
     pub(super) place: Place,
@@ -17,6 +27,7 @@ pub(crate) struct LocalBus {
     /// The sender's, for those who must not wait for a publish.
     member: Lock<Arc<Member>>,
     pub(super) sender: Lock<Sender>,
+    pub(super) smallest_in_block: usize,
     /// Present from the first subscription on.
     pub(super) receiver: Lock<Option<Receiver>>,
     /// The receiver's bell and its helper's, for those who must not wait for a drain.
@@ -39,6 +50,8 @@ impl LocalBus {
             broker: SharedBroker::default(),
             member: Lock::new(member.clone()),
             sender: Lock::new(Sender::new(member)),
+            smallest_in_block: test_setting("NEARCAST_TEST_SMALLEST_IN_BLOCK").unwrap_or(SMALLEST_IN_BLOCK)
+                as usize,
             receiver: Lock::default(),
             bells: Lock::default(),
             helper_listens: AtomicBool::new(false),
@@ -52,6 +65,22 @@ impl LocalBus {
 
     pub(super) fn member(&self) -> Arc<Member> {
         self.member.lock().clone()
+    }
+
+    #[inline(always)]
+    pub(super) fn publish_in_log(
+        &self,
+        publication: &mut Publication<'_>,
+        stamp: Option<NonZeroU64>,
+    ) -> Result<Step<u64>> {
+        loop {
+            let sent = self.sender.lock().send(&self.broker, publication, Carrier::Log(stamp))?;
+            match sent {
+                SendOutcome::Sent(deliveries) => return Ok(Step::Done(deliveries)),
+                SendOutcome::NotYet(pause) => return Ok(Step::Wait(pause)),
+                SendOutcome::Moved | SendOutcome::NeedsBlock => self.rejoin_if_replaced()?,
+            }
+        }
     }
 
     /// Rejoins if the bus's files were deleted or replaced.

@@ -8,8 +8,10 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::record::Record;
-use crate::snapshot::{Rates, Traffic};
+use crate::{
+    Message,
+    snapshot::{Rates, Traffic},
+};
 
 /// Later channels of a window count only towards the total.
 const MAX_CHANNELS: usize = 4096;
@@ -37,11 +39,10 @@ impl TrafficCounter {
     }
 
     #[inline(never)]
-    pub fn count(&mut self, record: &Record<'_>) {
-        let message = record.message;
+    pub fn count(&mut self, message: &Message<&[u8]>, payload: usize) {
         let add = |traffic: &mut Traffic| {
-            traffic.messages += u64::from(record.fragment.is_none_or(|fragment| fragment.offset == 0));
-            traffic.bytes += message.data.len() as u64;
+            traffic.messages += 1;
+            traffic.bytes += payload as u64;
         };
         add(&mut self.total);
         let channels = &mut self.channels[usize::from(message.sharded)];

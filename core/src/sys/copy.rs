@@ -2,6 +2,7 @@
 //!
 //! From about 2 KiB on, glibc may copy with `rep movsb`. On AMD's Zen 3 that can run at less than
 //! half the speed of its vector loop, depending on alignment, so there a payload goes in pieces.
+//! On Zen 5, pieces are slower.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -23,14 +24,36 @@ fn piece_length() -> usize {
     // Not a `LazyLock`, which a fork could leave locked.
     static KNOWN: AtomicUsize = AtomicUsize::new(0);
     if KNOWN.load(Relaxed) == 0 {
-        KNOWN.store(if is_amd() { PIECE } else { usize::MAX }, Relaxed);
+        KNOWN.store(if is_amd_before_zen_5() { PIECE } else { usize::MAX }, Relaxed);
     }
     KNOWN.load(Relaxed)
 }
 
-fn is_amd() -> bool {
+fn is_amd_before_zen_5() -> bool {
     cfg_select! {
-        target_arch = "x86_64" => std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth",
+        target_arch = "x86_64" => {
+            use std::arch::x86_64::__cpuid;
+            __cpuid(0).ebx.to_le_bytes() == *b"Auth" && __cpuid(1).eax >> 20 & 0xff < 0xb
+        }
         _ => false,
     }
+}
+
+/// Starts to bring a cache line from another core, so that a write to it need not wait.
+#[inline]
+pub(crate) fn prefetch_to_write<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint, and no address makes it fault.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly))
+    };
+}
+
+#[inline]
+pub(crate) fn prefetch_to_read<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
+    };
 }

@@ -31,6 +31,7 @@ mod event_loops;
 mod fixture;
 mod keep_latest;
 mod limits;
+mod loans;
 mod mailboxes;
 mod pacing;
 mod patterns;

@@ -13,7 +13,7 @@ use std::{
 
 use crate::{
     failpoints::points_in_the_source,
-    harness::{Bus, Process, Usage, files_in},
+    harness::{Bus, Process, QUARTER_SEGMENT, Usage, files_in, wait_until},
     journal::{CHANNELS, EVERY_CHANNEL},
 };
 
@@ -22,6 +22,8 @@ const MORTALS: usize = 5;
 const SEGMENTS: u64 = 16;
 
 const MAILBOX: u64 = 16 << 20;
+/// Small enough that readers sometimes have to copy.
+const POOL: u64 = 8 << 20;
 
 struct Mortal {
     process: Process,
@@ -46,6 +48,7 @@ impl Chaos {
         // Small enough for a long pause to pass it.
         process.start(&format!("mailbox {}", self.random.choice([MAILBOX / 8, MAILBOX]).unwrap()));
         process.start(&format!("subscribe {}", self.random.u32(..=CHANNELS)));
+        process.start(&format!("keep-views {}", self.random.choice([0, 3, 30]).unwrap()));
         process.start("listen");
         process.start(&format!("stream {}", self.random.u64(..)));
         Mortal { process, paused_until: None, trapped_until: None }
@@ -108,17 +111,21 @@ impl Chaos {
 
     /// Reports what the bus and the process that is never killed take up, and holds it within bounds.
     fn measure(&self, elder: &Process, at_first: Usage) {
-        let files = files_in(&self.bus.folder);
+        let is_block = |file: &PathBuf| file.extension().is_some_and(|end| end == "block");
+        let (blocks, files): (Vec<_>, Vec<_>) = files_in(&self.bus.folder).into_iter().partition(is_block);
         let kib = |file: &PathBuf| fs::metadata(file).map_or(0, |status| status.blocks() / 2);
         let is_side = |file: &&PathBuf| file.extension().is_some_and(|end| end == "side0" || end == "side1");
         let (shared_kib, usage) =
             (files.iter().filter(|file| !is_side(file)).map(kib).sum::<u64>(), elder.usage());
         // The elder has the default limit, which is twice the others'.
         assert!(files.iter().filter(is_side).all(|file| kib(file) <= 2 * MAILBOX / 1024 + 1024));
+        // A block is at most twice its payload, and each member is kept its limit of payloads.
+        let pool_kib = blocks.iter().map(kib).sum::<u64>();
+        assert!(pool_kib <= (POOL + 2 * (MORTALS as u64 + 2) * MAILBOX) / 1024);
         let Self { kills, pauses, stops_at_points, forks, .. } = self;
         println!(
             "{kills} kills, {pauses} pauses ({stops_at_points} at failpoints), {forks} forks: \
-             {} files, {shared_kib} KiB shared, {usage:?}",
+             {} files, {shared_kib} KiB shared, {pool_kib} KiB in blocks, {usage:?}",
             files.len()
         );
         assert!(files.len() <= 5 * 3 * MORTALS && shared_kib <= (SEGMENTS + 4) * 256);
@@ -135,7 +142,9 @@ fn setting(variable: &str, default: u64) -> u64 {
 fn the_promises_hold_through_random_faults() {
     let length = Duration::from_secs(setting("NEARCAST_CHAOS_SECONDS", 5));
     let mut chaos = Chaos {
-        bus: Bus::strict().with("NEARCAST_TEST_SEGMENTS", SEGMENTS),
+        bus: (Bus::strict().with("NEARCAST_TEST_SEGMENTS", SEGMENTS))
+            .with("NEARCAST_TEST_SMALLEST_IN_BLOCK", 48 << 10)
+            .with("NEARCAST_TEST_POOL_BYTES", POOL),
         random: fastrand::Rng::with_seed(setting("NEARCAST_CHAOS_SEED", 1)),
         points: points_in_the_source().into_iter().collect(),
         kills: 0,
@@ -159,7 +168,7 @@ fn the_promises_hold_through_random_faults() {
     let mut survivors: Vec<Process> = mortals.into_iter().map(|mortal| mortal.process).collect();
     survivors.iter().for_each(Process::resume);
     survivors.push(elder);
-    for command in ["hush", "subscribe 0", "drain"] {
+    for command in ["hush", "subscribe 0", "drain", "keep-views 0"] {
         survivors.iter_mut().for_each(|survivor| _ = survivor.run(command));
     }
     // No one has been left deaf, and no one who died has left a trace.
@@ -167,6 +176,16 @@ fn the_promises_hold_through_random_faults() {
     last.publish(0, 1, 100);
     survivors.iter_mut().for_each(|survivor| survivor.await_last_of(&last));
     assert_eq!(chaos.bus.members_with_files(), survivors.len() + 1);
+    wait_until("every block has come back", || {
+        // Helpers make no checks in this test, so they are called, and a join removes what is idle.
+        survivors.iter().for_each(Process::pause);
+        last.publish(0, 36, QUARTER_SEGMENT / 2);
+        survivors.iter().for_each(Process::resume);
+        survivors.iter_mut().for_each(|survivor| _ = survivor.run("drain"));
+        chaos.bus.member().exit();
+        thread::sleep(Duration::from_millis(200));
+        chaos.bus.files("block").is_empty()
+    });
     let summary = chaos.bus.check();
     let (received, gaps) =
         (summary.received.values().sum::<usize>(), summary.gaps.values().flatten().count());

@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use crate::harness::{Bus, Process, QUARTER_SEGMENT, files_in, two_laps};
+use crate::{
+    harness::{Bus, Process, QUARTER_SEGMENT, files_in, two_laps},
+    places::confine,
+};
+
+const BLOCK: usize = 200_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fate {
@@ -19,6 +24,8 @@ struct Stage {
     extra: Option<Process>,
     /// Paused, with a limit that lets it lose nothing.
     kept: Option<Process>,
+    /// Has the file system, if the bus is on one of its own.
+    container: Option<Process>,
     trap: String,
 }
 
@@ -112,12 +119,43 @@ scenes! {
         stage.victim.start_publishing(0, 1, 100);
     };
 
-    publishing_in_fragments:
-    "commit.swapped commit.swapped commit.swapped",
+    publishing_in_a_block:
+    "block.claimed block.created block.filled block.addressed commit.checked commit.swapped block.disowned",
     |stage| {
         stage.seat_witness();
         stage.arm();
-        stage.victim.start_publishing(0, 1, 3 * QUARTER_SEGMENT);
+        stage.victim.start_publishing(0, 1, BLOCK);
+    };
+
+    reading_a_block:
+    "block.kept block.released",
+    |stage| {
+        stage.seat_victim();
+        stage.arm();
+        stage.extra.insert(stage.bus.member()).publish(0, 2, BLOCK);
+    };
+
+    abandoning_a_dead_readers_block:
+    "block.abandoned",
+    |stage| {
+        stage.seat_witness();
+        let (dead, publisher) = (stage.bus.listener(0), stage.extra.insert(stage.bus.member()));
+        dead.pause();
+        publisher.publish(0, 1, BLOCK);
+        dead.kill();
+        stage.spring("subscribe 0");
+    };
+
+    making_room_on_a_full_file_system:
+    "block.revoked block.removed",
+    |stage| {
+        stage.container = Some(confine(&mut stage.bus, "16m"));
+        stage.victim = stage.bus.spawn();
+        stage.seat_witness();
+        stage.extra.insert(stage.bus.listener(1)).pause();
+        stage.victim.publish(1, 1, 7 << 20);
+        stage.arm();
+        stage.victim.start_publishing(0, 1, 10 << 20);
     };
 
     rolling:
@@ -213,7 +251,15 @@ impl Scene {
             println!("{fate:?} at {point}, after {passes} passes");
             let bus = Bus::small();
             let trap = format!("stop-at {point} {passes}");
-            let mut stage = Stage { victim: bus.spawn(), bus, witness: None, extra: None, kept: None, trap };
+            let mut stage = Stage {
+                victim: bus.spawn(),
+                bus,
+                witness: None,
+                extra: None,
+                kept: None,
+                container: None,
+                trap,
+            };
             (self.play)(&mut stage);
             stage.victim.await_stop();
             carry_on(stage, fate);
@@ -221,8 +267,8 @@ impl Scene {
     }
 }
 
-/// The others are woken, a newcomer joins, and the log laps, all without the victim.
-fn carry_on(Stage { bus, victim, witness, extra, kept, .. }: Stage, fate: Fate) {
+/// The others are woken, a newcomer joins, the log laps and blocks are reused, all without the victim.
+fn carry_on(Stage { bus, victim, witness, extra, kept, container: _container, .. }: Stage, fate: Fate) {
     let mut victim = Some(victim).filter(|_| fate == Fate::Pause);
     let mut publisher = bus.member();
     let mut witness = witness.unwrap_or_else(|| bus.listener(0));
@@ -230,6 +276,10 @@ fn carry_on(Stage { bus, victim, witness, extra, kept, .. }: Stage, fate: Fate) 
     witness.await_last_of(&publisher);
     let mut newcomer = bus.listener(0);
     two_laps(&mut publisher, &mut [&mut witness, &mut newcomer]);
+    for _ in 0..3 {
+        publisher.publish(0, 1, BLOCK);
+        [&mut witness, &mut newcomer].into_iter().for_each(|reader| reader.await_last_of(&publisher));
+    }
     if let Some(victim) = &mut victim {
         victim.resume();
         victim.finish();

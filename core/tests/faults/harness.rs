@@ -56,7 +56,12 @@ impl Bus {
 
     /// Without the two-second check, so that a lost wake-up is a hang.
     pub fn strict() -> Self {
-        Self::stock().with("NEARCAST_TEST_CHECK_SECONDS", 1_000_000)
+        Self::stock().with("NEARCAST_TEST_CHECK_SECONDS", 1_000_000).filling_the_log()
+    }
+
+    /// Whatever fits the log goes there, however dense the traffic.
+    pub fn filling_the_log(self) -> Self {
+        self.with("NEARCAST_TEST_SMALLEST_IN_BLOCK", (64 << 10) + 1)
     }
 
     /// Strict, and quick to lap.
@@ -145,7 +150,9 @@ impl Bus {
     /// How many members, dead or alive, have a file in the folder.
     pub fn members_with_files(&self) -> usize {
         let files = files_in(&self.folder);
-        let of_members = files.iter().filter(|path| !path.ends_with("arena"));
+        let of_members = files
+            .iter()
+            .filter(|path| !path.ends_with("arena") && path.extension().is_none_or(|end| end != "block"));
         of_members.map(|path| path.file_stem()).collect::<BTreeSet<_>>().len()
     }
 }

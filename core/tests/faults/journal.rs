@@ -33,7 +33,7 @@ pub fn message_id(publisher: u32, serial: u32) -> u64 {
 }
 
 const HEADER_BYTES: usize = 16;
-/// A prime, so that a fragment out of place does not line up with it.
+/// A prime, so that a part out of place does not line up with it.
 const NOISE_BYTES: usize = 8191;
 
 /// The filling of a message's payload, which repeats.

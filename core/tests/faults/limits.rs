@@ -87,8 +87,11 @@ pub fn abandon_a_large_message() {
     kill_process(frozen, Signal::STOP).unwrap();
     waitpid(Some(frozen), WaitOptions::UNTRACED).unwrap();
     let (name, abandoned, next) = (channel_name(0), vec![1; 1 << 20], vec![2; 100_000]);
-    let step = client.try_publish(&mut Publication::new(name.as_bytes(), &abandoned, false));
-    assert!(matches!(step, Ok(Step::Wait(_))));
+    while let Step::Done(_) =
+        client.try_publish(&mut Publication::new(name.as_bytes(), &abandoned, false)).unwrap()
+    {
+        assert_eq!(data_of(subscriber.try_receive().unwrap().unwrap()), abandoned);
+    }
     kill(frozen);
     client.publish(&name, &next).unwrap();
     assert_eq!(data_of(subscriber.try_receive().unwrap().unwrap()), next);

@@ -25,6 +25,7 @@ mod limits;
 mod ordering;
 mod paused;
 mod places;
+mod pool;
 mod races;
 mod resources;
 mod slow_readers;

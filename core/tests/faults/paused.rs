@@ -10,12 +10,13 @@ use crate::{
 /// `NEARCAST_PAUSE_SECONDS` spreads the traffic over that long.
 #[test]
 fn ten_megabytes_beside_a_gigabyte_of_other_traffic_are_kept_and_no_one_waits() {
-    let seconds = env::var("NEARCAST_PAUSE_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
-    let bus = Bus::stock();
+    let seconds = env::var("NEARCAST_PAUSE_SECONDS").map_or(1, |seconds| seconds.parse().unwrap());
+    let bus = Bus::stock().filling_the_log();
     let (mut paused, _other, mut publisher) = (bus.listener(1), bus.listener(0), bus.member());
     paused.pause();
     for _ in 0..100 {
         assert_eq!(publisher.run("interleave 100 1000 50000"), [0], "the microseconds that it waited");
+        // It has been paused for longer than a stall by the time that it has 8 MiB unread.
         thread::sleep(Duration::from_secs(seconds) / 100);
     }
     paused.resume();
@@ -28,7 +29,7 @@ fn tiny_messages_that_each_hold_a_segment_take_no_more_space_than_their_size() {
     let bus = Bus::small();
     let (mut paused, _other, mut publisher) = (bus.listener(1), bus.listener(0), bus.member());
     paused.pause();
-    assert_eq!(publisher.run("interleave 500 20 130000"), [0]);
+    assert_eq!(publisher.run("interleave 500 20 65000"), [0]);
     assert!(fs::metadata(&bus.files("side1")[0]).unwrap().len() < 500 * 100);
     paused.resume();
     assert_eq!(bus.check_whole([&mut paused]).received[&paused.number], 500);

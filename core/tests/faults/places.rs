@@ -19,21 +19,21 @@ use crate::{
 };
 
 /// Moves the bus to a file system of `size`, which lasts as long as the process that is returned.
-fn confine(bus: &mut Bus, size: &str) -> Process {
+pub fn confine(bus: &mut Bus, size: &str) -> Process {
     let container = bus.spawn().after(&format!("mount {size}"));
     bus.folder = container.proc("root/dev/shm/bus");
     container
 }
 
 /// Takes all the space that is left, with the file that is returned.
-fn fill(root: &Path) -> PathBuf {
+pub fn fill(root: &Path) -> PathBuf {
     let path = root.join("dev/shm/ballast");
     let stopped = io::copy(&mut io::repeat(1), &mut File::create(&path).unwrap()).unwrap_err();
     assert_eq!(stopped.kind(), StorageFull);
     path
 }
 
-fn assert_is_out_of_space(outcome: Result<String, String>) {
+pub fn assert_is_out_of_space(outcome: Result<String, String>) {
     let error = outcome.unwrap_err();
     assert!(error.starts_with("Io: ") && error.contains("No space left"), "{error}");
 }
@@ -45,7 +45,7 @@ fn the_largest_message_crosses_a_bus_in_64_megabytes() {
         let _container = confine(&mut bus, "64m");
         let mut reader = reading_at(20_000, &bus);
         assert_eq!(bus.member().publish(0, 1, MAX_PAYLOAD), 1);
-        assert!(fs::metadata(bus.folder.join("arena")).unwrap().len() <= 32 << 20);
+        assert!(fs::metadata(bus.folder.join("arena")).unwrap().len() <= 12 << 20);
         got_all(&bus, &mut reader, 1)
     });
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use nearcast::{Client, limits::MAX_PAYLOAD};
 
 use crate::{
-    harness::{Bus, Process, QUARTER_SEGMENT, own_heap_kib, two_laps, wait_until},
+    harness::{Bus, Process, QUARTER_SEGMENT, own_heap_kib, two_laps},
     journal::{UNKNOWN, channel_name},
     ordering::{data_of, subscribed},
 };
@@ -101,9 +101,9 @@ fn large_messages_from_many_publishers_that_end_together_are_not_lost() {
     unless_stalled(|| {
         let bus = Bus::stock();
         let mut reader = bus.spawn().after("subscribe 0").after("watch-the-clock");
-        // Twice what the mailbox holds, each stopped a few fragments from its end.
+        // Twice what the mailbox holds, each stopped just before its commit.
         let mut publishers = [(); 8].map(|()| {
-            let mut publisher = bus.member().after("stop-at append.copied 134");
+            let mut publisher = bus.member().after("stop-at block.filled 0");
             publisher.start_publishing(0, 1, 8 << 20);
             publisher.await_stop();
             publisher
@@ -197,38 +197,27 @@ fn more_idle_members_than_segments_do_not_stop_the_log() {
 
 #[test]
 fn a_stopped_publisher_has_no_one_wait() {
-    for point in ["append.allocated", "commit.checked", "commit.swapped", "roll.invalidated", "roll.prepared"]
-    {
+    let in_blocks =
+        "block.claimed block.created block.addressed append.allocated commit.checked commit.swapped";
+    let in_the_log = ["roll.invalidated", "roll.prepared"].map(|point| (point, 5, QUARTER_SEGMENT));
+    for (point, messages, bytes) in in_blocks.split(' ').map(|point| (point, 1, 1 << 20)).chain(in_the_log) {
         let bus = Bus::strict();
         let (mut reader, mut stopped, mut publisher) = (bus.listener(0), bus.member(), bus.member());
         stopped.run(&format!("stop-at {point} 0"));
-        stopped.start_publishing(0, 1, 1 << 20);
+        stopped.start_publishing(0, messages, bytes);
         stopped.await_stop();
         let mut publish_without_waiting = || {
-            publisher.start_publishing(0, 2, 1 << 20);
-            assert_eq!(publisher.finish(), [1, 0], "the count and the wait, after {point}");
-            reader.await_last_of(&publisher);
+            for (messages, bytes) in [(2, 1 << 20), (10, QUARTER_SEGMENT)] {
+                publisher.start_publishing(0, messages, bytes);
+                assert_eq!(publisher.finish(), [1, 0], "the count and the wait, after {point}");
+                reader.await_last_of(&publisher);
+            }
         };
         publish_without_waiting();
         stopped.kill();
         publish_without_waiting();
         bus.check_whole([&mut reader]);
     }
-}
-
-#[test]
-fn half_a_message_from_a_dead_publisher_is_freed() {
-    let bus = Bus::stock();
-    let (mut reader, mut publisher) = (bus.listener(0), bus.member());
-    let before = reader.usage().heap_kib;
-    publisher.run("stop-at commit.swapped 400");
-    publisher.start_publishing(0, 1, MAX_PAYLOAD);
-    publisher.await_stop();
-    reader.run("drain");
-    assert!(reader.usage().heap_kib > before + (16 << 10));
-    publisher.kill();
-    wait_until("it is freed", || reader.usage().heap_kib < before + (4 << 10));
-    assert_eq!(bus.check_whole([&mut reader]).received[&reader.number], 0);
 }
 
 #[test]

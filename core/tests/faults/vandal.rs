@@ -4,7 +4,7 @@
 
 use std::{
     fs::{self, File},
-    os::unix::fs::{FileExt, MetadataExt, symlink},
+    os::unix::fs::{FileExt, symlink},
     path::Path,
     thread,
     time::Duration,
@@ -62,7 +62,7 @@ fn tolerate<T>(outcome: Result<T>) -> Option<T> {
     outcome.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Format, "{error}")).ok()
 }
 
-/// More than a segment, of whole records and of fragments.
+/// More than a segment, and a block.
 fn traffic(client: &Client) {
     for bytes in [0, 10, PAYLOAD.len(), 60_000, 100, 60_000] {
         let (mut publication, mut waited) =
@@ -88,7 +88,7 @@ impl Target {
         const BLOCK: usize = 512;
         let file = File::options().read(true).write(true).open(path).unwrap();
         let status = file.metadata().unwrap();
-        let mut bytes = vec![0; status.len().min(status.blocks() * BLOCK as u64) as usize];
+        let mut bytes = vec![0; status.len() as usize];
         file.read_exact_at(&mut bytes, 0).unwrap();
         let blocks = (0..).step_by(BLOCK).zip(bytes.chunks(BLOCK));
         let words = blocks

@@ -6,7 +6,7 @@ use loom::cell::UnsafeCell;
 
 use crate::{
     atomics::{AtomicU32, MEMBERS},
-    layout::{Header, MemberWords, SegmentWords},
+    layout::{BlockWords, Header, MemberWords, SegmentWords},
 };
 
 pub const SLOTS: usize = 3;
@@ -26,6 +26,7 @@ pub struct Memory {
     header: Header,
     members: Box<[MemberWords; MEMBERS]>,
     segments: Vec<Segment>,
+    block: BlockWords,
 }
 
 // SAFETY: loom fails the model if two threads do use a record at once.
@@ -35,6 +36,7 @@ impl Memory {
     pub fn new(capacity: usize) -> Self {
         Self {
             header: Header::default(),
+            block: BlockWords::default(),
             members: Box::new(array::from_fn(|_| MemberWords::default())),
             segments: (0..capacity).map(|_| Segment::default()).collect(),
         }
@@ -54,6 +56,14 @@ impl Memory {
 
     pub fn segment(&self, index: usize) -> &SegmentWords {
         &self.segments[index].words
+    }
+
+    pub fn max_blocks(&self) -> usize {
+        1
+    }
+
+    pub fn block(&self, _index: usize) -> &BlockWords {
+        &self.block
     }
 
     pub fn reserve(&self, _index: usize) -> bool {

@@ -19,7 +19,7 @@ const LAYERS: &[&str] = &[
     "broker",
     "patterns",
     "address publication snapshot step",
-    "limits options reply",
+    "limits loan options reply",
     "event sys",
     "error",
 ];

@@ -22,13 +22,9 @@ impl Log {
         })?;
         failpoint("join.enrolled");
         let member = self.member(slot);
-        for left_behind in [
-            &member.reading.pin,
-            &member.write_pin,
-            &member.paces_until_ms,
-            &member.transfer,
-            &member.awaited_channels,
-        ] {
+        for left_behind in
+            [&member.reading.pin, &member.write_pin, &member.paces_until_ms, &member.awaited_channels]
+        {
             left_behind.store(0, Release);
         }
         Some(slot)
@@ -74,12 +70,19 @@ impl Log {
         let _ = self.member(slot).version.compare_exchange(version | UNANNOUNCED, version, Release, Relaxed);
     }
 
+    #[inline]
     pub fn slots(&self) -> std::ops::Range<usize> {
         0..(self.memory.header().slots_used.load(Acquire) as usize).min(MEMBERS)
     }
 
+    #[inline]
     pub fn occupant(&self, slot: usize) -> Option<u64> {
         Some(self.member(slot).id.load(Acquire) & !LISTENING).filter(|&id| id != 0)
+    }
+
+    #[inline]
+    pub fn is_listening(&self, slot: usize) -> bool {
+        slot < MEMBERS && self.member(slot).id.load(Acquire) & LISTENING != 0
     }
 
     /// The id and subscription version of the member in `slot`, if it has ever subscribed.
@@ -130,9 +133,7 @@ impl Log {
     /// The members that hold the segment at `index`.
     pub(super) fn holders(&self, index: usize, sequence: u64) -> impl Iterator<Item = usize> {
         self.slots().filter(move |&slot| {
-            self.memory.segment(index).names(slot)
-                && self.member(slot).id.load(Acquire) & LISTENING != 0
-                && self.floor(slot) <= sequence
+            self.memory.segment(index).names(slot) && self.is_listening(slot) && self.floor(slot) <= sequence
         })
     }
 }

@@ -111,6 +111,22 @@ impl File {
         MmapOptions::new().len(length).map_raw(&*self.0)
     }
 
+    /// With its pages in place, which is quicker than faulting them in one by one.
+    pub fn map_to_fill(&self, length: usize) -> io::Result<Mapping> {
+        MmapOptions::new().len(length).populate().map_raw(&*self.0)
+    }
+
+    pub fn map_read_only(&self, length: usize) -> io::Result<Mapping> {
+        MmapOptions::new().len(length).map_raw_read_only(&*self.0)
+    }
+
+    /// Gives its space back, even while others have it mapped. Only Linux can.
+    pub fn discard_contents(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        fallocate(&self.0, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, self.status()?.length)?;
+        Ok(())
+    }
+
     /// The lock lasts until the file is closed, however the process ends. False if another has it.
     pub fn try_lock(&self) -> io::Result<bool> {
         is_granted(self.0.try_lock())

@@ -72,6 +72,12 @@ impl Folder {
         self.open_briefly(name, OFlags::empty(), access)
     }
 
+    /// Like [`Folder::with_file`], for a new file. One that had the name stays as it is for those who have it open.
+    pub fn with_new_file<R>(&self, name: &str, access: impl FnOnce(&File) -> io::Result<R>) -> io::Result<R> {
+        self.remove(name);
+        self.open_briefly(name, OFlags::CREATE | OFlags::EXCL, access)
+    }
+
     /// Adds `bytes` in one piece to the end of a file that others may be adding to, and says where they end.
     pub fn append(&self, name: &str, bytes: &[u8]) -> io::Result<u64> {
         self.open_briefly(name, OFlags::CREATE | OFlags::APPEND, |file| {
@@ -150,6 +156,21 @@ impl Folder {
     /// Gives the file `from` a second name, unless that is taken.
     pub fn link(&self, from: &str, to: &str) -> io::Result<()> {
         Ok(linkat(&self.itself.0, from, &self.itself.0, to, AtFlags::empty())?)
+    }
+
+    /// Puts its names on disk, and its own name in each folder above it that may be opened.
+    pub fn sync(&self) -> io::Result<()> {
+        for above in self.path.ancestors().skip(1) {
+            let _ = above_standard(|| fs::File::open(above)).and_then(|above| above.sync_all());
+        }
+        self.itself.0.sync_all()
+    }
+
+    /// Whether its files end with the host's power, as on tmpfs.
+    pub fn is_in_memory(&self) -> bool {
+        const TMPFS_AND_RAMFS: [u32; 2] = [0x0102_1994, 0x8584_58f6];
+        let kind = rustix::fs::fstatfs(&self.itself.0).map(|system| system.f_type as u32);
+        cfg!(target_os = "linux") && kind.is_ok_and(|kind| TMPFS_AND_RAMFS.contains(&kind))
     }
 
     pub fn remove(&self, name: &str) {

@@ -20,6 +20,8 @@ use super::fingerprint::Fingerprint;
 type Gate = MutexGuard<'static, BTreeMap<RawFd, Fingerprint>>;
 
 static GENERATION: AtomicU64 = AtomicU64::new(0);
+/// Odd during a fork.
+static FORKS: AtomicU64 = AtomicU64::new(0);
 /// Every descriptor that the library keeps. A fork waits while this is locked.
 static GATE: Mutex<BTreeMap<RawFd, Fingerprint>> = Mutex::new(BTreeMap::new());
 
@@ -35,10 +37,13 @@ pub(super) fn gate() -> Gate {
 extern "C" fn before_fork() {
     let held = HELD_ACROSS_FORK.take().unwrap_or_else(|| ManuallyDrop::new(gate()));
     HELD_ACROSS_FORK.set(Some(held));
+    FORKS.fetch_or(1, SeqCst);
 }
 
 extern "C" fn in_parent() {
-    drop(HELD_ACROSS_FORK.take().map(ManuallyDrop::into_inner));
+    if let Some(_gate) = HELD_ACROSS_FORK.take().map(ManuallyDrop::into_inner) {
+        FORKS.fetch_add(1, SeqCst);
+    }
 }
 
 extern "C" fn in_child() {
@@ -52,6 +57,7 @@ extern "C" fn in_child() {
     // Forgotten rather than freed: a fork handler must stay away from the allocator.
     std::mem::forget(std::mem::take(&mut *descriptors));
     GENERATION.fetch_add(1, Relaxed);
+    FORKS.fetch_add(1, SeqCst);
 }
 
 /// No `Once`: a fork in the middle of one would leave it running for ever in the child.
@@ -77,6 +83,23 @@ impl Generation {
     #[inline]
     pub fn is_current(self) -> bool {
         self.0 == GENERATION.load(Relaxed)
+    }
+}
+
+/// A moment, of which to ask later whether there has been a fork since.
+#[derive(Clone, Copy)]
+pub(crate) struct Forks(u64);
+
+impl Forks {
+    #[inline]
+    pub fn now() -> Self {
+        Self(FORKS.load(SeqCst) & !1)
+    }
+
+    /// True in the parent as well as in the child.
+    #[inline]
+    pub fn has_forked_since(self) -> bool {
+        FORKS.load(SeqCst) != self.0
     }
 }
 

@@ -33,7 +33,7 @@ pub(crate) use self::{
     file::*,
     fingerprint::FileId,
     folder::Folder,
-    fork::{Generation, Heritable},
+    fork::{Forks, Generation, Heritable},
     parker::Parker,
     process::*,
     selector::*,

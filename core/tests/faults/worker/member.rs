@@ -33,18 +33,31 @@ struct Publisher {
     journal: Arc<Journal>,
     serial: AtomicU32,
     is_streaming: AtomicBool,
+    uses_loans: AtomicBool,
 }
 
 impl Publisher {
     fn new(client: Client, number: u32, journal: Arc<Journal>) -> Self {
-        Self { client, number, journal, serial: AtomicU32::new(0), is_streaming: AtomicBool::new(false) }
+        Self {
+            client,
+            number,
+            journal,
+            serial: AtomicU32::new(0),
+            is_streaming: AtomicBool::new(false),
+            uses_loans: AtomicBool::new(false),
+        }
     }
 
     /// Adds to `waited` the pauses that the bus asks for. Unlike the time taken, load does not inflate them.
     fn publish(&self, channel: u32, bytes: usize, waited: &mut Duration) -> Result<u64> {
         let id = journal::message_id(self.number, self.serial.fetch_add(1, SeqCst) + 1);
         let (name, payload) = (channel_name(channel), journal::payload(id, bytes));
-        let mut publication = Publication::new(name.as_bytes(), &payload, false);
+        let mut loan = self.uses_loans.load(SeqCst).then(|| self.client.loan(payload.len())).transpose()?;
+        loan.iter_mut().for_each(|loan| loan.copy_from_slice(&payload));
+        let mut publication = match &loan {
+            Some(loan) => Publication::loaned(name.as_bytes(), loan, false),
+            None => Publication::new(name.as_bytes(), &payload, false),
+        };
         self.journal.note(Kind::Publishing, channel, id);
         loop {
             match self.client.try_publish(&mut publication)? {
@@ -63,10 +76,11 @@ impl Publisher {
 
     fn publish_at_random(&self, random: &mut fastrand::Rng) {
         let bytes = match random.u32(..20) {
-            0 => random.usize(64 << 10..400 << 10),
-            1..8 => random.usize(..64 << 10),
+            0..2 => random.usize(64 << 10..400 << 10),
+            2..8 => random.usize(..64 << 10),
             _ => random.usize(..200),
         };
+        self.uses_loans.store(random.bool(), SeqCst);
         self.publish(random.u32(..CHANNELS), bytes, &mut Duration::default()).unwrap();
     }
 }
@@ -126,6 +140,14 @@ impl Member {
             publisher.publish(channel, bytes, if channel == 1 { &mut waited } else { &mut uncounted })?;
         }
         Ok(waited)
+    }
+
+    pub fn use_loans(&mut self) -> Result<()> {
+        self.publisher().map(|publisher| publisher.uses_loans.store(true, SeqCst))
+    }
+
+    pub fn hold_loan(&mut self, bytes: usize) -> Result<()> {
+        self.publisher()?.client.loan(bytes).map(std::mem::forget)
     }
 
     pub fn wait_for(&mut self, channel: u32, subscribers: u64, timeout: Option<Duration>) -> Result<u64> {
@@ -200,6 +222,7 @@ impl Member {
             (0..4).for_each(|_| publisher.publish_at_random(&mut random));
             inbox.drain();
             note_all(Kind::Unsubscribing);
+            inbox.check_views();
             inbox.subscriber.close();
             note_all(Kind::Unsubscribed);
         });

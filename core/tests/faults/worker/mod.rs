@@ -15,7 +15,9 @@ use std::{
 };
 
 use self::member::Member;
-use crate::{crowds, damage, descriptors, forks, journal, limits, ordering, places, resources, slow_readers};
+use crate::{
+    crowds, damage, descriptors, forks, journal, limits, ordering, places, pool, resources, slow_readers,
+};
 
 /// Holds the worker's number. The folder for its journal is in [`JOURNALS`].
 pub const NUMBER: &str = "NEARCAST_TEST_WORKER";
@@ -67,12 +69,16 @@ fn obey(member: &mut Member, mut words: Words<'_>) -> nearcast::Result<String> {
         }
         "wait-for" => return Ok(member.wait_for(words.next(), words.next(), None)?.to_string()),
         "lag" => return Ok(member.reader().lag().as_millis().to_string()),
+        "check-views" => return Ok(member.reader().lock().check_views().to_string()),
         "become-pid-1" => return Ok(system::become_pid_1().to_string()),
         "wait-briefly" => _ = member.wait_for(0, u64::MAX, Some(Duration::from_millis(270))),
         "subscribe-to-many" => member.subscribe_to_many(words.next())?,
         "join" => member.join()?,
         "subscribe" => member.change(words.next(), true)?,
         "unsubscribe" => member.change(words.next(), false)?,
+        "keep-views" => member.reader().lock().keep_views(words.next()),
+        "use-loans" => member.use_loans()?,
+        "hold-loan" => member.hold_loan(words.next())?,
         "listen" => member.reader().listen(),
         "listen-at" => member.reader().listen_at(words.next()),
         "watch-the-clock" => member.reader().watch_the_clock(),
@@ -109,6 +115,9 @@ fn perform(name: &str) {
         "overwrite_the_segment_table" => damage::overwrite_the_segment_table(),
         "fill_the_bus" => limits::fill_the_bus(),
         "abandon_a_large_message" => limits::abandon_a_large_message(),
+        "leave_with_a_view" => pool::leave_with_a_view(),
+        "fork_with_a_view_and_a_loan" => pool::fork_with_a_view_and_a_loan(),
+        "publish_beside_one_that_waits" => pool::publish_beside_one_that_waits(),
         "close_the_standard_streams" => descriptors::close_the_standard_streams(),
         "close_every_descriptor" => descriptors::close_every_descriptor(),
         "push_out_a_closed_bus" => descriptors::push_out_a_closed_bus(),

@@ -1,7 +1,7 @@
 //! A worker's subscriber, which notes all that it reads in the journal.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{
         Arc, Condvar, Mutex, MutexGuard,
         atomic::{AtomicU64, Ordering::SeqCst},
@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nearcast::{Event, Subscriber};
+use nearcast::{Event, Subscriber, bindings::Payload};
 
 use crate::journal::{self, EVERY_CHANNEL, Journal, Kind, UNKNOWN};
 
@@ -30,12 +30,20 @@ pub struct Inbox {
     /// The last id from each publisher.
     latest: HashMap<u64, u64>,
     gaps: u32,
+    /// The newest payloads that lay in shared memory, with their ids.
+    views: VecDeque<(u64, Payload)>,
+    most_views: usize,
+}
+
+fn assert_is_unchanged((id, view): &(u64, Payload)) {
+    assert_eq!(journal::verify((**view).as_ref()), Some(*id), "a view has changed");
 }
 
 impl Inbox {
     /// Returns the size of the event's payload, or `None` if there is no event.
     fn read_one(&mut self) -> Option<usize> {
-        match self.subscriber.try_receive().unwrap()? {
+        let (event, shared) = self.subscriber.receive_shared(None).unwrap()?;
+        match event {
             Event::Message(message) => {
                 let channel = u32::from(message.channel.last().unwrap() - b'0');
                 let topic = if message.pattern.is_some() { EVERY_CHANNEL } else { channel };
@@ -43,10 +51,13 @@ impl Inbox {
                     Some(id) => {
                         self.journal.note(Kind::Received, topic, id);
                         self.latest.insert(id >> 32, id);
+                        self.views.extend(shared.map(|payload| (id, payload.clone())));
                     }
                     None => self.journal.note(Kind::Torn, topic, 0),
                 }
-                return Some(message.data.len());
+                let bytes = message.data.len();
+                self.keep_views(self.most_views);
+                return Some(bytes);
             }
             Event::Gap { lost } => {
                 self.journal.note(Kind::Gap, 0, lost.unwrap_or(UNKNOWN));
@@ -55,6 +66,18 @@ impl Inbox {
             _ => {}
         }
         Some(0)
+    }
+
+    /// Checks each view again as it lets go of it.
+    pub fn keep_views(&mut self, most: usize) {
+        self.most_views = most;
+        self.views.drain(..self.views.len().saturating_sub(most)).for_each(|view| assert_is_unchanged(&view));
+    }
+
+    /// Returns how many there are.
+    pub fn check_views(&self) -> usize {
+        self.views.iter().for_each(assert_is_unchanged);
+        self.views.len()
     }
 
     pub fn drain(&mut self) {
@@ -66,7 +89,14 @@ impl Inbox {
 
 impl Reader {
     pub fn new(subscriber: Subscriber, journal: Arc<Journal>) -> Arc<Self> {
-        let inbox = Mutex::new(Inbox { subscriber, journal, latest: HashMap::new(), gaps: 0 });
+        let inbox = Mutex::new(Inbox {
+            subscriber,
+            journal,
+            latest: HashMap::new(),
+            gaps: 0,
+            views: VecDeque::new(),
+            most_views: 0,
+        });
         Arc::new(Self { inbox, has_read: Condvar::new(), worst_lag_us: AtomicU64::new(0) })
     }
 

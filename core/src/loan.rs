@@ -1,0 +1,70 @@
+//! A buffer that is filled in the place from which it will be read.
+
+use std::{
+    any::Any,
+    ops::{Deref, DerefMut},
+};
+
+/// Memory that a back end lends, and can publish where it lies.
+pub(crate) trait SharedBuffer: Any + Send + Sync {
+    fn bytes(&self) -> &[u8];
+
+    /// False once it has been published, or the process has forked.
+    fn is_writable(&self) -> bool;
+
+    fn bytes_mut(&mut self) -> &mut [u8];
+}
+
+/// A payload that is written in place, from [`Client::loan`](crate::Client::loan). It dereferences to its bytes,
+/// which at first are those of some earlier message, or zeros.
+///
+/// On `local://` a large one lies in shared memory, and is published and read with no copy. Any other
+/// is on the heap. A write after a publish or a `fork` goes to a private copy.
+pub struct Loan(Buffer);
+
+enum Buffer {
+    Heap(Vec<u8>),
+    Shared(Box<dyn SharedBuffer>),
+}
+
+impl Loan {
+    pub(crate) fn on_heap(length: usize) -> Self {
+        Self(Buffer::Heap(vec![0; length]))
+    }
+
+    pub(crate) fn of(shared: Box<dyn SharedBuffer>) -> Self {
+        Self(Buffer::Shared(shared))
+    }
+
+    #[inline]
+    pub(crate) fn shared(&self) -> Option<&dyn SharedBuffer> {
+        if let Buffer::Shared(shared) = &self.0 { Some(&**shared) } else { None }
+    }
+}
+
+impl Deref for Loan {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Buffer::Heap(bytes) => bytes,
+            Buffer::Shared(shared) => shared.bytes(),
+        }
+    }
+}
+
+impl DerefMut for Loan {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        if self.shared().is_some_and(|shared| !shared.is_writable()) {
+            self.0 = Buffer::Heap(self.to_vec());
+        }
+        match &mut self.0 {
+            Buffer::Heap(bytes) => bytes,
+            Buffer::Shared(shared) => shared.bytes_mut(),
+        }
+    }
+}
+
+debug_as_name!(Loan);

@@ -177,6 +177,13 @@ typedef struct nearcast_client nearcast_client;
 typedef struct nearcast_listener nearcast_listener;
 
 /**
+ * A payload to fill in place. On local:// a large one is then published and read with no copy.
+ *
+ * One thread at a time may use it.
+ */
+typedef struct nearcast_loan nearcast_loan;
+
+/**
  * Settings for nearcast_connect_with(). One thread at a time may change them.
  */
 typedef struct nearcast_options nearcast_options;
@@ -208,8 +215,8 @@ typedef struct nearcast_subscriber nearcast_subscriber;
 /**
  * One item of a subscriber's stream. A field that its kind does not use is NULL or 0.
  *
- * The bytes do not end in NUL, and have no alignment. They are valid until the subscriber's next
- * nearcast_receive(), or until it is freed.
+ * The bytes do not end in NUL, and a message's `data` is aligned to 8 bytes. They are valid until the
+ * subscriber's next nearcast_receive(), or until it is freed.
  */
 typedef struct {
   nearcast_kind kind;
@@ -324,6 +331,32 @@ uint16_t nearcast_listener_port(const nearcast_listener *listener);
  * Closes the socket and every connection, and frees the listener.
  */
 void nearcast_listener_free(nearcast_listener *listener);
+
+/**
+ * Makes a loan of `size` bytes, which at first are those of an earlier message, or zeros. It never waits.
+ */
+nearcast_status nearcast_loan_new(const nearcast_client *client, size_t size, nearcast_loan **loan);
+
+/**
+ * Where to write the payload, aligned to 8 bytes. NULL if `loan` is NULL or empty.
+ *
+ * Do not use the pointer once the loan has been published or freed, or this has been called again.
+ * After a publish or a fork, this gives a private copy, which can be changed and published.
+ */
+void *nearcast_loan_data(nearcast_loan *loan);
+
+/**
+ * Like nearcast_publish(), on the client that made the loan. The loan must still be freed.
+ */
+nearcast_status nearcast_loan_publish(const nearcast_loan *loan,
+                                      const void *channel,
+                                      size_t channel_len,
+                                      uint64_t *receivers);
+
+/**
+ * Frees a loan, whether or not it was published. Its memory is not used again until then.
+ */
+void nearcast_loan_free(nearcast_loan *loan);
 
 /**
  * Makes options that hold the defaults.

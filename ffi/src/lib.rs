@@ -9,6 +9,7 @@
 mod boundary;
 mod client;
 mod listener;
+mod loan;
 mod message;
 mod options;
 mod pipeline;

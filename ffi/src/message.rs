@@ -34,8 +34,8 @@ pub enum Kind {
 
 /// One item of a subscriber's stream. A field that its kind does not use is NULL or 0.
 ///
-/// The bytes do not end in NUL, and have no alignment. They are valid until the subscriber's next
-/// nearcast_receive(), or until it is freed.
+/// The bytes do not end in NUL, and a message's `data` is aligned to 8 bytes. They are valid until the
+/// subscriber's next nearcast_receive(), or until it is freed.
 #[repr(C)]
 pub struct Message {
     pub kind: Kind,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nearcast::{Client, Event, Message, Publication, Request, Result, Watch, bindings};
+use nearcast::{Client, ErrorKind, Event, Message, Publication, Request, Result, Watch, bindings};
 
 use crate::{
     batch::{BatchWriter, Kind, NextRead},
@@ -127,8 +127,10 @@ impl ConnectionDriver {
                 Ok(None) if self.core.replies() > 0 => {}
                 Ok(None) => return Ok(NextRead::WhenWoken),
                 Err(error) => {
+                    // A server's refusal comes once, and the stream goes on after it.
+                    let goes_on = matches!(error.kind(), ErrorKind::Authentication | ErrorKind::Response);
                     batch.push_value(Kind::Failure, Value::Error(error));
-                    return Ok(NextRead::WhenWoken);
+                    return Ok(if goes_on { NextRead::Now } else { NextRead::WhenWoken });
                 }
             }
         }

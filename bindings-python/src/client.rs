@@ -1,15 +1,24 @@
 //! The base class of `nearcast.Redis`, which gives it a `publish` with no Python frame.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
 };
 
 use nearcast::{Publication, Step, bindings::Connection};
-use pyo3::{IntoPyObjectExt, exceptions::PyRuntimeError, prelude::*, types::PyDict};
+use pyo3::{
+    IntoPyObjectExt,
+    exceptions::{PyRuntimeError, PyValueError},
+    prelude::*,
+    types::PyDict,
+};
 
 use crate::{
-    codec::Codec,
+    buffer::Loan,
+    codec::{Codec, Encoded},
     error::OrRaise,
     guarded::Guarded,
     options, protect_thread,
@@ -108,6 +117,14 @@ impl Client {
         send(slf, shard_channel, message, true)
     }
 
+    /// A payload of `size` bytes to fill in place. On `local://`, a large one is published with no copy.
+    fn loan(&self, size: &Bound<'_, PyAny>) -> PyResult<Loan> {
+        let (py, state) = (size.py(), self.state()?);
+        let size = usize::try_from(size.extract::<isize>()?);
+        let size = size.map_err(|_| PyValueError::new_err("a loan's size cannot be negative"))?;
+        Loan::new(py, state.client.with(py, |client| client.loan(size)).or_raise(py)?)
+    }
+
     /// `name` as it will appear in messages.
     fn _normalize<'py>(&self, name: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let codec = &self.state()?.codec;
@@ -139,8 +156,8 @@ fn send<'py>(
     }
     let (py, state) = (slf.py(), slf.get().state()?);
     let (channel, data) = (state.codec.encode(channel)?, state.codec.encode(message)?);
-    let mut publication = Publication::new(&channel, &data, sharded);
-    let step = match data.len() < LARGE_PAYLOAD {
+    let mut publication = data.publication(&channel, sharded);
+    let step = match data.len() < LARGE_PAYLOAD || matches!(data, Encoded::Loan(_, true)) {
         true => state.client.with(py, |client| client.try_publish(&mut publication)),
         false => {
             let client = state.client(py);
@@ -149,7 +166,7 @@ fn send<'py>(
     };
     match step.or_raise(py)? {
         Step::Done(count) => count.into_bound_py_any(py),
-        step => wait_for_delivery(py, state, &publication, step),
+        step => wait_for_delivery(py, state, publication, step),
     }
 }
 
@@ -168,12 +185,30 @@ fn send_as_command<'py>(
 fn wait_for_delivery<'py>(
     py: Python<'py>,
     state: &Arc<ClientState>,
-    publication: &Publication<'_>,
-    step: Step<u64>,
+    publication: Publication<'_>,
+    mut step: Step<u64>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let mut connection = Connection::new(state.client(py));
-    connection.take_over(publication, step, ());
-    if may_have_greenlets(py)? {
+    let (client, has_greenlets, mut publication) =
+        (state.client(py), may_have_greenlets(py)?, publication.blocking());
+    // Waiting here spares the copy that a queue would need.
+    while let (Step::Wait(pause), false) = (&step, has_greenlets) {
+        let pause = *pause;
+        py.check_signals()?;
+        let attempt = || match client.try_publish(&mut publication)? {
+            Step::Wait(_) => {
+                thread::sleep(pause);
+                client.try_publish(&mut publication)
+            }
+            step => Ok(step),
+        };
+        step = py.detach(attempt).or_raise(py)?;
+    }
+    if let Step::Done(count) = step {
+        return count.into_bound_py_any(py);
+    }
+    let mut connection = Connection::new(client);
+    connection.take_over(&publication, step, ());
+    if has_greenlets {
         return py
             .import("nearcast._blocking")?
             .call_method1("result", (RequestQueue::with(py, state, connection)?,));

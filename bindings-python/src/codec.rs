@@ -1,15 +1,20 @@
 //! Converts between Python values and bytes, by redis-py's rules.
 
-use std::ops::Deref;
+use std::{ops::Deref, slice, sync::Arc};
 
-use nearcast::{Error, ErrorKind, Reply, bindings::copy};
+use nearcast::{
+    Error, ErrorKind, Publication, Reply,
+    bindings::{Payload, copy},
+};
 use pyo3::{
     IntoPyObjectExt,
+    buffer::PyUntypedBuffer,
     prelude::*,
     types::{PyBool, PyByteArray, PyBytes, PyFloat, PyInt, PyList, PyMemoryView, PyString, PyTuple},
 };
 
 use crate::{
+    buffer::{Loan, SharedPayload},
     error::{OrRaise, exception},
     protect_thread,
 };
@@ -23,10 +28,38 @@ pub struct Codec {
     is_utf8: bool,
 }
 
-/// A value's bytes. They belong to an immutable object, so they may be read without the GIL.
+/// A value's bytes. They cannot move or be freed, so they may be read without the GIL.
 pub enum Encoded<'a, 'py> {
     Borrowed(&'a [u8]),
     Converted(Bound<'py, PyBytes>),
+    /// A contiguous one. A thread that writes to it meanwhile garbles the message, as with `socket.send`.
+    Buffer(PyUntypedBuffer),
+    /// With whether it may be published where it lies.
+    Loan(Arc<nearcast::Loan>, bool),
+}
+
+impl Encoded<'_, '_> {
+    #[inline(always)]
+    pub fn publication<'a>(&'a self, channel: &'a [u8], sharded: bool) -> Publication<'a> {
+        match self {
+            Encoded::Loan(loan, true) => Publication::loaned(channel, loan, sharded),
+            _ => Publication::new(channel, self, sharded),
+        }
+    }
+
+    #[inline(never)]
+    fn other_bytes(&self) -> &[u8] {
+        match self {
+            Encoded::Borrowed(bytes) => bytes,
+            Encoded::Converted(bytes) => bytes.as_bytes(),
+            Encoded::Buffer(buffer) if buffer.len_bytes() == 0 => &[],
+            // SAFETY: the buffer is contiguous, and stays in place until it is released.
+            Encoded::Buffer(buffer) => unsafe {
+                slice::from_raw_parts(buffer.buf_ptr().cast(), buffer.len_bytes())
+            },
+            Encoded::Loan(loan, _) => loan,
+        }
+    }
 }
 
 impl Deref for Encoded<'_, '_> {
@@ -34,17 +67,16 @@ impl Deref for Encoded<'_, '_> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match self {
-            Encoded::Borrowed(bytes) => bytes,
-            Encoded::Converted(bytes) => bytes.as_bytes(),
-        }
+        if let Encoded::Borrowed(bytes) = self { bytes } else { self.other_bytes() }
     }
 }
 
-/// Received bytes, which may still need Python's `bytes.decode`.
+/// Received bytes, which may still need Python's `bytes.decode` or `memoryview`.
 pub enum Decoding<'py> {
     Ready(Bound<'py, PyAny>),
     Undecoded(Bound<'py, PyAny>),
+    ToView(Bound<'py, PyAny>),
+    Shared(Python<'py>, Payload),
 }
 
 impl Codec {
@@ -58,7 +90,7 @@ impl Codec {
         {
             Ok(Encoded::Borrowed(text.as_bytes()))
         } else {
-            self.convert(value).map(Encoded::Converted)
+            self.convert(value)
         }
     }
 
@@ -71,25 +103,32 @@ impl Codec {
     }
 
     #[inline(never)]
-    fn convert<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+    fn convert<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Encoded<'static, 'py>> {
         protect_thread();
         let py = value.py();
+        if let Ok(loan) = value.cast_exact::<Loan>() {
+            let (loan, has_no_view) = loan.get().share(py);
+            return Ok(Encoded::Loan(loan, has_no_view));
+        }
         let is_number = value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>();
         let bytes = if value.is_instance_of::<PyBytes>() {
             value.clone()
         } else if value.is_instance_of::<PyString>() {
             value.call_method1("encode", (&self.encoding, &self.encoding_errors))?
         } else if is_number && !value.is_instance_of::<PyBool>() {
-            return value.repr()?.encode_utf8();
+            return value.repr()?.encode_utf8().map(Encoded::Converted);
         } else if value.is_instance_of::<PyByteArray>() || value.is_instance_of::<PyMemoryView>() {
-            py.get_type::<PyBytes>().call1((value,))?
+            match PyUntypedBuffer::get(value) {
+                Ok(buffer) if buffer.is_c_contiguous() => return Ok(Encoded::Buffer(buffer)),
+                _ => py.get_type::<PyBytes>().call1((value,))?,
+            }
         } else {
             let name = value.get_type().name()?;
             let refusal =
                 format!("Invalid input of type: '{name}'. Convert to a bytes, string, int or float first.");
             return Err(exception(py, &Error::new(ErrorKind::Argument, refusal)));
         };
-        Ok(bytes.cast_into()?)
+        Ok(Encoded::Converted(bytes.cast_into()?))
     }
 
     /// The half of decoding that cannot fail or run Python code, so it is safe in `Guarded::with`.
@@ -110,9 +149,20 @@ impl Codec {
     pub fn finish_decoding<'py>(&self, received: Decoding<'py>) -> PyResult<Bound<'py, PyAny>> {
         match received {
             Decoding::Ready(value) => Ok(value),
+            other => self.decode_in_python(other),
+        }
+    }
+
+    #[inline(never)]
+    fn decode_in_python<'py>(&self, received: Decoding<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let view = |bytes: &Bound<'py, PyAny>| PyMemoryView::from(bytes).map(Bound::into_any);
+        match received {
+            Decoding::Ready(value) => Ok(value),
             Decoding::Undecoded(bytes) => {
                 bytes.call_method1("decode", (&self.encoding, &self.encoding_errors))
             }
+            Decoding::ToView(bytes) => view(&bytes),
+            Decoding::Shared(py, payload) => view(Bound::new(py, SharedPayload(payload))?.as_any()),
         }
     }
 

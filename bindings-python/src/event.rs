@@ -93,10 +93,18 @@ impl CachedName {
 
 impl<'py> RawEvent<'py> {
     #[inline]
-    pub fn new(py: Python<'py>, codec: &Codec, names: &mut NameCache, event: Event<&[u8]>) -> Self {
+    pub fn new(
+        py: Python<'py>,
+        codec: &Codec,
+        names: &mut NameCache,
+        event: Event<&[u8]>,
+        payload: impl FnOnce(&[u8]) -> Decoding<'py>,
+    ) -> Self {
         let number = |count: u64| Decoding::Ready(PyInt::new(py, count).into_any());
         let (name, data) = match event {
-            Event::Message(message) => return Self::message(py, codec, names, message),
+            Event::Message(message) => {
+                return Self::message(py, codec, names, message, payload(message.data));
+            }
             Event::Subscribed { name, count, .. } => (Some(name), Some(number(count))),
             Event::Unsubscribed { name, count, .. } => (name, Some(number(count))),
             Event::Pong(data) => (None, Some(codec.start_decoding(py, data))),
@@ -107,7 +115,13 @@ impl<'py> RawEvent<'py> {
     }
 
     #[inline]
-    fn message(py: Python<'py>, codec: &Codec, names: &mut NameCache, message: Message<&[u8]>) -> Self {
+    fn message(
+        py: Python<'py>,
+        codec: &Codec,
+        names: &mut NameCache,
+        message: Message<&[u8]>,
+        data: Decoding<'py>,
+    ) -> Self {
         Self {
             kind: match message {
                 Message { pattern: Some(_), .. } => Kind::PatternMessage,
@@ -116,7 +130,7 @@ impl<'py> RawEvent<'py> {
             },
             pattern: message.pattern.map(|pattern| names.pattern.get_or_decode(py, codec, pattern)),
             channel: Some(names.channel.get_or_decode(py, codec, message.channel)),
-            data: Some(codec.start_decoding(py, message.data)),
+            data: Some(data),
         }
     }
 

@@ -3,6 +3,7 @@
 //! An exiting interpreter may end a thread that is inside this module, so a call that may run Python
 //! code must first call [`protect_thread`]. `Client::state`, `Guarded::with` and `exception` do so.
 
+mod buffer;
 mod client;
 mod codec;
 mod error;
@@ -24,6 +25,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     client::prepare(module.py())?;
     event::prepare(module.py())?;
     module.add("__version__", nearcast::VERSION)?;
+    module.add_class::<buffer::Loan>()?;
     module.add_class::<client::Client>()?;
     module.add_function(wrap_pyfunction!(listener::open_session, module)?)?;
     module.add_function(wrap_pyfunction!(listener::run_command, module)?)?;

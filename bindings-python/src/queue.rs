@@ -2,7 +2,7 @@
 
 use std::{iter, mem, sync::Arc};
 
-use nearcast::{Publication, Request, Scope, bindings::Connection};
+use nearcast::{Request, Scope, bindings::Connection};
 use pyo3::prelude::*;
 
 use crate::{
@@ -119,7 +119,7 @@ impl RequestQueue {
     ) -> PyResult<Option<u64>> {
         let (py, codec) = (channel.py(), &self.state.codec);
         let (channel, data) = (codec.encode(channel)?, codec.encode(message)?);
-        let publication = Publication::new(&channel, &data, sharded);
+        let publication = data.publication(&channel, sharded);
         self.connection.with(py, |connection| connection.publish(publication, || ())).transpose().or_raise(py)
     }
 

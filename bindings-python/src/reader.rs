@@ -9,11 +9,12 @@ use nearcast::{Error, ErrorKind, Event, Subscriber, SubscriberHandle, Wake};
 use pyo3::{
     exceptions::PyStopIteration,
     prelude::*,
-    types::{PyDict, PyTuple},
+    types::{PyBytes, PyDict, PyTuple},
 };
 
 use crate::{
     client::{Client, ClientState},
+    codec::Decoding,
     error::OrRaise,
     event::{NameCache, RawEvent},
     guarded::Guarded,
@@ -27,6 +28,7 @@ pub struct Reader {
     /// `None` once closed.
     stream: Guarded<Option<OpenReader>>,
     has_handlers: AtomicBool,
+    copies: bool,
 }
 
 struct OpenReader {
@@ -52,9 +54,32 @@ impl Reader {
 
     #[inline]
     fn next<'py>(&self, py: Python<'py>, watch: Option<&Watch>) -> PyResult<Option<RawEvent<'py>>> {
+        let (codec, watch) = (&self.state.codec, watch.map(|watch| &watch.0));
+        if !self.copies {
+            return self.next_as_view(py, watch);
+        }
         self.read(py, |OpenReader { subscriber, names }| {
-            let copy = |event: Event<&[u8]>| RawEvent::new(py, &self.state.codec, names, event);
-            subscriber.receive_under_lock(watch.map(|watch| &watch.0), copy)
+            let copy = |event: Event<&[u8]>| {
+                RawEvent::new(py, codec, names, event, |data| codec.start_decoding(py, data))
+            };
+            subscriber.receive_under_lock(watch, copy)
+        })
+    }
+
+    #[inline(never)]
+    fn next_as_view<'py>(
+        &self,
+        py: Python<'py>,
+        watch: Option<&nearcast::Watch>,
+    ) -> PyResult<Option<RawEvent<'py>>> {
+        self.read(py, |OpenReader { subscriber, names }| {
+            Ok(subscriber.receive_shared(watch)?.map(|(event, shared)| {
+                let view = |data: &[u8]| match shared {
+                    Some(payload) => Decoding::Shared(py, payload.clone()),
+                    None => Decoding::ToView(PyBytes::new(py, data).into_any()),
+                };
+                RawEvent::new(py, &self.state.codec, names, event, view)
+            }))
         })
     }
 
@@ -70,7 +95,7 @@ impl Reader {
 #[pymethods]
 impl Reader {
     #[new]
-    fn new(py: Python<'_>, client: &Client, keep_latest: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(py: Python<'_>, client: &Client, keep_latest: &Bound<'_, PyAny>, copies: bool) -> PyResult<Self> {
         let state = client.state()?.clone();
         let client = match keep_latest.extract()? {
             Some(messages) => state.client(py).keeping_latest(messages).or_raise(py)?,
@@ -78,7 +103,7 @@ impl Reader {
         };
         let subscriber = client.subscriber().or_raise(py)?;
         let stream = Guarded::new(py, Some(OpenReader { subscriber, names: NameCache::default() }))?;
-        Ok(Self { state, stream, has_handlers: AtomicBool::new(false) })
+        Ok(Self { state, stream, has_handlers: AtomicBool::new(false), copies })
     }
 
     /// The next event, if there is one now. After `None`, `watch` is due when there may be one.

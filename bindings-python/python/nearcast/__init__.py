@@ -16,6 +16,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._listener import Listener, serve
+from ._native import Loan
 from ._native import __version__ as __version__
 from ._types import Backlog, Subscription
 from .client import Redis, StrictRedis
@@ -59,6 +60,7 @@ __all__ = [
     "ConnectionPool",
     "DataError",
     "Listener",
+    "Loan",
     "OutOfMemoryError",
     "PubSubError",
     "ReadOnlyError",

@@ -72,7 +72,9 @@ class BasePubSub:
         on_gap: GapHandler | None = None,
         retry: AbstractRetry | None = None,
         keep_latest: int | None = None,
+        copy: bool = True,
     ) -> None:
+        self._copies = bool(copy)
         self._keep_latest = _checked_keep_latest(keep_latest)
         self._retry = retry
         self._client = client
@@ -111,7 +113,7 @@ class BasePubSub:
     def _open(self) -> Reader:
         with SubscriptionLock.lock:
             if self._reader is None:
-                self._reader = Reader(self._client, self._keep_latest)
+                self._reader = Reader(self._client, self._keep_latest, self._copies)
             return self._reader
 
     def _close(self) -> None:

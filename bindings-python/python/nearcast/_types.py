@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
-Encodable: TypeAlias = bytes | bytearray | memoryview | str | int | float
+from ._native import Loan
+
+Encodable: TypeAlias = bytes | bytearray | memoryview | str | int | float | Loan
 Event: TypeAlias = dict[str, Any]
 Handler: TypeAlias = Callable[[Event], Any]
 GapHandler: TypeAlias = Callable[[int | None], Any]

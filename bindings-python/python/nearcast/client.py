@@ -39,6 +39,7 @@ class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
     if not TYPE_CHECKING:  # Named here so that the metaclass can show them as functions.
         publish = Client.publish
         spublish = Client.spublish
+        loan = Client.loan
 
     @property
     def _client(self) -> Client:  # type: ignore[override]
@@ -70,6 +71,7 @@ class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
         ignore_subscribe_messages: bool = False,
         on_gap: GapHandler | None = None,
         keep_latest: int | None = None,
+        copy: bool = True,
     ) -> PubSub:
         """Make a subscriber.
 
@@ -77,8 +79,9 @@ class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
         The default logs a warning.
 
         With `keep_latest`, it keeps only that many of the newest unread messages of each channel.
+        With `copy=False`, a message's `data` is a read-only `memoryview`, valid for as long as it is kept.
         """
-        return PubSub(self, shard_hint, ignore_subscribe_messages, on_gap, self._retry, keep_latest)
+        return PubSub(self, shard_hint, ignore_subscribe_messages, on_gap, self._retry, keep_latest, copy)
 
     def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> Pipeline:
         """Collect commands to run together."""

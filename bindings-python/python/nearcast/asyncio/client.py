@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from .. import _replies
 from .._base import BaseRedis
 from .._commands import Commands
-from .._native import Client, RequestQueue, TimeSlice
+from .._native import Client, Loan, RequestQueue, TimeSlice
 from .._pipeline import BasePipeline, CommandBatch
 from .._types import Encodable, GapHandler
 from ._loop import AsyncQueue, RequestSender
@@ -106,6 +106,10 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
             return await self._finish_publish(queue, deliveries)
         return deliveries
 
+    def loan(self, size: int) -> Loan:
+        """A payload of `size` bytes to fill in place. On `local://`, a large one is published with no copy."""
+        return self._client.loan(size)
+
     def pubsub(
         self,
         *,
@@ -113,6 +117,7 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
         ignore_subscribe_messages: bool = False,
         on_gap: GapHandler | None = None,
         keep_latest: int | None = None,
+        copy: bool = True,
     ) -> PubSub:
         """Make a subscriber.
 
@@ -120,8 +125,11 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
         many, or `None` if that is unknown. The default logs a warning.
 
         With `keep_latest`, it keeps only that many of the newest unread messages of each channel.
+        With `copy=False`, a message's `data` is a read-only `memoryview`, valid for as long as it is kept.
         """
-        return PubSub(self._client, shard_hint, ignore_subscribe_messages, on_gap, self._retry, keep_latest)
+        return PubSub(
+            self._client, shard_hint, ignore_subscribe_messages, on_gap, self._retry, keep_latest, copy
+        )
 
     def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> Pipeline:
         """Collect commands to run together."""

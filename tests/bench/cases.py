@@ -64,7 +64,7 @@ def between_processes(setting):
     case, large = setting.case, sized(16 * KIB)
     yield case("64 B", throughput, "C", "nearcast", ["libzmq", "hiredis pipelined"], 3)
     yield case(
-        "64 B", throughput, "Python", "nearcast", ["pyzmq", "iceoryx2 polling", "redis-py pipelined"], 2
+        "64 B", throughput, "Python", "nearcast", ["pyzmq", "iceoryx2 polling", "redis-py pipelined"], 2.5
     )
     yield case("64 B", throughput, "Node", "nearcast", ["NATS", "zeromq", "ioredis"], 3)
     yield case("16 KiB", large, "C", "nearcast", ["libzmq", "hiredis pipelined"], 20)
@@ -78,6 +78,23 @@ def between_processes(setting):
         "to a sleeping reader", to_a_sleeper, "Python", "nearcast", ["iceoryx2", "pyzmq"], 1, unit="µs"
     )
     yield case("asyncio", throughput, "Python", "nearcast asyncio", ["redis-py asyncio"], 50)
+
+
+def in_place(setting):
+    def case(language, name, size, style, target, readers=1):
+        measure = partial(throughput, size=size, receivers=readers)
+        name = f"{name}, {'loaned' if style else 'copied in'}" + (", four readers" if readers > 1 else "")
+        return setting.case(name, measure, language, "nearcast" + style, ["iceoryx2 polling" + style], target)
+
+    large = [("128 KiB", 128 * KIB), ("1 MiB", KIB * KIB), ("6 MiB", 6 * KIB * KIB)]
+    for readers in (1, 4):
+        yield case("Rust", "64 B", 64, "", 5 if readers == 1 else None, readers)
+        for name, size in [("16 KiB", 16 * KIB), *large]:
+            yield case("Rust", name, size, "", 1, readers)
+        for name, size in [("64 B", 64), ("16 KiB", 16 * KIB), *large]:
+            yield case("Rust", name, size, " loans", 2 if (name, size) in large else None, readers)
+    for name, size in large:
+        yield case("Python", name, size, " loans", 2)
 
 
 def within_a_process(setting):
@@ -161,21 +178,42 @@ def other_shapes(setting):
     case = setting.case
     for name, size in [("16 B", 16), ("1 KiB", KIB), ("128 KiB", 128 * KIB), ("1 MiB", KIB * KIB)]:
         yield case(name, sized(size), "C", "nearcast", ["libzmq"])
-    for name, size in [("1 KiB", KIB), ("1 MiB", KIB * KIB)]:
-        yield case(name, sized(size), "Python", "nearcast", ["iceoryx2 polling", "pyzmq"], against_best=True)
+    for name, size, target in [("1 KiB", KIB, None), ("1 MiB", KIB * KIB, 1)]:
+        peers = ["iceoryx2 polling", "pyzmq"]
+        yield case(name, sized(size), "Python", "nearcast", peers, target, against_best=True)
         yield case(name, sized(size), "Node", "nearcast Buffer", ["NATS", "zeromq"], against_best=True)
     for side in ("senders", "receivers"):
         for count in (8, 64):
             measure = partial(throughput, **{side: count})
             yield case(f"{count} processes as {side}", measure, "C", "nearcast", ["hiredis pipelined"])
     for style in ("get_message", "handler", "pattern", "text", "pipelined"):
-        yield case(f"64 B, {style}", throughput, "Python", f"nearcast {style}", ["pyzmq"])
+        target = 2 if style in ("handler", "pipelined") else None
+        yield case(f"64 B, {style}", throughput, "Python", f"nearcast {style}", ["pyzmq"], target)
+    name = "5,000 channels in random order, 16 B to 2 KiB"
+    yield case(name, sized(KIB), "Python", "nearcast scattered", ["pyzmq scattered"], 3.5)
+    filling = Contender("Node", "Buffers", "", "filling fresh Buffers alone")
+
+    def beside_filling(contender, seconds):
+        return (
+            alone(contender, seconds, "buffers")
+            if contender is filling
+            else sized(16 * KIB)(contender, seconds)
+        )
+
+    yield Case(
+        "Node, 16 KiB to Buffers",
+        beside_filling,
+        setting.on_this_host("Node", "nearcast Buffer"),
+        [filling],
+        0.8,
+    )
     for style in ("awaited", "Buffer", "node-redis"):
         yield case(f"64 B, {style}", throughput, "Node", f"nearcast {style}", ["NATS"])
 
 
 GROUPS = {
     "Between two processes": between_processes,
+    "Read in place": in_place,
     "Within a process": within_a_process,
     "Through a server": through_a_server,
     "At scale": at_scale,

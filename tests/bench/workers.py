@@ -17,13 +17,15 @@ from pathlib import Path
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 C_WORKER = ROOT / "build" / "bench-worker"
+RUST_WORKER = ROOT / "target" / "release" / "nearcast-bench"
 WORKERS = {
+    "Rust": [RUST_WORKER],
     "C": [C_WORKER],
     "Python": [sys.executable, HERE / "python" / "worker.py"],
     "Node": ["node", HERE / "node" / "worker.js"],
 }
 ALONE = {
-    "Rust": [ROOT / "target" / "release" / "nearcast-bench"],
+    "Rust": [RUST_WORKER],
     "Python": [sys.executable, HERE / "python" / "alone.py"],
     "Node": ["node", HERE / "node" / "alone.js"],
 }

@@ -3,8 +3,10 @@
 import asyncio
 import ctypes
 import importlib
+import random
 from contextlib import aclosing
 from functools import partial
+from itertools import cycle
 
 END = b"."
 
@@ -98,6 +100,56 @@ class Handled(RedisApi):
         return self.handled
 
 
+class Loaned(RedisApi):
+    """Both ends of each payload are written, and read, in place."""
+
+    def subscribe(self, channel):
+        self.pubsub = self.client.pubsub(copy=False)
+        self.pubsub.subscribe(channel)
+
+    def send_block(self, payload, messages):
+        client, channel, size = self.client, self.channel, len(payload)
+        for _ in range(messages):
+            loan = client.loan(size)
+            view = memoryview(loan)
+            view[0] = view[-1] = 120
+            del view
+            client.publish(channel, loan)
+
+    def count(self):
+        for messages, message in enumerate(self.messages):
+            data = message["data"]
+            if data[0] == data[-1] == END[0]:
+                return messages
+        raise EOFError
+
+
+def scattered(channel):
+    """The channels, and a long run of messages for them."""
+    chance = random.Random(1)
+    channels = [f"{channel}:{number:04}".encode() for number in range(5000)]
+    return channels, [
+        (chance.choice(channels), b"x" * int(2 ** chance.uniform(4, 11))) for _ in range(20_000)
+    ]
+
+
+class Scattered(RedisApi):
+    def __init__(self, module, address, outgoing, incoming, size):
+        self.channels, messages = scattered(outgoing or incoming)
+        self.blocks = cycle(messages[start : start + 1000] for start in range(0, len(messages), 1000))
+        super().__init__(module, address, outgoing, incoming, size)
+
+    def subscribe(self, channel):
+        self.pubsub.subscribe(*self.channels, channel)
+        for _ in self.channels:
+            self.pubsub.get_message(timeout=10)
+
+    def send_block(self, payload, messages):
+        client = self.client
+        for channel, data in next(self.blocks):
+            client.publish(channel, data)
+
+
 class AsyncRedisApi(Link):
     def __init__(self, module, address, outgoing, incoming, size):
         self.run = asyncio.new_event_loop().run_until_complete
@@ -132,9 +184,10 @@ class AsyncRedisApi(Link):
 
 
 class ZeroMq(Link):
-    def __init__(self, folder, outgoing, incoming, size):
+    def __init__(self, folder, outgoing, incoming, size, prefixes=(b"",)):
         import zmq
 
+        self.prefixes = prefixes
         context = zmq.Context()
         context.setsockopt(zmq.LINGER, 0)
         for queue in (zmq.SNDHWM, zmq.RCVHWM):
@@ -146,13 +199,36 @@ class ZeroMq(Link):
             self.send = self.publisher.send
         if incoming:
             subscriber = context.socket(zmq.SUB)
-            subscriber.subscribe(b"")
+            for prefix in prefixes:
+                subscriber.subscribe(prefix)
             subscriber.connect(f"ipc://{folder}/{incoming}")
             self.receive = subscriber.recv
 
     def connect(self):
-        if self.publisher:
+        for _ in self.prefixes if self.publisher else ():
             self.publisher.recv()
+
+
+class ScatteredZeroMq(ZeroMq):
+    """A message is one frame that begins with its channel, which is quicker than two frames."""
+
+    def __init__(self, folder, outgoing, incoming, size):
+        channels, messages = scattered(outgoing or incoming)
+        self.blocks = cycle(messages[start : start + 1000] for start in range(0, len(messages), 1000))
+        self.name_length = len(channels[0])
+        super().__init__(folder, outgoing, incoming, size, [*channels, END])
+
+    def send_block(self, payload, messages):
+        send = self.send
+        for channel, data in next(self.blocks):
+            send(channel + data)
+
+    def count(self):
+        receive, length, messages = self.receive, self.name_length, 0
+        while len(frame := receive()) > 1:
+            _channel, _data = frame[:length], frame[length:]
+            messages += 1
+        return messages
 
 
 class Iceoryx2(Link):
@@ -164,7 +240,8 @@ class Iceoryx2(Link):
         iox.set_log_level(iox.LogLevel.Error)
         self.node = iox.NodeBuilder.new().create(iox.ServiceType.Ipc)
         self.size, self.sleeps = size, sleeps
-        payload_type = type("Payload", (ctypes.Structure,), {"_fields_": [("bytes", ctypes.c_uint8 * size)]})
+        self.array = ctypes.c_uint8 * size
+        payload_type = type("Payload", (ctypes.Structure,), {"_fields_": [("bytes", self.array)]})
 
         def open_service(channel):
             builder = self.node.service_builder(iox.ServiceName.new(channel)).publish_subscribe(payload_type)
@@ -198,6 +275,23 @@ class Iceoryx2(Link):
         return END if data[-1] == END[0] else data
 
 
+class Iceoryx2Loans(Iceoryx2):
+    def send(self, payload):
+        sample = self.publisher.loan_uninit()
+        data = self.array.from_address(sample.payload_ptr)
+        data[0] = data[-1] = payload[0]
+        sample.assume_init().send()
+
+    def count(self):
+        receive, array, messages = self.subscriber.receive, self.array, 0
+        while True:
+            if (sample := receive()) is not None:
+                data = array.from_address(sample.payload_ptr)
+                if data[0] == data[-1] == END[0]:
+                    return messages
+                messages += 1
+
+
 STYLES = {
     "": RedisApi,
     " pipelined": Pipelined,
@@ -206,10 +300,14 @@ STYLES = {
     " handler": Handled,
     " text": partial(RedisApi, decode_responses=True),
     " asyncio": AsyncRedisApi,
+    " loans": Loaned,
+    " scattered": Scattered,
 }
 LINKS = {
     "pyzmq": ZeroMq,
     "iceoryx2 polling": partial(Iceoryx2, False),
+    "pyzmq scattered": ScatteredZeroMq,
+    "iceoryx2 polling loans": partial(Iceoryx2Loans, False),
     "iceoryx2": partial(Iceoryx2, True),
 } | {
     library + style: partial(link, module)

@@ -21,7 +21,7 @@ def percentiles(nanoseconds):
 
 
 def send(link):
-    block = max(1, min(1000, (1 << 20) // size))
+    block = max(16, min(1000, (1 << 20) // size))
     sent, start = 0, time.monotonic()
     while time.monotonic() - start < seconds:
         link.send_block(payload, block)

@@ -3,6 +3,7 @@
 //! WORK is a name and a number, such as `subscribers:1000`.
 
 mod crowds;
+mod worker;
 
 use std::{
     env, fs,
@@ -19,8 +20,10 @@ const PAYLOAD: [u8; 64] = [b'x'; 64];
 const BLOCK: usize = 32;
 
 fn main() -> Result<()> {
-    let [library, work, address, seconds] = &env::args().skip(1).collect::<Vec<_>>()[..] else {
-        panic!("usage: nearcast-bench LIBRARY WORK ADDRESS SECONDS");
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    let [library, work, address, seconds] = &arguments[..] else {
+        worker::play(&arguments);
+        return Ok(());
     };
     let time = Duration::from_secs_f64(seconds.parse().expect("a number of seconds"));
     let (work, count) = work.split_once(':').expect("WORK is NAME:NUMBER");

@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
+    blocking::BlockingCalls,
     commands::{Commands, SharedCommands},
-    net::{COMMANDS, Network, PollSchedule, TICK, Token},
+    net::{COMMANDS, Network, PollSchedule, TICK, Token, is_blocking_token},
     settings::ServerSettings,
     subscribers::Subscribers,
 };
@@ -23,6 +24,7 @@ pub(super) struct Engine {
     pub network: Arc<Network>,
     pub broker: Arc<SharedBroker>,
     pub commands: Arc<SharedCommands>,
+    pub blocking: Arc<BlockingCalls>,
     pub subscribers: Lock<Subscribers>,
     state: Mutex<EngineState>,
     state_changed: Condvar,
@@ -48,6 +50,7 @@ impl EngineThread {
         let network = Arc::new(Network::new(settings)?);
         let engine = Arc::new(Engine {
             commands: Arc::new(SharedCommands::new(&network)),
+            blocking: Arc::new(BlockingCalls::new(&network)),
             network,
             broker,
             subscribers: Lock::default(),
@@ -99,10 +102,11 @@ impl Engine {
     pub fn has_its_descriptors(&self) -> bool {
         self.network.reactor.has_its_descriptors()
             && self.commands.with(|commands| commands.has_its_descriptors())
+            && self.blocking.has_its_descriptors()
     }
 
     fn is_idle(&self) -> bool {
-        self.commands.with(|commands| commands.is_idle())
+        self.commands.with(|commands| commands.is_idle()) && self.blocking.is_idle()
     }
 
     fn state(&self) -> MutexGuard<'_, EngineState> {
@@ -156,9 +160,13 @@ impl Engine {
             COMMANDS => self.commands.with(Commands::advance),
             TICK => {
                 self.commands.with(Commands::tick);
+                for (node, answer) in self.blocking.tick() {
+                    self.commands.with(|commands| commands.ping(&node, answer));
+                }
                 self.subscribers.lock().tick(&self.broker);
                 self.schedule_tick();
             }
+            _ if is_blocking_token(token) => self.blocking.advance(token),
             _ => self.subscribers.lock_in_turn().advance(&self.broker, token),
         }
     }

@@ -1,21 +1,23 @@
 //! `redis://` and related schemes: a bus on a Redis or Valkey server, or on a cluster of them.
 //!
 //! All [`commands`] share one pipelined connection to each node. Each of the [`subscribers`] has connections
-//! of its own, so that the server's counts are the true ones. Callers that wait read the sockets themselves.
-//! One background thread, started at the first use, does the I/O when no caller is waiting (see
-//! `net::polling`).
+//! of its own, so that the server's counts are the true ones, and so has each [`blocking`] command. Callers
+//! that wait read the sockets themselves. One background thread, started at the first use, does the I/O when
+//! no caller is waiting (see `net::polling`).
 //!
 //! The `redis` crate decodes replies and hashes slots, but the sockets are ours: its connections
 //! can neither be closed in a forked child, nor stop reading for a slow subscriber, nor be read by
 //! the thread that waits.
 //!
-//! Locks are taken in this order: commands or subscribers, broker, topology or timers.
+//! Locks are taken in this order: commands or subscribers or blocking calls, broker, topology or timers.
 
 mod answer;
+mod blocking;
 mod command_filter;
 mod commands;
 mod engine;
 mod net;
+mod routing;
 mod settings;
 mod subscribers;
 mod tls;
@@ -98,13 +100,16 @@ impl Bus for RedisBus {
     }
 
     fn execute(&self, call: &mut Call, _options: &Options) -> Result<Step<Reply>> {
-        command_filter::check(call, false)?;
+        if let Some(block) = command_filter::check(call, false)? {
+            limits::check_memory(Outgoing::Command(call).size())?;
+            return Ok(Step::Later(self.engine()?.blocking.start(&call.words, block)));
+        }
         self.try_submit(Outgoing::Command(call), |reply| reply)
     }
 
     fn transact(&self, calls: &[Call]) -> Option<Result<Pending<Reply>>> {
         let submit = || {
-            calls.iter().try_for_each(|call| command_filter::check(call, true))?;
+            calls.iter().try_for_each(|call| command_filter::check(call, true).map(drop))?;
             let (shared, outgoing) = (&self.engine()?.commands, Outgoing::Transaction(calls));
             limits::check_memory(outgoing.size())?;
             Ok(pending(shared, shared.with(|commands| commands.submit(outgoing)), |reply| reply))

@@ -18,7 +18,7 @@ use crate::{
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(10);
 /// Longer times are cut to this, so that adding one to the clock cannot overflow.
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 86_400);
+pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 /// Options of other clients that tune what has no counterpart here, and change no result.
 const IGNORED_OPTIONS: [&str; 6] =

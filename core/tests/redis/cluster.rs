@@ -11,7 +11,9 @@ use nearcast::{
 };
 
 use crate::{
-    UNKNOWN_GAP, assert_fails, connect, connect_with,
+    UNKNOWN_GAP, assert_fails,
+    blocking::{begin, wait_until_blocked},
+    connect, connect_with,
     fixture::*,
     servers::{PATIENCE, eventually},
     three_shards::{CHANNELS, ThreeShards, order},
@@ -31,6 +33,7 @@ fn a_healthy_cluster_works_through_any_one_address() {
     a_first_pipeline_keeps_its_order_while_it_learns_the_slots(&cluster);
     plain_channels_reach_every_node_and_count_on_one(&cluster);
     keys_and_transactions_find_their_shard(&cluster);
+    a_blocking_command_waits_on_the_node_of_its_key(&cluster);
     a_denied_channel_takes_back_the_rest_of_its_call(&cluster);
     a_user_who_may_not_list_the_slots_learns_them_from_redirections(&cluster);
 }
@@ -77,6 +80,17 @@ fn keys_and_transactions_find_their_shard(cluster: &ThreeShards) {
     assert_fails(client.execute(words("MGET a b")), ErrorKind::Response, "CROSSSLOT");
 }
 
+fn a_blocking_command_waits_on_the_node_of_its_key(cluster: &ThreeShards) {
+    let client = connect(&format!("{}?client_name=new", cluster.url()));
+    for (tag, owner) in CHANNELS.into_iter().zip(&cluster.primaries).rev() {
+        let list = format!("{{{tag}}}.list");
+        let waiting = begin(&client, &format!("BLMPOP 0 1 {list} LEFT"));
+        wait_until_blocked(owner, 1);
+        owner.cli(&["RPUSH", &list, "x"]);
+        assert_eq!(waiting.wait(), Ok(Array(vec![bulk(list), Array(vec![bulk("x")])])));
+    }
+}
+
 fn a_denied_channel_takes_back_the_rest_of_its_call(cluster: &ThreeShards) {
     cluster
         .primaries
@@ -106,10 +120,14 @@ fn subscriptions_and_publishes_follow_a_slot_that_moves() {
     let mut subscriber = listen(&client, Shard, &["a", "b"]);
     assert_eq!(client.spublish("a", "before"), Ok(1));
 
+    let waiting = begin(&client, "BLPOP {a}.list 0");
+    wait_until_blocked(&cluster.primaries[2], 1);
     let finish_move = cluster.begin_move("a", 2, 1);
     assert_eq!(client.spublish("a", "during"), Ok(1));
     assert_eq!(client.execute(words("INCR {a}.new")), Ok(Integer(1)));
     finish_move();
+    assert_eq!(client.execute(words("RPUSH {a}.list x")), Ok(Integer(1)));
+    assert_eq!(waiting.wait(), Ok(Array(vec![bulk("{a}.list"), bulk("x")])));
     let expected = [smessage("a", "before"), smessage("a", "during"), UNKNOWN_GAP];
     assert_eq!([(); 3].map(|()| next(&mut subscriber)), expected);
     assert_eq!(cluster.primaries[1].cli(&["PUBSUB", "SHARDCHANNELS"]), "a");

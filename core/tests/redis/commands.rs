@@ -40,7 +40,7 @@ fn commands_that_are_not_modelled_pass_through() {
 fn commands_that_would_stall_or_change_the_shared_connection_are_refused_by_name() {
     let server = Server::start();
     let client = connect(&server.url());
-    let commands = "SELECT 1,multi,Watch k,BLPOP k 0,XREAD COUNT 1 block 0 STREAMS s $,WAIT 1 0,MONITOR,HELLO 3,\
+    let commands = "SELECT 1,multi,Watch k,WAIT 1 0,WAITAOF 1 0 0,MONITOR,HELLO 3,\
                     CLIENT reply OFF,AUTH secret,RESET,QUIT";
     for command in commands.split(',') {
         let name = command.split(' ').next().unwrap().to_lowercase();

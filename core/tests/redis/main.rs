@@ -3,6 +3,7 @@
 #![cfg(feature = "redis")]
 
 mod addresses;
+mod blocking;
 mod cluster;
 mod commands;
 #[path = "../conformance/fixture.rs"]

@@ -27,7 +27,7 @@ use super::{
     net::{COMMANDS, Network, ServerConnection},
     topology::Node,
 };
-use crate::{ErrorKind, Result, sys::Lock};
+use crate::{Result, sys::Lock};
 
 /// With this many bytes not yet written, callers wait.
 const MAX_UNSENT: usize = 8 << 20;
@@ -106,14 +106,16 @@ impl Commands {
         (answer, solo_node)
     }
 
+    pub fn ping(&mut self, node: &Node, answer: Arc<AnswerCell>) {
+        let sent = SentCommand { leading_replies: 0, target: ReplyTarget::Single(answer) };
+        self.connection(node).server.push(&["PING"], Some(sent));
+        self.flush_all();
+    }
+
     #[inline]
     fn connection(&mut self, node: &Node) -> &mut CommandConnection {
         let mut found = self.servers().position(|server| server.node == *node);
-        // Anything to read on an idle connection means that the server has hung up. Checking before the write
-        // lets the request use a new connection instead of failing.
-        let is_stale =
-            |server: &mut ServerConnection<_>| server.awaited.is_empty() && server.read() != Ok(false);
-        if let Some(stale) = found.take_if(|&mut index| is_stale(&mut self.connections[index].server)) {
+        if let Some(stale) = found.take_if(|&mut index| self.connections[index].server.has_hung_up()) {
             self.connections.swap_remove(stale);
         }
         let index = found.unwrap_or_else(|| {
@@ -164,10 +166,8 @@ impl Commands {
     ) {
         self.connections.retain_mut(|connection| {
             let Err(error) = work(connection, &mut self.queues) else { return true };
-            let is_unreachable = matches!(error.kind(), ErrorKind::Connection | ErrorKind::Timeout);
             let server = &mut connection.server;
-            let may_retry =
-                server.socket().is_none() && is_unreachable && self.network.topology.lock().is_cluster();
+            let may_retry = server.may_retry_after(&error);
             for sent in mem::take(&mut server.awaited).into_iter().flatten() {
                 match sent.target {
                     ReplyTarget::Routed(command) if may_retry => {

@@ -3,12 +3,7 @@
 //! A slot's commands all go to one node until it has answered them. Once one is redirected, later ones queue
 //! behind it, and all are sent again when none is left in flight.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    task::Waker,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, task::Waker, time::Instant};
 
 use foldhash::HashMap;
 
@@ -17,12 +12,10 @@ use crate::{
     Error, Reply, Result,
     redis::{
         answer::AnswerCell,
-        net::{COMMANDS, Network},
+        net::{COMMANDS, Network, Retries},
         topology::{Node, Redirect, Slot},
     },
 };
-
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct RetryableCommand {
     pub answer: Arc<AnswerCell>,
@@ -32,8 +25,7 @@ pub(super) struct RetryableCommand {
     pub ask_target: Option<Node>,
     slot: Option<Slot>,
     serial: u64,
-    /// When retrying stops. It is set at the first retry.
-    deadline: Option<Instant>,
+    retries: Retries,
 }
 
 struct SlotQueue {
@@ -78,7 +70,7 @@ impl SlotQueues {
             ask_target: None,
             slot: outgoing.slot(),
             serial: self.last_serial,
-            deadline: None,
+            retries: Retries::default(),
         });
         outgoing.encode(&mut command.bytes);
         let queue = self.queue(command.slot);
@@ -136,13 +128,10 @@ impl SlotQueues {
     }
 
     fn retry(&mut self, mut command: Box<RetryableCommand>, failure: Result<Reply>) {
-        let now = Instant::now();
-        if command.deadline.is_some_and(|deadline| deadline <= now) {
-            return self.wakers.extend(command.answer.set_without_waking(failure));
+        match command.retries.next(&self.network.settings) {
+            None => self.wakers.extend(command.answer.set_without_waking(failure)),
+            not_before => self.hold(command, not_before),
         }
-        let not_before = command.deadline.is_some().then(|| now + RETRY_PAUSE);
-        command.deadline.get_or_insert(now + self.network.settings.connect_timeout);
-        self.hold(command, not_before);
     }
 
     /// Takes the commands that are due to be sent again, each slot's in order.

@@ -83,6 +83,12 @@ fn connect_error(node: &NodeAddress, cause: io::Error) -> Error {
     Error::new(kind, format!("cannot connect to {node}: {text}")).caused_by(cause)
 }
 
+/// Whether the error shows that the server is there and answers.
+pub fn is_from_server(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Response | ErrorKind::Authentication)
+        || error.message().contains("ERR max number of clients")
+}
+
 /// The first commands on a connection.
 struct Handshake<'a> {
     transport: Transport,

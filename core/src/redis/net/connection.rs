@@ -9,7 +9,7 @@ use std::{
     net::Shutdown,
     ops::ControlFlow,
     sync::{Arc, mpsc},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -20,8 +20,8 @@ use super::{
 use crate::{Error, ErrorKind, Result, redis::topology::Node, sys::Socket};
 
 /// A tick is half a heartbeat.
-const PING_AFTER_TICKS: u32 = 2;
-const DEAD_AFTER_TICKS: u32 = 4;
+pub const PING_AFTER_TICKS: u32 = 2;
+pub const DEAD_AFTER_TICKS: u32 = 4;
 /// After this many reads, other connections get a turn.
 const READS_PER_TURN: usize = 4;
 
@@ -45,6 +45,8 @@ pub struct ServerConnection<T> {
     is_write_blocked: bool,
     is_watched: bool,
     quiet_ticks: u32,
+    /// The longest that the server may send nothing while a reply is due.
+    pub reply_limit: Option<Duration>,
     /// When the next reply is overdue, if there is a limit.
     reply_deadline: Option<Instant>,
 }
@@ -63,6 +65,7 @@ impl<T> ServerConnection<T> {
             is_write_blocked: false,
             is_watched: false,
             quiet_ticks: 0,
+            reply_limit: network.settings.response_timeout,
             reply_deadline: None,
         }
     }
@@ -101,7 +104,7 @@ impl<T> ServerConnection<T> {
     }
 
     fn restart_reply_clock(&mut self) {
-        let limit = self.network.settings.response_timeout.filter(|_| self.socket().is_some());
+        let limit = self.reply_limit.filter(|_| self.socket().is_some());
         self.reply_deadline = limit.map(|limit| Instant::now() + limit);
         self.reply_deadline.inspect(|&deadline| self.network.reactor.schedule_at(self.token, deadline));
     }
@@ -115,6 +118,25 @@ impl<T> ServerConnection<T> {
         let changed =
             if wanted { selector.add(&**socket, self.token, true) } else { selector.remove(&**socket) };
         changed.map(|()| self.is_watched = wanted).map_err(|cause| self.lost_error(cause))
+    }
+
+    /// Passes a connection that is not watched to another owner.
+    pub fn watch_as(&mut self, token: Token) -> Result<()> {
+        self.token = token;
+        self.watch(true)
+    }
+
+    /// Anything to read on an idle connection means that the server has hung up. Checking before a
+    /// write lets the request use a new connection instead of failing.
+    #[inline]
+    pub fn has_hung_up(&mut self) -> bool {
+        self.awaited.is_empty() && self.read() != Ok(false)
+    }
+
+    /// Whether nothing was sent, and another node may take this one's place.
+    pub fn may_retry_after(&self, error: &Error) -> bool {
+        let is_unreachable = matches!(error.kind(), ErrorKind::Connection | ErrorKind::Timeout);
+        self.socket().is_none() && is_unreachable && self.network.topology.lock().is_cluster()
     }
 
     /// Writes all that the socket takes.
@@ -216,7 +238,7 @@ impl<T> ServerConnection<T> {
     pub fn tick(&mut self) -> Result<()> {
         self.quiet_ticks += u32::from(self.socket().is_some());
         if self.quiet_ticks >= DEAD_AFTER_TICKS {
-            return Err(self.lost_error("it has gone silent"));
+            return Err(self.silence_error());
         }
         // This frees the memory that a burst allocated.
         self.input.shrink();
@@ -240,7 +262,11 @@ impl<T> ServerConnection<T> {
         }
     }
 
-    fn lost_error(&self, cause: impl Display) -> Error {
+    pub fn silence_error(&self) -> Error {
+        self.lost_error("it has gone silent")
+    }
+
+    pub fn lost_error(&self, cause: impl Display) -> Error {
         Error::new(ErrorKind::Connection, format!("lost the connection to {}: {cause}", self.node))
     }
 }

@@ -4,15 +4,18 @@ mod connect;
 mod connection;
 mod polling;
 mod reactor;
+mod retries;
 mod transport;
 pub mod wire;
 
 use std::sync::Arc;
 
 pub(super) use self::{
-    connection::ServerConnection,
+    connect::is_from_server,
+    connection::{DEAD_AFTER_TICKS, PING_AFTER_TICKS, ServerConnection},
     polling::PollSchedule,
-    reactor::{COMMANDS, FIRST_SUBSCRIBER, TICK, Token},
+    reactor::{COMMANDS, TICK, Token, blocking_token, is_blocking_token, subscriber_token},
+    retries::Retries,
 };
 use self::{polling::BackgroundPolling, reactor::Reactor};
 use super::{settings::ServerSettings, topology::Topology};

@@ -20,7 +20,20 @@ pub type Token = usize;
 
 pub const COMMANDS: Token = 0;
 pub const TICK: Token = 1;
-pub const FIRST_SUBSCRIBER: Token = 2;
+/// From here on, subscribers have the even tokens and blocking calls the odd ones.
+const FIRST_NUMBERED: Token = 4;
+
+pub fn subscriber_token(number: usize) -> Token {
+    FIRST_NUMBERED + 2 * number
+}
+
+pub fn blocking_token(number: usize) -> Token {
+    subscriber_token(number) + 1
+}
+
+pub fn is_blocking_token(token: Token) -> bool {
+    token >= FIRST_NUMBERED && token % 2 == 1
+}
 
 pub struct Reactor {
     /// Rings until someone asks which sockets are [`Reactor::ready`].

@@ -28,6 +28,9 @@ impl Transport {
     /// Its socket blocks at first.
     pub fn open(settings: &ServerSettings, node: &NodeAddress, deadline: Instant) -> io::Result<Self> {
         let (socket, mut tls) = (Arc::new(connect(node, deadline)?), None);
+        if let NodeAddress::Tcp(..) = node {
+            socket.probe_when_quiet(settings.heartbeat);
+        }
         if let (Some(config), NodeAddress::Tcp(host, _)) = (&settings.tls, node) {
             let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
             tls = Some(Box::new(ClientConnection::new(config.clone(), name).map_err(io::Error::other)?));

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 
 pub(super) use self::operations::OperationKind;
 use self::subscriber::ServerSubscriber;
-use super::net::{FIRST_SUBSCRIBER, Network, Token};
+use super::net::{Network, Token, subscriber_token};
 use crate::{
     Result,
     broker::{MailboxId, SharedBroker},
@@ -38,7 +38,7 @@ impl Subscribers {
         broker.lock().check_open(mailbox)?;
         let token = *self.tokens.entry(mailbox).or_insert_with(|| {
             self.opened += 1;
-            FIRST_SUBSCRIBER + self.opened - 1
+            subscriber_token(self.opened)
         });
         network.reactor.schedule_now(token);
         Ok(self.by_token.entry(token).or_insert_with(|| ServerSubscriber::new(network, mailbox, token)))

@@ -44,6 +44,14 @@ impl Socket {
         socket.0.connect(&SockAddr::unix(path)?).map(|()| socket)
     }
 
+    /// Has the system give up on a TCP link that is dead for about twice `time`, though nothing is sent on it.
+    pub fn probe_when_quiet(&self, time: Duration) {
+        let bounded = |time: Duration| time.clamp(Duration::from_secs(1), KEEPALIVE);
+        let probes = TcpKeepalive::new().with_time(bounded(time)).with_interval(bounded(time / 3));
+        // Some sandboxes lack the option, and the link works without it.
+        let _ = self.set_tcp_keepalive(&probes.with_retries(3));
+    }
+
     /// This socket and those that it accepts do not block.
     pub fn listen(address: SocketAddr) -> io::Result<Self> {
         let socket = Self::new(Domain::for_address(address))?;

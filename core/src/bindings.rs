@@ -3,7 +3,7 @@
 pub use crate::{
     address::server_address,
     broker::Payload,
-    client::Connection,
+    client::{Connection, FollowDriver, Goal},
     limits::copy,
     sys::{Deadline, RawHandle, into_raw_handle, park_if_ended_in_here, path_from_bytes, raw_handle, wait},
 };

@@ -69,11 +69,12 @@ mod redis;
 mod reply;
 mod snapshot;
 mod step;
+mod stream_id;
 mod sys;
 
 pub use client::{
-    AsyncClient, AsyncSubscriber, AsyncSubscriberHandle, Client, EventStream, Lifetime, Request, SetOptions,
-    Subscriber, SubscriberHandle,
+    AsyncClient, AsyncSubscriber, AsyncSubscriberHandle, Client, EventStream, FollowOptions, FollowStream,
+    Followed, Follower, Lifetime, Request, SetOptions, StreamEntry, Subscriber, SubscriberHandle,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Message, Scope};

@@ -41,6 +41,14 @@ pub(crate) fn check_key(name: &[u8]) -> Result<()> {
     check("key", name.len(), MAX_KEY, "32 KiB")
 }
 
+pub(crate) fn check_group_name(name: &[u8]) -> Result<()> {
+    check("group or consumer name", name.len(), MAX_KEY, "32 KiB")
+}
+
+pub(crate) fn check_entry(bytes: usize) -> Result<()> {
+    check("stream entry", bytes, MAX_PAYLOAD, "32 MiB").and_then(|()| check_memory(bytes))
+}
+
 pub(crate) fn check_value(value: &[u8]) -> Result<()> {
     check("value", value.len(), MAX_PAYLOAD, "32 MiB").and_then(|()| check_memory(value.len()))
 }

@@ -18,6 +18,9 @@ pub struct Options {
     pub keep_latest: Option<usize>,
     /// The database of key commands, unless the address names one. Channels ignore it.
     pub db: u32,
+    /// Has every write to a key be on disk before it is acknowledged. It needs a `local://` folder on
+    /// a disk, whose store is then durable for all who use it.
+    pub durable: bool,
     /// Settings that apply to a Redis or Valkey server.
     pub server: ServerOptions,
 }
@@ -30,6 +33,7 @@ impl Default for Options {
             pacing: true,
             keep_latest: None,
             db: 0,
+            durable: false,
             server: ServerOptions::default(),
         }
     }

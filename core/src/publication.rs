@@ -1,5 +1,7 @@
 //! A message on its way out.
 
+use std::num::NonZeroU64;
+
 use crate::{
     Message,
     loan::{Loan, SharedBuffer},
@@ -17,6 +19,8 @@ pub struct Publication<'a> {
     pub(crate) blocks: bool,
     /// The back end's own note of how far it has got. Zero at first.
     pub(crate) progress: u64,
+    /// A message that has one is delivered once, even if it is published twice in a row.
+    pub(crate) stamp: Option<NonZeroU64>,
     /// Where `data` lies, if a back end lent it.
     pub(crate) loan: Option<&'a dyn SharedBuffer>,
 }
@@ -25,7 +29,7 @@ impl<'a> Publication<'a> {
     /// A message for `channel`, which is a shard channel if `sharded`.
     #[inline]
     pub fn new(channel: &'a [u8], data: &'a [u8], sharded: bool) -> Self {
-        Self { channel, data, sharded, paced: true, blocks: false, progress: 0, loan: None }
+        Self { channel, data, sharded, paced: true, blocks: false, progress: 0, stamp: None, loan: None }
     }
 
     /// Like [`Publication::new`], for a payload that may not need copying.

@@ -100,6 +100,13 @@ impl Broker {
         self.fan_out(delivery, skip);
     }
 
+    /// What [`Broker::deliver`] would return.
+    pub fn deliveries(&mut self, sharded: bool, channel: &[u8]) -> u64 {
+        let mut deliveries = 0;
+        self.router.route(sharded, channel, |_, audience| deliveries += audience.subscriptions());
+        deliveries
+    }
+
     /// Counts a message as lost for each subscription that it would have reached.
     #[cold]
     pub fn report_loss(&mut self, message: &Message<&[u8]>, skip: Option<&Uncounted<'_>>) {

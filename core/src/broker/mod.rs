@@ -11,6 +11,7 @@ mod backlog_report;
 mod batch;
 mod change;
 mod delivery;
+mod key_waiters;
 mod latest;
 mod mailbox;
 mod memory;
@@ -24,7 +25,7 @@ mod shared;
 mod tests;
 mod waiters;
 
-use std::{sync::Arc, task::Waker, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, task::Waker, time::Duration};
 
 pub use batch::Payload;
 pub(crate) use batch::{Batch, EVENT_WEIGHT};
@@ -49,6 +50,8 @@ use crate::{Backlog, Error, Event, Result, Scope, sys::clock};
 pub(crate) struct Broker {
     router: Router,
     mailboxes: Mailboxes,
+    /// A key's signal, and the index and serial of a mailbox that waits for it.
+    key_waiters: BTreeSet<(u64, u32, u64)>,
 }
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ pub(crate) use bell::Bell;
 use crate::{
     Event, Options, Pending, Publication, Reply, Result, Step,
     broker::{Borrower, Change, MailboxId, SharedBroker},
-    commands::Call,
+    commands::{Call, Embedded},
     loan::SharedBuffer,
     snapshot::Snapshot,
 };
@@ -39,7 +39,19 @@ pub(crate) trait Bus: Send + Sync {
     /// Runs any command but a publish. After [`Step::Wait`], it is offered again.
     fn execute(&self, call: &mut Call, options: &Options) -> Result<Step<Reply>>;
 
-    /// Runs commands as one transaction. `None` means that the bus has none, and they run one by one.
+    /// `None` for a server.
+    fn embedded(&self) -> Option<&dyn Embedded> {
+        None
+    }
+
+    /// Has the mailbox get a pong whenever a key with one of these signals changes, or no longer.
+    fn watch_keys(&self, mailbox: MailboxId, signals: &[u64], is_on: bool) -> Result<()> {
+        let mut broker = self.broker().lock();
+        signals.iter().for_each(|&signal| _ = broker.watch_key(mailbox, signal, is_on));
+        Ok(())
+    }
+
+    /// Has a server run commands as one transaction. `None` if there is no server.
     fn transact(&self, _calls: &[Call]) -> Option<Result<Pending<Reply>>> {
         None
     }

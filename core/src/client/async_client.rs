@@ -10,7 +10,7 @@ use std::{
 
 use futures_core::Stream;
 
-use super::{Client, EventStream, Queue, Request, SubscriberHandle, request::Caller, timer};
+use super::{Client, EventStream, Queue, Request, SubscriberHandle, caller::Caller, timer};
 use crate::{Backlog, Event, Loan, Options, Publication, Reply, Result, Scope, Step};
 
 /// A [`Client`] whose calls are `async fn`s. It is tied to no runtime.

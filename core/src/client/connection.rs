@@ -5,7 +5,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::{Client, Queue, Request, Subscriber, Watch, request::Caller};
+use super::{Client, Queue, Request, Subscriber, Watch, caller::Caller};
 use crate::{
     Event, Publication, Reply, Result, Step,
     commands::{Command, Kind},
@@ -59,6 +59,11 @@ impl<T> Connection<T> {
     #[inline]
     pub fn unanswered(&self) -> usize {
         self.queue.len()
+    }
+
+    /// Whether a command that blocks is under way.
+    pub fn is_blocked(&self) -> bool {
+        self.queue.is_blocked()
     }
 
     /// How many replies have come and have not been taken.
@@ -143,8 +148,7 @@ impl<T> Connection<T> {
 
     /// Starts what can start. Call it again when the watch is due, or after the time that it returns.
     pub fn advance(&mut self, watch: Option<&Watch>) -> Option<Duration> {
-        let caller = Caller { waker: watch.map(Watch::waker), blocks: false };
-        self.queue.advance_for(caller, watch, |tag, reply| finish(&mut self.finished, tag, reply))
+        self.queue.advance_for(Caller::watching(watch), |tag, reply| finish(&mut self.finished, tag, reply))
     }
 
     /// See [`Queue::advance_blocking`].

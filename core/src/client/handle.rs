@@ -66,6 +66,11 @@ impl SubscriberHandle {
         self.0.open.get().map_or_else(|| self.open_mailbox(), Ok)
     }
 
+    /// `None` in a forked child that has not used it.
+    pub(super) fn opened_here(&self) -> Option<&OpenMailbox> {
+        self.0.open.get()
+    }
+
     /// Opens the mailbox. In a forked child it also takes up the parent's subscriptions.
     #[cold]
     fn open_mailbox(&self) -> Result<&OpenMailbox> {

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-use super::{AsyncClient, AsyncSubscriberHandle, Client, Request, SubscriberHandle};
-use crate::{Error, ErrorKind, Reply, Result, Scope};
+use super::{
+    AsyncClient, AsyncSubscriberHandle, Client, Request, SubscriberHandle,
+    entry::{self, StreamEntry, unexpected},
+};
+use crate::{Reply, Result, Scope};
 
 /// The options of [`Client::set_with`] and [`Client::set_get`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -176,6 +179,43 @@ methods! {
     }
 }
 
+methods! {
+    impl Client, AsyncClient as _client;
+
+    /// Adds an entry to a stream, which is made if it is missing, and returns its id.
+    fn xadd(key: impl AsRef<[u8]>, fields: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>) -> String {
+        add(key.as_ref(), &["*"], fields) => entry::text
+    }
+    /// Like [`Client::xadd`], and trims the stream to its newest `length` entries or a few more.
+    fn xadd_capped(
+        key: impl AsRef<[u8]>, length: u64, fields: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>,
+    ) -> String {
+        add(key.as_ref(), &["MAXLEN", "~", &length.to_string(), "*"], fields) => entry::text
+    }
+    /// How many entries a stream has.
+    fn xlen(key: impl AsRef<[u8]>) -> u64 { command(&["XLEN"], [key]) => count }
+    /// The entries with ids from `start` to `end`, which may be `-` and `+`.
+    fn xrange(key: impl AsRef<[u8]>, start: &str, end: &str, most: Option<u64>) -> Vec<StreamEntry> {
+        range("XRANGE", key.as_ref(), [start, end], most) => entry::entries
+    }
+    /// Like [`Client::xrange`], the newest first.
+    fn xrevrange(key: impl AsRef<[u8]>, end: &str, start: &str, most: Option<u64>) -> Vec<StreamEntry> {
+        range("XREVRANGE", key.as_ref(), [end, start], most) => entry::entries
+    }
+    /// Deletes entries, and returns how many existed.
+    fn xdel(key: impl AsRef<[u8]>, ids: impl IntoIterator<Item: AsRef<str>>) -> u64 {
+        with_ids("XDEL", &[key.as_ref()], ids) => count
+    }
+    /// Trims a stream to its newest `length` entries, and returns how many went.
+    fn xtrim(key: impl AsRef<[u8]>, length: u64) -> u64 {
+        command(&["XTRIM"], [key.as_ref(), b"MAXLEN", length.to_string().as_bytes()]) => count
+    }
+    /// Acknowledges entries of a group, and returns how many were pending.
+    fn xack(key: impl AsRef<[u8]>, group: impl AsRef<[u8]>, ids: impl IntoIterator<Item: AsRef<str>>) -> u64 {
+        with_ids("XACK", &[key.as_ref(), group.as_ref()], ids) => count
+    }
+}
+
 fn command(start: &[&str], rest: impl IntoIterator<Item: AsRef<[u8]>>) -> Request {
     let rest: Vec<_> = rest.into_iter().collect();
     Request::command(start.iter().map(|word| word.as_bytes()).chain(rest.iter().map(AsRef::as_ref)))
@@ -230,10 +270,26 @@ fn optional_bytes(reply: Reply) -> Result<Option<Vec<u8>>> {
 }
 
 fn list(reply: Reply) -> Result<Vec<Vec<u8>>> {
-    let Reply::Array(items) = reply else { return Err(unexpected()) };
-    items.into_iter().map(|item| optional_bytes(item)?.ok_or_else(unexpected)).collect()
+    entry::items(reply)?.into_iter().map(entry::bytes).collect()
 }
 
-fn unexpected() -> Error {
-    Error::new(ErrorKind::Response, "ERR the server's reply is not of the type that the command has")
+fn add(
+    key: &[u8],
+    options: &[&str],
+    fields: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>,
+) -> Request {
+    let fields: Vec<_> = fields.into_iter().collect();
+    let fields = fields.iter().flat_map(|(name, value)| [name.as_ref(), value.as_ref()]);
+    command(&["XADD"], [key].into_iter().chain(options.iter().map(|word| word.as_bytes())).chain(fields))
+}
+
+fn range(name: &str, key: &[u8], [from, to]: [&str; 2], count: Option<u64>) -> Request {
+    let count = count.map(|count| count.to_string());
+    let options = [from, to].into_iter().chain(count.iter().flat_map(|count| ["COUNT", count]));
+    command(&[name], [key].into_iter().chain(options.map(str::as_bytes)))
+}
+
+fn with_ids(name: &str, names: &[&[u8]], ids: impl IntoIterator<Item: AsRef<str>>) -> Request {
+    let ids: Vec<_> = ids.into_iter().collect();
+    command(&[name], names.iter().copied().chain(ids.iter().map(|id| id.as_ref().as_bytes())))
 }

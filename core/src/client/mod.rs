@@ -1,7 +1,12 @@
 //! The public API: clients, subscribers, and the ways to wait for them.
 
 mod async_client;
+#[cfg(feature = "keyspace")]
+mod blocked_read;
+mod caller;
 mod connection;
+mod entry;
+mod follow;
 mod handle;
 mod idle;
 mod methods;
@@ -20,6 +25,8 @@ use std::{fmt, sync::Arc, thread};
 
 pub use async_client::{AsyncClient, AsyncSubscriber, AsyncSubscriberHandle};
 pub use connection::Connection;
+pub use entry::StreamEntry;
+pub use follow::{FollowDriver, FollowOptions, FollowStream, Followed, Follower, Goal};
 pub use handle::SubscriberHandle;
 pub use idle::{Idle, Wake};
 pub use methods::{Lifetime, SetOptions};
@@ -68,7 +75,22 @@ impl Client {
         check_keep_latest(options.keep_latest)?;
         let client = Self(Arc::new(ClientState { address, options, bus: PerProcess::new() }));
         client.bus()?;
+        if client.options().durable {
+            client.make_durable()?;
+        }
         Ok(client)
+    }
+
+    fn make_durable(&self) -> Result<()> {
+        let cause = match self.0.address {
+            // Any key command makes it so.
+            Address::Local(_) => return self.execute(["DBSIZE"]).map(drop),
+            Address::Memory(_) => "it ends with the process; use local:///a/folder/on/disk",
+            Address::Server(_) => {
+                "that is up to the server; leave the option out, and set its appendfsync to always"
+            }
+        };
+        Err(Error::new(ErrorKind::Argument, format!("cannot make {} durable: {cause}", self.0.address)))
     }
 
     /// The address in use, without any password.

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Client, Request, Watch, request::Caller};
+use super::{Client, Request, Watch, caller::Caller, request::Lane};
 use crate::{Pending, Publication, Reply, Result, Step, sys::Parker};
 
 /// One call to [`Queue::advance`] starts at most this many requests, so that a loop keeps turning.
@@ -17,8 +17,8 @@ pub struct Queue<T> {
     pub(super) client: Client,
     started: VecDeque<(T, Started)>,
     pub(super) waiting: VecDeque<(T, Request)>,
-    /// Whether the started requests are a subscriber's, rather than the client's.
-    started_for_subscriber: bool,
+    /// That of the started requests.
+    lane: Lane,
 }
 
 enum Started {
@@ -29,7 +29,7 @@ enum Started {
 impl<T> Queue<T> {
     /// An empty queue for `client`'s requests.
     pub fn new(client: Client) -> Self {
-        Self { client, started: VecDeque::new(), waiting: VecDeque::new(), started_for_subscriber: false }
+        Self { client, started: VecDeque::new(), waiting: VecDeque::new(), lane: Lane::Commands }
     }
 
     /// How many requests have not been reported yet.
@@ -57,7 +57,7 @@ impl<T> Queue<T> {
         mut publication: Publication<'_>,
         tag: impl FnOnce() -> T,
     ) -> Option<Result<u64>> {
-        let may_start = self.waiting.is_empty() && (self.started.is_empty() || !self.started_for_subscriber);
+        let may_start = self.waiting.is_empty() && (self.started.is_empty() || self.lane == Lane::Commands);
         match may_start.then(|| self.client.try_publish(&mut publication)) {
             Some(Ok(Step::Done(count))) if self.started.is_empty() => return Some(Ok(count)),
             Some(Err(error)) if self.started.is_empty() => return Some(Err(error)),
@@ -71,7 +71,7 @@ impl<T> Queue<T> {
     pub(super) fn take_over(&mut self, publication: &Publication<'_>, step: Result<Step<u64>>, tag: T) {
         match Started::from_step(step.map(|step| step.map(Reply::count))) {
             Ok(started) => {
-                self.started_for_subscriber = false;
+                self.lane = Lane::Commands;
                 self.started.push_back((tag, started));
             }
             Err(_) => self.push(Request::publish(publication), tag),
@@ -82,7 +82,7 @@ impl<T> Queue<T> {
     ///
     /// Call it again when `waker` is woken, or after the time that it returns.
     pub fn advance(&mut self, waker: &Waker, report: impl FnMut(T, Result<Reply>)) -> Option<Duration> {
-        self.advance_for(Caller::woken_by(waker), None, report)
+        self.advance_for(Caller::woken_by(waker), report)
     }
 
     /// [`Queue::advance`] with the watch's waker. Its [`Poller`](super::Poller) then reads a server's
@@ -92,29 +92,26 @@ impl<T> Queue<T> {
         watch: &Watch,
         report: impl FnMut(T, Result<Reply>),
     ) -> Option<Duration> {
-        self.advance_for(Caller::woken_by(watch.waker()), Some(watch), report)
+        self.advance_for(Caller::watching(Some(watch)), report)
     }
 
     pub(super) fn advance_for(
         &mut self,
         caller: Caller<'_>,
-        watch: Option<&Watch>,
         mut report: impl FnMut(T, Result<Reply>),
     ) -> Option<Duration> {
-        let (waker, mut pause) = (caller.waker.unwrap_or(Waker::noop()), None);
+        let (waker, watch, mut pause) = (caller.waker.unwrap_or(Waker::noop()), caller.watch, None);
         for starts in 0.. {
             // Asking for a server's answer sends what has been gathered, so that waits for the end.
-            let next = self.waiting.front().map(|(_, request)| request.is_for_subscriber());
-            if next != Some(self.started_for_subscriber)
-                || matches!(self.started.front(), Some((_, Started::Finished(_))))
-            {
+            let next = self.waiting.front().map(|(_, request)| request.lane());
+            let can_join = next == Some(self.lane) && self.lane != Lane::Alone;
+            if !can_join || matches!(self.started.front(), Some((_, Started::Finished(_)))) {
                 self.report_finished(waker, watch, &mut report);
             }
+            let Some(lane) = next.filter(|_| can_join || self.started.is_empty()) else { break };
+            #[cfg(feature = "keyspace")]
+            self.run_ahead();
             let Some((_, request)) = self.waiting.front_mut() else { break };
-            let for_subscriber = request.is_for_subscriber();
-            if !self.started.is_empty() && for_subscriber != self.started_for_subscriber {
-                break;
-            }
             if starts == REQUESTS_PER_ADVANCE {
                 self.report_finished(waker, watch, &mut report);
                 waker.wake_by_ref();
@@ -122,7 +119,7 @@ impl<T> Queue<T> {
             }
             match Started::from_step(request.attempt_for(&self.client, caller)) {
                 Ok(started) => {
-                    self.started_for_subscriber = for_subscriber;
+                    self.lane = lane;
                     self.started.extend(self.waiting.pop_front().map(|(tag, _)| (tag, started)));
                 }
                 Err(wait) => {
@@ -135,6 +132,27 @@ impl<T> Queue<T> {
         pause
     }
 
+    /// Key commands that follow each other cost one transaction of an embedded store.
+    #[cfg(feature = "keyspace")]
+    #[inline]
+    fn run_ahead(&mut self) {
+        if self.waiting.len() > 1
+            && self.waiting[0].1.as_call().is_some_and(|call| call.can_run_ahead())
+            && let Some(bus) = self.client.bus().ok().and_then(|bus| bus.embedded())
+        {
+            let calls = self.waiting.iter_mut().map_while(|(_, request)| request.as_call());
+            crate::commands::run_ahead(bus, self.client.options(), calls);
+        }
+    }
+
+    /// Whether a command that blocks is under way.
+    pub(super) fn is_blocked(&self) -> bool {
+        match self.started.is_empty() {
+            true => self.waiting.front().is_some_and(|(_, request)| request.may_block()),
+            false => self.lane == Lane::Alone,
+        }
+    }
+
     /// [`Queue::advance`] for a thread with no event loop. If requests remain, it then sleeps until
     /// another call is worthwhile, `timeout` has passed, or a signal handler has run.
     pub fn advance_blocking(&mut self, timeout: Option<Duration>, mut report: impl FnMut(T, Result<Reply>)) {
@@ -145,10 +163,12 @@ impl<T> Queue<T> {
         }
         match Parker::new() {
             Ok(parker) => {
-                let pause =
-                    self.advance_for(Caller { waker: Some(&parker.waker()), blocks: true }, None, report);
-                if !self.is_empty() {
-                    parker.park(pause.into_iter().chain(timeout).min());
+                let pause = self.advance_for(Caller::blocking(Some(&parker.waker())), report);
+                let timeout = pause.into_iter().chain(timeout).min();
+                match self.waiting.front() {
+                    Some((_, request)) if self.started.is_empty() => request.sleep(timeout, &parker),
+                    _ if !self.is_empty() => _ = parker.park(timeout),
+                    _ => {}
                 }
             }
             Err(error) => self.abandon().for_each(|tag| report(tag, Err(error.clone()))),

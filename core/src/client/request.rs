@@ -1,41 +1,58 @@
 //! Work for a client that owns its arguments, so that it can wait its turn.
 
-use std::{collections::VecDeque, mem, sync::Arc, task::Waker, time::Duration};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
-use super::{Client, SubscriberHandle, finish, subscriber_wait::SubscriberWait};
+#[cfg(feature = "keyspace")]
+use super::blocked_read::BlockedRead;
+use super::{Client, SubscriberHandle, caller::Caller, subscriber_wait::SubscriberWait};
 use crate::{
     Error, Publication, Reply, Result, Scope, Step,
     commands::{Call, Kind, syntax},
     limits,
-    sys::Parker,
+    sys::{Deadline, Parker},
 };
 
 /// One thing to do, for [`Client::run`], [`Client::pipeline`] or a [`Queue`](super::Queue).
 pub struct Request(Work);
 
-/// How the one who makes a request waits.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Caller<'a> {
-    /// Ends a [`Step::Wait`] early, which lets that be long.
-    pub waker: Option<&'a Waker>,
-    /// Whether its thread does nothing else meanwhile.
-    pub blocks: bool,
-}
-
-impl<'a> Caller<'a> {
-    pub fn woken_by(waker: &'a Waker) -> Self {
-        Self { waker: Some(waker), blocks: false }
-    }
+/// Which requests may be under way together. A server gets each kind on a connection of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lane {
+    Commands,
+    Subscriber,
+    /// A command that blocks, which shares with no other.
+    Alone,
 }
 
 enum Work {
-    Publish { channel: Vec<u8>, data: Vec<u8>, sharded: bool, progress: u64 },
+    Publish {
+        channel: Vec<u8>,
+        data: Vec<u8>,
+        sharded: bool,
+        progress: u64,
+    },
     Command(Box<Call>),
-    Change { subscriber: SubscriberHandle, scope: Scope, subscribing: bool, names: Vec<Arc<[u8]>> },
-    Ping { subscriber: SubscriberHandle, data: Vec<u8> },
+    Change {
+        subscriber: SubscriberHandle,
+        scope: Scope,
+        subscribing: bool,
+        names: Vec<Arc<[u8]>>,
+    },
+    Ping {
+        subscriber: SubscriberHandle,
+        data: Vec<u8>,
+    },
     Transaction(Vec<Call>),
-    Sequence { rest: VecDeque<Request>, replies: Vec<Reply> },
+    Sequence {
+        rest: VecDeque<Request>,
+        replies: Vec<Reply>,
+    },
     SubscriberWait(Box<SubscriberWait>),
+    Pause(Deadline),
+    #[cfg(feature = "keyspace")]
+    KeyTransaction(Box<crate::commands::Transaction>),
+    #[cfg(feature = "keyspace")]
+    BlockedRead(Box<BlockedRead>),
     Refused(Error),
 }
 
@@ -58,7 +75,7 @@ impl Request {
 
     /// Runs commands as `MULTI` and `EXEC` would. The reply is an array of their replies.
     ///
-    /// On the embedded addresses they run in order, but another client's may come between them.
+    /// On the embedded addresses its publishes go out after its writes, and others' may come between them.
     pub fn transaction(commands: Vec<Vec<Vec<u8>>>) -> Self {
         Self(
             commands
@@ -119,9 +136,51 @@ impl Request {
         Self(Work::Change { subscriber: subscriber.clone(), scope, subscribing, names })
     }
 
-    /// A server gets these on the subscriber's connection, where they could overtake commands.
-    pub(super) fn is_for_subscriber(&self) -> bool {
-        matches!(self.0, Work::Change { .. } | Work::Ping { .. })
+    /// Does nothing for a while. The reply is nil.
+    pub(super) fn pause(time: Duration) -> Self {
+        Self(Work::Pause(Deadline::after(Some(time))))
+    }
+
+    pub(super) fn lane(&self) -> Lane {
+        match &self.0 {
+            Work::Change { .. } | Work::Ping { .. } => Lane::Subscriber,
+            _ if self.may_block() => Lane::Alone,
+            _ => Lane::Commands,
+        }
+    }
+
+    /// Whether it is a command such as `XREAD BLOCK`. It holds up the requests behind it, so give it a queue of its own.
+    #[inline]
+    pub fn may_block(&self) -> bool {
+        match &self.0 {
+            Work::Command(call) => call.may_block(),
+            #[cfg(feature = "keyspace")]
+            Work::BlockedRead(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether an embedded bus needs its key store for it, which a paused process can hold for seconds.
+    pub fn uses_keys(&self) -> bool {
+        match &self.0 {
+            Work::Command(call) => call.access().is_some(),
+            Work::Transaction(calls) => calls.iter().any(|call| call.access().is_some()),
+            _ => false,
+        }
+    }
+
+    #[cfg(feature = "keyspace")]
+    pub(super) fn as_call(&mut self) -> Option<&mut Call> {
+        if let Work::Command(call) = &mut self.0 { Some(call) } else { None }
+    }
+
+    /// For a thread that has been told to wait. It returns early when the request can go on, or after a signal.
+    pub(super) fn sleep(&self, timeout: Option<Duration>, parker: &Parker) {
+        #[cfg(feature = "keyspace")]
+        if matches!(&self.0, Work::BlockedRead(read) if read.sleep(timeout)) {
+            return;
+        }
+        parker.park(timeout);
     }
 
     /// Does what can be done without blocking. Call it again after [`Step::Wait`], and only then.
@@ -141,7 +200,26 @@ impl Request {
                 *progress = publication.progress;
                 Ok(step.map(Reply::count))
             }
-            Work::Command(call) => client.bus()?.execute(call, client.options()),
+            Work::Command(call) => {
+                let step = client.bus()?.execute(call, client.options());
+                #[cfg(feature = "keyspace")]
+                if let Some(blocked) = call.progress.blocked.take()
+                    && let Work::Command(call) = mem::replace(&mut self.0, Work::Transaction(Vec::new()))
+                {
+                    self.0 = Work::BlockedRead(Box::new(BlockedRead::new(client, call, *blocked)?));
+                    return self.attempt_for(client, caller);
+                }
+                step
+            }
+            #[cfg(feature = "keyspace")]
+            Work::BlockedRead(read) => read.attempt(client, caller),
+            #[cfg(feature = "keyspace")]
+            Work::KeyTransaction(transaction) => {
+                transaction.attempt(client.bus()?.embedded().ok_or_else(Error::closed)?, client.options())
+            }
+            Work::Pause(end) => {
+                Ok(end.remaining().filter(|left| !left.is_zero()).map_or(Step::Done(Reply::Nil), Step::Wait))
+            }
             Work::Change { subscriber, scope, subscribing, names } => {
                 Ok(subscriber.start_change(*scope, *subscribing, mem::take(names))?.map(Reply::count))
             }
@@ -151,6 +229,12 @@ impl Request {
                     return answer.map(Step::Later);
                 }
                 calls.iter().try_for_each(|call| call.check().map(drop))?;
+                #[cfg(feature = "keyspace")]
+                if calls.iter().any(|call| call.access().is_some()) {
+                    self.0 =
+                        Work::KeyTransaction(Box::new(crate::commands::Transaction::new(mem::take(calls))));
+                    return self.attempt_for(client, caller);
+                }
                 let rest = calls.drain(..).map(Request::call).collect();
                 self.0 = Work::Sequence { rest, replies: Vec::new() };
                 self.attempt_for(client, caller)
@@ -185,15 +269,20 @@ impl From<Vec<Vec<u8>>> for Request {
 impl Client {
     /// Runs one request, blocking until it is done.
     pub fn run(&self, mut request: Request) -> Result<Reply> {
-        let Work::SubscriberWait(wait) = &mut request.0 else {
-            return finish(|| request.attempt_for(self, Caller { waker: None, blocks: true }));
-        };
-        let parker = Parker::new()?;
+        // Most requests need no parker.
+        let mut parker: Option<Parker> = None;
         loop {
-            match wait.attempt(self, Some(&parker.waker()))? {
-                Step::Wait(pause) => _ = parker.park(Some(pause)),
+            let waker = parker.as_ref().map(Parker::waker);
+            match request.attempt_for(self, Caller::blocking(waker.as_ref()))? {
                 Step::Done(reply) => return Ok(reply),
                 Step::Later(answer) => return answer.wait(),
+                Step::Wait(pause) => request.sleep(
+                    Some(pause),
+                    match &mut parker {
+                        Some(parker) => parker,
+                        none => none.insert(Parker::new()?),
+                    },
+                ),
             }
         }
     }

@@ -1,6 +1,6 @@
 //! One use of a command, for a bus to run.
 
-use super::{Command, Embedded, Handler, Kind, syntax};
+use super::{Access, Command, Embedded, Handler, Kind, syntax};
 use crate::{Error, ErrorKind, Options, Reply, Result, Step};
 
 pub(crate) struct Call {
@@ -9,7 +9,7 @@ pub(crate) struct Call {
     /// `None` for a name that is not in the table.
     pub command: Option<&'static Command>,
     #[cfg(feature = "keyspace")]
-    progress: crate::keyspace::KeyCall,
+    pub progress: crate::keyspace::KeyCall,
 }
 
 impl Call {
@@ -41,18 +41,67 @@ impl Call {
         Command::check(self.command, &self.words, is_embedded)
     }
 
+    /// Whether it may wait for as long as its caller likes.
+    pub fn may_block(&self) -> bool {
+        self.kind() == Kind::Blocking || self.block_option().is_some()
+    }
+
+    /// The word after the last `BLOCK` of a stream read.
+    pub fn block_option(&self) -> Option<&[u8]> {
+        let (mut rest, mut found) = (self.words.get(1..).filter(|_| self.kind() == Kind::MayBlock)?, None);
+        // A group or a consumer may have an option's name.
+        while let [option, value, ..] = rest
+            && !syntax::is(option, "streams")
+        {
+            found = if syntax::is(option, "block") { Some(&**value) } else { found };
+            let words =
+                if syntax::is(option, "group") { 3 } else { 2 - usize::from(syntax::is(option, "noack")) };
+            rest = rest.get(words..).unwrap_or_default();
+        }
+        found
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.words.iter().map(Vec::len).sum()
+    }
+
+    /// See [`Command::access`].
+    pub fn access(&self) -> Option<Access> {
+        self.check().ok()?.access()
+    }
+
     /// Call it again after [`Step::Wait`].
     #[cfg_attr(not(feature = "keyspace"), expect(unused_variables))]
     pub fn attempt(&mut self, bus: &dyn Embedded, options: &Options) -> Result<Step<Reply>> {
-        let command = self.check()?;
-        match command.handler {
+        match self.check()?.handler {
             Handler::Bus(run) => run(bus, &self.words).map(Step::Done),
             #[cfg(feature = "keyspace")]
-            Handler::Keys { writes, run } => {
-                let arguments = &self.words[1 + usize::from(command.name.contains('|'))..];
-                self.progress.attempt(bus.keyspace(), options, writes, |keys| run(keys, arguments))
+            Handler::Keys { access, run } => {
+                self.progress.attempt(bus.keyspace(), options, access != Access::Reads, |keys| {
+                    run(keys, &self.words[1..])
+                })
             }
             _ => Err(syntax::unknown(&self.words[0], &self.words[1..])),
         }
+    }
+}
+
+#[cfg(feature = "keyspace")]
+impl Call {
+    /// Whether it can share a transaction with the commands around it.
+    pub fn can_run_ahead(&self) -> bool {
+        !self.progress.has_run() && self.access().is_some() && !self.may_block()
+    }
+
+    pub(super) fn run_on(&self, keys: &mut crate::keyspace::Keys<'_>) -> Result<Reply> {
+        match self.check()?.handler {
+            Handler::Keys { run, .. } => run(keys, &self.words[1..]),
+            _ => Err(syntax::unknown(&self.words[0], &self.words[1..])),
+        }
+    }
+
+    /// For running it again, with the whole of its timeout.
+    pub fn restart(&mut self) {
+        self.progress = Default::default();
     }
 }

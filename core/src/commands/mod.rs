@@ -5,9 +5,15 @@ mod call;
 #[cfg(feature = "keyspace")]
 mod keys;
 mod pubsub;
+#[cfg(feature = "keyspace")]
+mod streams;
 pub(crate) mod syntax;
 mod table;
+#[cfg(feature = "keyspace")]
+mod transaction;
 
 pub(crate) use call::Call;
 pub(crate) use pubsub::Embedded;
-pub(crate) use table::{Command, Handler, Kind};
+pub(crate) use table::{Access, Command, Handler, Kind};
+#[cfg(feature = "keyspace")]
+pub(crate) use transaction::{Transaction, run_ahead};

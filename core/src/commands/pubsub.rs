@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::syntax::{help, quoted, wrong_arity};
-use crate::{Error, Reply, Result, Scope, limits, patterns::Pattern};
+use super::syntax::{bad_subcommand, help, wrong_arity};
+use crate::{Reply, Result, Scope, limits, patterns::Pattern};
 
 const HELP: [(&str, &str); 5] = [
     ("CHANNELS [<pattern>]", "List the channels that have a subscriber, or those of them that match."),
@@ -20,6 +20,9 @@ pub(crate) trait Embedded {
 
     /// Every name that has a live subscription, with their number.
     fn topics(&self, scope: Scope) -> Result<BTreeMap<Vec<u8>, u64>>;
+
+    /// What a publish would return now.
+    fn deliveries(&self, sharded: bool, channel: &[u8]) -> Result<u64>;
 
     #[cfg(feature = "keyspace")]
     fn keyspace(&self) -> &dyn crate::keyspace::KeyspaceOwner;
@@ -45,13 +48,7 @@ pub(super) fn channels(bus: &dyn Embedded, words: &[Vec<u8>], scope: Scope) -> R
     let pattern = match &words[2..] {
         [] => None,
         [pattern] => Some(limits::check_name(Scope::Pattern, pattern).map(|()| Pattern::new(pattern))?),
-        _ => {
-            let query = quoted(&words[1]);
-            let text = format!(
-                "ERR unknown subcommand or wrong number of arguments for '{query}'. Try PUBSUB HELP."
-            );
-            return Err(Error::response(text));
-        }
+        _ => return Err(bad_subcommand("PUBSUB", &words[1])),
     };
     let names = bus.topics(scope)?.into_keys().filter(|name| pattern.iter().all(|glob| glob.matches(name)));
     Ok(Reply::Array(names.map(Reply::Bulk).collect()))

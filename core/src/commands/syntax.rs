@@ -86,6 +86,13 @@ pub(super) fn unknown_subcommand(command: &str, word: &[u8]) -> Error {
     Error::response(format!("ERR unknown subcommand '{}'. Try {command} HELP.", quoted(word)))
 }
 
+pub(super) fn bad_subcommand(command: &str, word: &[u8]) -> Error {
+    let word = quoted(word);
+    Error::response(format!(
+        "ERR unknown subcommand or wrong number of arguments for '{word}'. Try {command} HELP."
+    ))
+}
+
 /// Lays out each subcommand's usage and purpose as Redis does.
 pub(super) fn help(command: &str, subcommands: &[(&str, &str)]) -> Reply {
     let heading = format!("{command} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:");

@@ -2,7 +2,10 @@
 
 use self::Kind::*;
 #[cfg(feature = "keyspace")]
-use super::keys::{self, config, expiry, strings};
+use super::{
+    keys::{self, config, expiry, strings},
+    streams::{claim, entries, groups, info, read},
+};
 use super::{
     pubsub::{self, Embedded},
     syntax::{self, is},
@@ -51,13 +54,22 @@ pub(crate) enum Handler {
     Client,
     /// Any embedded bus. It is given all the words.
     Bus(fn(&dyn Embedded, &[Vec<u8>]) -> Result<Reply>),
-    /// The keyspace, in one transaction. It is given the words after the name.
+    /// The keyspace, in one transaction. It is given the words after the first.
     #[cfg(feature = "keyspace")]
-    Keys { writes: bool, run: KeyHandler },
+    Keys { access: Access, run: KeyHandler },
     /// A session of the listener, by the command's name.
     Listener,
     /// No one: only a server has it.
     Server,
+}
+
+/// What a command does to the keys.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Reads,
+    Writes,
+    /// It is refused past `maxmemory`.
+    Grows,
 }
 
 #[cfg(feature = "keyspace")]
@@ -89,19 +101,33 @@ const MESSAGES: &[Command] = &[
 const KEYS: &[Command] = {
     use expiry::{MILLISECONDS, SECONDS};
     const fn reader(name: &'static str, arity: i32, run: KeyHandler) -> Command {
-        row(name, arity, Plain, Handler::Keys { writes: false, run })
+        row(name, arity, Plain, Handler::Keys { access: Access::Reads, run })
     }
     const fn writer(name: &'static str, arity: i32, run: KeyHandler) -> Command {
-        row(name, arity, Plain, Handler::Keys { writes: true, run })
+        row(name, arity, Plain, Handler::Keys { access: Access::Writes, run })
+    }
+    const fn adder(name: &'static str, arity: i32, run: KeyHandler) -> Command {
+        row(name, arity, Plain, Handler::Keys { access: Access::Grows, run })
     }
     &[
         reader("get", 2, strings::get),
-        writer("set", -3, strings::set),
-        writer("setex", 4, strings::setex),
-        writer("incr", 2, |keys, words| strings::add(keys, &words[0], 1)),
-        writer("decr", 2, |keys, words| strings::add(keys, &words[0], -1)),
-        writer("incrby", 3, |keys, words| strings::add(keys, &words[0], syntax::integer(&words[1])?)),
-        writer("decrby", 3, strings::decrby),
+        adder("set", -3, strings::set),
+        adder("xadd", -5, entries::add),
+        Command { kind: MayBlock, ..reader("xread", -4, |keys, words| read::read(keys, words, false)) },
+        Command { kind: MayBlock, ..writer("xreadgroup", -7, |keys, words| read::read(keys, words, true)) },
+        writer("xack", -4, groups::acknowledge),
+        adder("setex", 4, |keys, words| strings::set_for(keys, words, "setex", SECONDS)),
+        adder("psetex", 4, |keys, words| strings::set_for(keys, words, "psetex", MILLISECONDS)),
+        adder("setnx", 3, strings::setnx),
+        adder("mset", -3, strings::mset),
+        reader("mget", -2, strings::mget),
+        writer("getdel", 2, strings::getdel),
+        writer("getex", -2, strings::getex),
+        adder("incr", 2, |keys, words| strings::add(keys, &words[0], 1)),
+        adder("decr", 2, |keys, words| strings::add(keys, &words[0], -1)),
+        adder("incrby", 3, |keys, words| strings::add(keys, &words[0], syntax::integer(&words[1])?)),
+        adder("decrby", 3, strings::decrby),
+        writer("unlink", -2, keys::del),
         writer("del", -2, keys::del),
         reader("exists", -2, keys::exists),
         writer("expire", -3, |keys, words| expiry::expire(keys, words, "expire", SECONDS)),
@@ -110,18 +136,48 @@ const KEYS: &[Command] = {
         reader("pttl", 2, |keys, words| expiry::time_to_live(keys, &words[0], MILLISECONDS)),
         writer("persist", 2, expiry::persist),
         reader("keys", 2, keys::matching),
-        writer("flushdb", -1, keys::flushdb),
+        reader("scan", -2, keys::scan),
+        reader("type", 2, keys::type_of),
+        reader("dbsize", 1, |keys, _| Ok(Reply::count(keys.count()))),
+        writer("flushdb", -1, |keys, words| keys::flush(keys, words, false)),
+        writer("flushall", -1, |keys, words| keys::flush(keys, words, true)),
         row("config", -2, Plain, Handler::Client).with(&[
-            reader("config|get", -3, config::get),
+            reader("config|get", -3, |keys, words| config::get(keys, &words[1..])),
             query("config|help", 2, |_, _| Ok(config::usage())),
-            reader("config|set", -4, config::set),
+            reader("config|set", -4, |keys, words| config::set(keys, &words[1..])),
+        ]),
+        reader("xlen", 2, entries::length),
+        reader("xrange", -4, |keys, words| entries::list(keys, words, false)),
+        reader("xrevrange", -4, |keys, words| entries::list(keys, words, true)),
+        writer("xdel", -3, entries::delete),
+        writer("xtrim", -4, entries::trim),
+        writer("xsetid", -3, entries::set_id),
+        reader("xpending", -3, groups::pending),
+        writer("xclaim", -6, claim::claim),
+        writer("xautoclaim", -6, claim::claim_idle),
+        row("xgroup", -2, Plain, Handler::Client).with(&[
+            adder("xgroup|create", -5, groups::create),
+            adder("xgroup|createconsumer", 5, groups::create_consumer),
+            writer("xgroup|delconsumer", 5, groups::delete_consumer),
+            writer("xgroup|destroy", 4, groups::destroy),
+            query("xgroup|help", 2, |_, _| Ok(groups::usage())),
+            writer("xgroup|setid", -5, groups::set_id),
+        ]),
+        row("xinfo", -2, Plain, Handler::Client).with(&[
+            reader("xinfo|consumers", 4, info::consumers),
+            reader("xinfo|groups", 3, info::groups),
+            query("xinfo|help", 2, |_, _| Ok(info::usage())),
+            reader("xinfo|stream", -3, info::stream),
         ]),
     ]
 };
 /// The listener has settings of its own.
 #[cfg(not(feature = "keyspace"))]
-const KEYS: &[Command] =
-    &[session("config", -2).with(&[session("config|get", -3), session("config|set", -4)])];
+const KEYS: &[Command] = &[
+    session("config", -2).with(&[session("config|get", -3), session("config|set", -4)]),
+    server("xread", MayBlock),
+    server("xreadgroup", MayBlock),
+];
 
 const CONNECTION: &[Command] = &[
     row("hello", -1, Login, Handler::Listener),
@@ -150,7 +206,7 @@ const CONNECTION: &[Command] = &[
         session("client|list", -2),
         session("client|kill", -3),
         server("client|caching", Stateful),
-        server("client|reply", Stateful),
+        row("client|reply", 3, Stateful, Handler::Listener),
     ]),
     server("script", Plain).with(&[server("script|debug", Stateful)]),
     server("watch", Transaction),
@@ -174,8 +230,6 @@ const CONNECTION: &[Command] = &[
     server("bzpopmin", Blocking),
     server("wait", Blocking),
     server("waitaof", Blocking),
-    server("xread", MayBlock),
-    server("xreadgroup", MayBlock),
 ];
 
 const fn row(name: &'static str, arity: i32, kind: Kind, handler: Handler) -> Command {
@@ -211,6 +265,15 @@ impl Command {
     #[inline]
     pub fn named(name: &[u8]) -> Option<&'static Command> {
         Self::all().find(|command| is(name, command.name))
+    }
+
+    /// `None` unless an embedded bus runs it on its keys.
+    pub fn access(&self) -> Option<Access> {
+        match self.handler {
+            #[cfg(feature = "keyspace")]
+            Handler::Keys { access, .. } => Some(access),
+            _ => None,
+        }
     }
 
     pub fn subcommand(&self, word: &[u8]) -> Option<&'static Command> {

@@ -1,8 +1,11 @@
 //! How commands and timers wait for the store.
 
-use std::time::{Duration, Instant};
+use std::{
+    hint,
+    time::{Duration, Instant},
+};
 
-use super::{Keys, KeyspaceOwner, LockedStore, locked_store::Committed};
+use super::{Blocked, Keys, KeyspaceOwner, LockedStore, is_refusal, locked_store::Committed};
 use crate::{
     Error, ErrorKind, Options, Reply, Result, Step,
     limits::DATABASES,
@@ -11,6 +14,8 @@ use crate::{
 
 /// How long a command waits for the store.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// A command takes a few microseconds, which is far less than the shortest sleep.
+const SPIN: Duration = Duration::from_micros(20);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 /// Short, as a command has to find a gap between the turns of busier processes.
 const COMMAND_PAUSE: Duration = Duration::from_millis(1);
@@ -20,12 +25,23 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// Runs `work` if the store is free. Otherwise says for how long it has not been.
 fn try_with_store<T>(
     owner: &dyn KeyspaceOwner,
+    durable: bool,
     mut work: impl FnMut(&mut LockedStore<'_>) -> Result<T>,
 ) -> Result<Result<T, Duration>> {
     let mut done = None;
-    owner.visit(&mut |store| work(store).map(|value| done = Some(value)))?;
-    let busy = owner.contention().note_attempt(done.is_some());
-    Ok(done.ok_or(busy))
+    loop {
+        owner.visit(durable, &mut |store| work(store).map(|value| done = Some(value)))?;
+        let busy = owner.contention().note_attempt(done.is_some());
+        if done.is_some() || busy >= SPIN {
+            return Ok(done.ok_or(busy));
+        }
+        hint::spin_loop();
+    }
+}
+
+fn database(options: &Options) -> Result<u8> {
+    let db = u8::try_from(options.db).ok().filter(|&db| db < DATABASES);
+    db.ok_or_else(|| Error::response("ERR DB index is out of range"))
 }
 
 fn back_off(waited: Duration, longest: Duration) -> Duration {
@@ -37,11 +53,18 @@ pub(crate) struct KeyCall {
     /// Its timeout counts from here, so that those of the commands in a queue do not add up.
     called_ms: u64,
     outcome: Option<Committed<Reply>>,
+    /// Of the messages that it has published itself, by their numbers in the outbox.
+    deliveries: Vec<(u64, u64)>,
+    /// Set once a read has answered that it found nothing, and may wait.
+    pub blocked: Option<Box<Blocked>>,
 }
+
+/// What [`KeyCall::run_many`] gives for each command.
+pub(crate) struct Outcome(Committed<Reply>);
 
 impl Default for KeyCall {
     fn default() -> Self {
-        Self { called_ms: coarse_ms(), outcome: None }
+        Self { called_ms: coarse_ms(), outcome: None, deliveries: Vec::new(), blocked: None }
     }
 }
 
@@ -54,15 +77,18 @@ impl KeyCall {
         writes: bool,
         command: impl Fn(&mut Keys<'_>) -> Result<Reply>,
     ) -> Result<Step<Reply>> {
-        let Self { called_ms, outcome } = self;
-        let db = u8::try_from(options.db).ok().filter(|&db| db < DATABASES);
-        let db = db.ok_or_else(|| Error::response("ERR DB index is out of range"))?;
-        let progress = try_with_store(owner, |store| {
+        let Self { called_ms, outcome, deliveries, blocked } = self;
+        if let Some(ready) = outcome.take_if(|outcome| outcome.last_event.is_none()) {
+            return ready.result.map(Step::Done);
+        }
+        let db = database(options)?;
+        let progress = try_with_store(owner, options.durable, |store| {
             let is_first_attempt = outcome.is_none();
             if is_first_attempt {
                 *outcome = Some(store.run(db, writes, &command)?);
             }
-            let pause = store.settle(options.pacing)?;
+            let pause =
+                store.settle(options.pacing, &mut |number, count| deliveries.push((number, count)))?;
             let last_event = outcome.as_ref().and_then(|outcome| outcome.last_event);
             if pause.is_some() && is_first_attempt && last_event.is_some() {
                 store.hand_over()?;
@@ -78,9 +104,61 @@ impl KeyCall {
         };
         // Once it has run, its reply stands. Any events left are the next turn's to publish.
         match outcome.take() {
-            Some(outcome) => outcome.result.map(Step::Done),
+            Some(outcome) => {
+                *blocked = outcome.blocked.map(Box::new);
+                outcome.result.map(Step::Done)
+            }
             None => Err(failure.unwrap_or_else(timed_out)),
         }
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.outcome.is_some()
+    }
+
+    pub fn deliveries_of(&self, number: u64) -> Option<u64> {
+        self.deliveries
+            .binary_search_by_key(&number, |&(number, _)| number)
+            .ok()
+            .map(|index| self.deliveries[index].1)
+    }
+
+    /// Runs `count` commands in one transaction. It gives no outcomes if the store is busy or fails.
+    pub fn run_many(
+        owner: &dyn KeyspaceOwner,
+        options: &Options,
+        writes: bool,
+        count: usize,
+        command: impl Fn(&mut Keys<'_>, usize) -> Result<Reply>,
+    ) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        let run_all = |keys: &mut Keys<'_>| {
+            let mut replies = Vec::with_capacity(count);
+            for index in 0..count {
+                match command(keys, index) {
+                    Err(fault) if !is_refusal(&fault) => return Err(fault),
+                    reply => replies.push(reply),
+                }
+                keys.end_command();
+            }
+            Ok(replies)
+        };
+        let _ = try_with_store(owner, options.durable, |store| {
+            let Committed { result, last_event, .. } = store.run(database(options)?, writes, run_all)?;
+            // They have run even if the timers could not be told, so that is each one's reply.
+            let replies = result.unwrap_or_else(|error| vec![Err(error); count]);
+            let is_settled = store.settle(options.pacing, &mut |_, _| {}) == Ok(None);
+            let last_event = last_event.filter(|_| !is_settled);
+            outcomes.extend(
+                replies.into_iter().map(|result| Outcome(Committed { result, last_event, blocked: None })),
+            );
+            if is_settled { Ok(()) } else { store.hand_over() }
+        });
+        outcomes
+    }
+
+    pub fn set_outcome(&mut self, outcome: Outcome) {
+        self.outcome = Some(outcome.0);
     }
 }
 
@@ -109,9 +187,10 @@ impl ExpiryTimer {
         if alarm == 0 || alarm > unix_ms() {
             *self = Self::default();
         } else if self.rest(alarm) == Some(Duration::ZERO) {
-            let work =
-                |store: &mut LockedStore<'_>| store.run(0, true, |_| Ok(())).and_then(|_| store.settle(true));
-            let pause = match try_with_store(owner, work) {
+            let work = |store: &mut LockedStore<'_>| {
+                store.run(0, true, |_| Ok(())).and_then(|_| store.settle(true, &mut |_, _| {}))
+            };
+            let pause = match try_with_store(owner, false, work) {
                 Ok(Ok(pause)) => pause,
                 Ok(Err(waited)) => Some(back_off(waited, TIMER_PAUSE)),
                 Err(_) => Some(PAUSE_AFTER_FAILURE),

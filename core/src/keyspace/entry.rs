@@ -1,6 +1,6 @@
 //! The rows of one key. Its value has a row to itself, so a new deadline does not copy it.
 
-use sha2::{Digest, Sha256};
+use sha2::{Digest as _, Sha256};
 
 use super::{
     eviction::{EvictionOrder, Policy},
@@ -8,14 +8,24 @@ use super::{
 };
 use crate::Result;
 
-/// A key's database and a digest of its name: LMDB's ids are too short for names.
+/// In the top bit of an entry's cost.
+const IS_STREAM: u64 = 1 << 63;
+
+/// Stands for a name in a row's id, since LMDB's ids are too short for names.
+pub(crate) type Digest = [u8; 16];
+
+pub(crate) fn digest(name: &[u8]) -> Digest {
+    Sha256::digest(name).first_chunk().copied().unwrap_or_default()
+}
+
+/// A key's database and the digest of its name.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct KeyId([u8; 17]);
 
 impl KeyId {
     pub fn new(db: u8, name: &[u8]) -> Self {
         let mut key_id = [db; 17];
-        key_id[1..].copy_from_slice(&Sha256::digest(name)[..16]);
+        key_id[1..].copy_from_slice(&digest(name));
         Self(key_id)
     }
 
@@ -30,6 +40,16 @@ impl KeyId {
 
     pub fn db(self) -> u8 {
         self.0[0]
+    }
+
+    /// The start of the digest, by which a database's keys are in order.
+    pub fn place(self) -> u64 {
+        self.0[1..].first_chunk().copied().map_or(0, u64::from_be_bytes)
+    }
+
+    /// Wakes the readers that are blocked on this key, and hardly any other.
+    pub fn signal(self) -> u64 {
+        self.place() ^ u64::from(self.db())
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -63,17 +83,20 @@ pub(super) struct KeyEntry {
     pub uses: u64,
     /// What it counts for against `maxmemory`.
     pub cost: u64,
+    pub is_stream: bool,
 }
 
 impl KeyEntry {
     /// The entry, and the key's name.
     pub fn read(bytes: &[u8]) -> Result<(Self, &[u8])> {
         let ([deadline, serial, touched, uses, cost], name) = unpack(bytes)?;
-        Ok((Self { deadline: (deadline != 0).then_some(deadline), serial, touched, uses, cost }, name))
+        let (deadline, is_stream) = ((deadline != 0).then_some(deadline), cost & IS_STREAM != 0);
+        Ok((Self { deadline, serial, touched, uses, cost: cost & !IS_STREAM, is_stream }, name))
     }
 
     pub fn write(&self, name: &[u8]) -> Vec<u8> {
-        pack(&[], &[self.deadline.unwrap_or(0), self.serial, self.touched, self.uses, self.cost], name)
+        let cost = self.cost | if self.is_stream { IS_STREAM } else { 0 };
+        pack(&[], &[self.deadline.unwrap_or(0), self.serial, self.touched, self.uses, cost], name)
     }
 
     pub fn has_expired(&self, now_ms: u64) -> bool {

@@ -2,13 +2,15 @@
 
 use super::{
     Flags, Policy, Table,
+    entry::KeyId,
     store::{damaged, kind, pack, unpack},
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, limits::DATABASES};
 
 const MAGIC: u64 = u64::from_be_bytes(*b"nearkeys");
-/// Covers every row. It follows the magic number in every version.
-const FORMAT_VERSION: u64 = 1;
+/// Covers every row. It follows the magic number in every version. Version 2 added streams and the
+/// end of this row, and reads every other row of version 1 as it is.
+const FORMAT_VERSION: u64 = 2;
 const COUNTERS: usize = 7;
 const DEFAULT_MAX_MEMORY: u64 = 64 << 20;
 
@@ -16,14 +18,14 @@ const DEFAULT_MAX_MEMORY: u64 = 64 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct KeyspaceSettings {
     pub flags: Flags,
-    /// Zero is no cap.
-    pub max_memory: u64,
+    /// Zero is no cap. `None` until it is set.
+    pub max_memory: Option<u64>,
     pub policy: Policy,
 }
 
 impl Default for KeyspaceSettings {
     fn default() -> Self {
-        Self { flags: Flags::default(), max_memory: DEFAULT_MAX_MEMORY, policy: Policy::NO_EVICTION }
+        Self { flags: Flags::default(), max_memory: None, policy: Policy::NO_EVICTION }
     }
 }
 
@@ -42,13 +44,17 @@ pub(super) struct StoreHeader {
     /// The outbox holds the events after the first of these numbers, up to the second.
     pub events_cleared: u64,
     pub events_filed: u64,
+    /// Whether every commit is synced, whoever makes it.
+    pub is_durable: bool,
+    pub keys_in_database: [u64; DATABASES as usize],
 }
 
 impl StoreHeader {
-    pub fn load(table: &dyn Table) -> Result<Self> {
-        let Some(row) = table.get(&[kind::STATE])? else { return Ok(Self::default()) };
+    /// Also says whether the row is of an earlier version, and should be saved.
+    pub fn load(table: &dyn Table) -> Result<(Self, bool)> {
+        let Some(row) = table.get(&[kind::STATE])? else { return Ok((Self::default(), false)) };
         let ([MAGIC, version], row) = unpack(row)? else { return Err(damaged()) };
-        if version != FORMAT_VERSION {
+        if !(1..=FORMAT_VERSION).contains(&version) {
             let text = format!(
                 "the key store has format version {version}, and this nearcast reads {FORMAT_VERSION}"
             );
@@ -56,17 +62,38 @@ impl StoreHeader {
         }
         let ([flags, max_memory, policy], row) = unpack(row)?;
         let policy = Policy::all().find(|known| known.number() == policy).ok_or_else(damaged)?;
-        let settings = KeyspaceSettings { flags: Flags(flags), max_memory, policy };
-        let (mut header, (numbers, _)) = (Self { settings, ..Self::default() }, unpack::<COUNTERS>(row)?);
+        let (mut header, (numbers, row)) = (Self::default(), unpack::<COUNTERS>(row)?);
         header.counters().into_iter().zip(numbers).for_each(|(counter, number)| *counter = number);
-        Ok(header)
+        let mut has_max_memory = max_memory != DEFAULT_MAX_MEMORY;
+        if version == 1 {
+            table.scan(&[kind::KEY], &mut |(id, _)| {
+                let counted = KeyId::of_entry(id)
+                    .and_then(|key| header.keys_in_database.get_mut(usize::from(key.db())));
+                counted.into_iter().for_each(|count| *count += 1);
+                id[0] == kind::KEY
+            })?;
+        } else {
+            let ([is_durable, is_set], row) = unpack(row)?;
+            (header.is_durable, has_max_memory) = (is_durable != 0, is_set != 0);
+            header.keys_in_database = unpack(row)?.0;
+        }
+        header.settings = KeyspaceSettings {
+            flags: Flags(flags),
+            max_memory: has_max_memory.then_some(max_memory),
+            policy,
+        };
+        Ok((header, version < FORMAT_VERSION))
     }
 
     pub fn save(mut self, table: &mut dyn Table) -> Result<()> {
         let KeyspaceSettings { flags, max_memory, policy } = self.settings;
-        let numbers = [MAGIC, FORMAT_VERSION, flags.0, max_memory, policy.number()];
-        let counters = self.counters().map(|counter| counter.to_be_bytes());
-        table.put(&[kind::STATE], &pack(&[], &numbers, counters.as_flattened()))
+        let opening = [MAGIC, FORMAT_VERSION, flags.0, max_memory.unwrap_or(0), policy.number()];
+        let switches = [self.is_durable, max_memory.is_some()].map(u64::from);
+        let counters = self.counters().map(|counter| *counter);
+        table.put(
+            &[kind::STATE],
+            &pack(&[], &[&opening[..], &counters, &switches, &self.keys_in_database].concat(), &[]),
+        )
     }
 
     /// What follows the settings in the row, in order.
@@ -75,6 +102,12 @@ impl StoreHeader {
             used, steps, least_uses, earliest, announcing_since, events_cleared, events_filed, ..
         } = self;
         [used, steps, least_uses, earliest, announcing_since, events_cleared, events_filed]
+    }
+
+    /// A store's file can be three times what its keys count for, so by default they get a quarter of the file system.
+    pub fn max_memory(&self, table: &dyn Table) -> u64 {
+        let most = if self.is_durable { u64::MAX } else { DEFAULT_MAX_MEMORY };
+        self.settings.max_memory.unwrap_or_else(|| most.min(table.file_system_bytes() / 4))
     }
 
     /// When the next expiry must be announced. Keys that expire unannounced need no alarm.

@@ -1,14 +1,14 @@
 //! The keys, as commands see them during one transaction.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
 use super::{
-    KeyEventSink, KeyspaceSettings, Table,
+    KeyEventSink, KeyspaceSettings, StreamState, Table,
     entry::{KeyEntry, KeyId},
     eviction::EvictionOrder,
     header::StoreHeader,
     outbox,
-    store::{damaged, kind, unpack},
+    store::{RowId, damaged, kind, unpack, wrong_type},
 };
 use crate::{Error, Result, limits, sys::clock::unix_ms};
 
@@ -18,7 +18,7 @@ const OVERHEAD: u64 = 160;
 const EXPIRIES_AT_ONCE: usize = 32;
 
 pub(crate) struct Keys<'a> {
-    table: &'a mut dyn Table,
+    pub(super) table: &'a mut dyn Table,
     sink: &'a dyn KeyEventSink,
     pub(super) state: StoreHeader,
     db: u8,
@@ -27,13 +27,26 @@ pub(crate) struct Keys<'a> {
     /// [`KeyEventSink::listened_since`], once it has been asked.
     listened_since: Option<Option<u64>>,
     have_deadlines_changed: bool,
+    /// Set once a transaction has been let in, after which `maxmemory` refuses none of its writes.
+    has_room: bool,
+    /// The streams that have changed, as signals.
+    changed: Vec<u64>,
+    pub blocked: Option<Blocked>,
+}
+
+/// What a read that found nothing is to wait for.
+pub(crate) struct Blocked {
+    pub timeout: Option<Duration>,
+    pub signals: Vec<u64>,
+    /// To take the place of the command's last words, so that `$` keeps its meaning.
+    pub ids: Vec<Vec<u8>>,
 }
 
 /// A name that has been looked up, whether or not it has a value.
 pub(crate) struct Key<'a> {
-    name: Cow<'a, [u8]>,
-    key_id: KeyId,
-    entry: Option<KeyEntry>,
+    pub(super) name: Cow<'a, [u8]>,
+    pub(super) key_id: KeyId,
+    pub(super) entry: Option<KeyEntry>,
 }
 
 impl Key<'_> {
@@ -44,20 +57,73 @@ impl Key<'_> {
     pub fn deadline(&self) -> Option<u64> {
         self.entry?.deadline
     }
+
+    pub fn is_stream(&self) -> bool {
+        self.entry.is_some_and(|entry| entry.is_stream)
+    }
+
+    pub fn signal(&self) -> u64 {
+        self.key_id.signal()
+    }
+
+    /// What it would count for with no value.
+    pub(super) fn bare_cost(&self) -> u64 {
+        self.name.len() as u64 + OVERHEAD
+    }
 }
 
 impl<'a> Keys<'a> {
-    pub(super) fn begin(table: &'a mut dyn Table, sink: &'a dyn KeyEventSink, db: u8) -> Result<Self> {
-        let state = StoreHeader::load(table)?;
-        Ok(Self {
-            table,
-            sink,
-            state,
-            db,
-            now_ms: unix_ms(),
-            listened_since: None,
-            have_deadlines_changed: false,
-        })
+    /// Also says whether the store has to be saved even if nothing changes.
+    pub(super) fn begin(
+        table: &'a mut dyn Table,
+        sink: &'a dyn KeyEventSink,
+        db: u8,
+    ) -> Result<(Self, bool)> {
+        let ((state, is_outdated), now_ms) = (StoreHeader::load(table)?, unix_ms());
+        let (listened_since, have_deadlines_changed, has_room, changed, blocked) = Default::default();
+        Ok((
+            Self {
+                table,
+                sink,
+                state,
+                db,
+                now_ms,
+                listened_since,
+                have_deadlines_changed,
+                has_room,
+                changed,
+                blocked,
+            },
+            is_outdated,
+        ))
+    }
+
+    /// Call just before the commit.
+    pub(super) fn finish(&mut self) -> Option<Blocked> {
+        if self.state.is_durable {
+            self.table.sync_at_commit();
+        }
+        self.changed.sort_unstable();
+        self.changed.dedup();
+        self.changed.iter().for_each(|&signal| self.sink.wake_readers(signal));
+        self.blocked.take()
+    }
+
+    /// Call between commands that share a transaction only to save time.
+    pub(super) fn end_command(&mut self) {
+        self.has_room = false;
+    }
+
+    pub fn wake_readers(&mut self, key: &Key<'_>) {
+        if self.changed.last() != Some(&key.signal()) {
+            self.changed.push(key.signal());
+        }
+    }
+
+    /// One that the store has never given.
+    pub(super) fn next_number(&mut self) -> u64 {
+        self.state.steps += 1;
+        self.state.steps
     }
 
     pub(super) fn save(&mut self, published: u64) -> Result<()> {
@@ -91,15 +157,26 @@ impl<'a> Keys<'a> {
         Ok(key)
     }
 
+    /// Fails if the key holds a stream.
     pub fn value(&self, key: &Key<'_>) -> Result<Option<&[u8]>> {
-        key.entry.map(|_| self.table.get(&key.key_id.value_id())?.ok_or_else(damaged)).transpose()
+        key.entry
+            .map(|entry| if entry.is_stream { Err(wrong_type()) } else { self.value_row(key.key_id) })
+            .transpose()
+    }
+
+    fn value_row(&self, key_id: KeyId) -> Result<&[u8]> {
+        self.table.get(&key_id.value_id())?.ok_or_else(damaged)
+    }
+
+    pub(super) fn stream_state(&self, key_id: KeyId) -> Result<StreamState> {
+        StreamState::read(self.value_row(key_id)?)
     }
 
     /// Notes a read, for the policies that go by reads.
     pub fn touch(&mut self, key: &mut Key<'_>) -> Result<()> {
         match (key.entry, self.state.settings.policy.order()) {
             (Some(entry), EvictionOrder::LastUse | EvictionOrder::Uses) => {
-                self.update(key, entry.deadline, entry.cost)
+                self.update(key, entry.deadline, entry.cost, entry.is_stream)
             }
             _ => Ok(()),
         }
@@ -109,26 +186,44 @@ impl<'a> Keys<'a> {
     pub fn write(&mut self, key: &mut Key<'_>, value: &[u8], deadline: Option<u64>) -> Result<()> {
         limits::check_key(&key.name)?;
         limits::check_value(value)?;
-        let (bytes, cap) = (key.name.len() + value.len(), self.state.settings.max_memory);
-        let (cost, old_cost) = (bytes as u64 + OVERHEAD, key.entry.map_or(0, |entry| entry.cost));
-        // Nothing is evicted for a value that can never fit.
-        if cap != 0
-            && (cost > cap || !self.shrink_to(cap.saturating_add(old_cost) - cost, Some(key.key_id))?)
-        {
-            return Err(Error::response("OOM command not allowed when used memory > 'maxmemory'."));
-        }
-        if cost > old_cost {
-            self.table.reserve(bytes)?;
-        }
+        let cost = key.bare_cost() + value.len() as u64;
+        self.make_room(key, cost, key.name.len() + value.len())?;
         if !key.exists() {
             self.notify(b'n', "new", key)?;
+        } else if key.is_stream() {
+            self.delete_stream_rows(key.key_id)?;
         }
         self.table.put(&key.key_id.value_id(), value)?;
-        self.update(key, deadline, cost)
+        self.update(key, deadline, cost, false)
+    }
+
+    /// Evicts others until the key can count for `cost`, or fails. It is about to be given `bytes`.
+    pub(super) fn make_room(&mut self, key: &Key<'_>, cost: u64, bytes: usize) -> Result<()> {
+        let (cap, old_cost) = (self.max_memory(), key.entry.map_or(0, |entry| entry.cost));
+        // Nothing is evicted for a value that can never fit.
+        let fits = cap == 0
+            || cost <= cap
+                && self.shrink_to(cap.saturating_add(old_cost) - cost, Some(key.key_id), usize::MAX)?;
+        if !fits && !self.has_room && cost > old_cost {
+            return Err(out_of_memory());
+        }
+        if cost > old_cost { self.table.reserve(bytes) } else { Ok(()) }
+    }
+
+    /// For writes of about `bytes` that must all happen or none. As in Redis, they may take the store past its cap.
+    pub fn promise_room(&mut self, bytes: usize) -> Result<()> {
+        let cap = self.max_memory();
+        self.has_room =
+            self.has_room || cap == 0 || bytes as u64 <= cap && self.shrink_to(cap, None, usize::MAX)?;
+        if self.has_room { Ok(()) } else { Err(out_of_memory()) }
+    }
+
+    pub fn max_memory(&self) -> u64 {
+        self.state.max_memory(self.table)
     }
 
     pub fn set_deadline(&mut self, key: &mut Key<'_>, deadline: Option<u64>) -> Result<()> {
-        key.entry.map_or(Ok(()), |entry| self.update(key, deadline, entry.cost))
+        key.entry.map_or(Ok(()), |entry| self.update(key, deadline, entry.cost, entry.is_stream))
     }
 
     /// Deletes a key and announces that, if it exists.
@@ -144,27 +239,38 @@ impl<'a> Keys<'a> {
     /// Announces `event` if the flags include its class.
     pub fn notify(&mut self, class: u8, event: &str, key: &Key<'_>) -> Result<()> {
         if self.state.settings.flags.announces(class) && self.listened_since()?.is_some() {
-            outbox::file(self.table, &mut self.state, key.key_id.db(), event, &key.name)?;
+            outbox::file_event(self.table, &mut self.state, key.key_id.db(), event, &key.name)?;
         }
         Ok(())
     }
 
-    /// Visits the names of this database's live keys.
-    pub fn for_each_name(&self, mut visit: impl FnMut(&[u8])) -> Result<()> {
-        self.for_each(&[kind::KEY, self.db], |_, entry, name| {
-            if !entry.has_expired(self.now_ms) {
-                visit(name);
-            }
+    /// Has a message published after the commit, and returns its number in the outbox.
+    pub fn publish(&mut self, channel: &[u8], data: &[u8], sharded: bool) -> Result<u64> {
+        self.table.reserve(channel.len() + data.len())?;
+        outbox::file(self.table, &mut self.state, &[channel], data, sharded).map(|()| self.state.events_filed)
+    }
+
+    /// Visits this database's live keys from a place on, while `visit` returns true. It is given each one's
+    /// place, its name and whether it is a stream.
+    pub fn for_each_name(&self, from: u64, mut visit: impl FnMut(u64, &[u8], bool) -> bool) -> Result<()> {
+        let prefix = RowId::new(kind::KEY).then(&[self.db]);
+        self.for_each(&prefix, &prefix.then(&from.to_be_bytes()), |key_id, entry, name| {
+            entry.has_expired(self.now_ms) || visit(key_id.place(), name, entry.is_stream)
         })
     }
 
-    /// Empties this database, with no events.
-    pub fn flush(&mut self) -> Result<()> {
+    /// Like Redis, it counts keys that are due and have not been expired yet.
+    pub fn count(&self) -> u64 {
+        self.state.keys_in_database[usize::from(self.db)]
+    }
+
+    /// Empties this database, or all of them, with no events.
+    pub fn flush(&mut self, all: bool) -> Result<()> {
         let mut ids = Vec::new();
-        for (key_id, entry) in self.entries(&[kind::KEY, self.db])? {
+        for (key_id, entry) in self.keys_under(&[kind::KEY, self.db][..if all { 1 } else { 2 }])? {
             ids.extend(entry.index_ids(self.state.settings.policy).into_iter().flatten());
             self.state.used = self.state.used.saturating_sub(entry.cost);
-            self.delete_rows(key_id)?;
+            self.delete_rows(key_id, entry)?;
         }
         self.have_deadlines_changed = true;
         // In order, so that each page is freed before the next is copied and a full store can be emptied.
@@ -182,15 +288,15 @@ impl<'a> Keys<'a> {
             self.state.announcing_since = self.now_ms;
         }
         if new.policy != old.policy {
-            self.table.delete_all(kind::BY_WORTH)?;
-            for (key_id, entry) in self.entries(&[kind::KEY])? {
+            self.table.delete_while(&[kind::BY_WORTH], &mut |(id, _)| id[0] == kind::BY_WORTH)?;
+            for (key_id, entry) in self.keys_under(&[kind::KEY])? {
                 if let [_, Some(id)] = entry.index_ids(new.policy) {
                     self.table.put(&id, key_id.bytes())?;
                 }
             }
         }
-        if new.max_memory != 0 {
-            self.shrink_to(new.max_memory, None)?;
+        if self.max_memory() != 0 {
+            self.shrink_to(self.max_memory(), None, usize::MAX)?;
         }
         Ok(())
     }
@@ -206,6 +312,12 @@ impl<'a> Keys<'a> {
             }
         }
         Ok(self.state.used != used)
+    }
+
+    /// Evicts a few keys, if they cost more than `limit` and the policy allows. Returns whether any went.
+    pub(super) fn evict_some(&mut self, limit: u64) -> Result<bool> {
+        let used = self.state.used;
+        self.shrink_to(limit, None, EXPIRIES_AT_ONCE).map(|_| self.state.used != used)
     }
 
     fn expire_earliest(&mut self) -> Result<bool> {
@@ -224,10 +336,12 @@ impl<'a> Keys<'a> {
         Ok(())
     }
 
-    /// Expires and then evicts keys, but not `spared`, until they cost at most `limit`.
-    fn shrink_to(&mut self, limit: u64, spared: Option<KeyId>) -> Result<bool> {
-        while self.state.used > limit {
-            if self.expire_earliest()? {
+    /// Expires and then evicts up to `most` keys, but not `spared`, until they cost at most `limit`.
+    fn shrink_to(&mut self, limit: u64, spared: Option<KeyId>, most: usize) -> Result<bool> {
+        for _ in 0..most {
+            if self.state.used <= limit {
+                break;
+            } else if self.expire_earliest()? {
                 continue;
             }
             let Some(mut key) = self.first_in(kind::BY_WORTH, spared)? else { return Ok(false) };
@@ -235,15 +349,20 @@ impl<'a> Keys<'a> {
             self.replace(&mut key, None)?;
             self.notify(b'e', "evicted", &key)?;
         }
-        Ok(true)
+        Ok(self.state.used <= limit)
     }
 
-    fn update(&mut self, key: &mut Key<'_>, deadline: Option<u64>, cost: u64) -> Result<()> {
-        self.state.steps += 1;
-        let touched = self.state.steps;
+    pub(super) fn update(
+        &mut self,
+        key: &mut Key<'_>,
+        deadline: Option<u64>,
+        cost: u64,
+        is_stream: bool,
+    ) -> Result<()> {
+        let touched = self.next_number();
         let serial = key.entry.filter(|old| old.deadline == deadline).map_or(touched, |old| old.serial);
         let uses = key.entry.map_or(0, |old| old.uses).max(self.state.least_uses) + 1;
-        self.replace(key, Some(KeyEntry { deadline, serial, touched, uses, cost }))
+        self.replace(key, Some(KeyEntry { deadline, serial, touched, uses, cost, is_stream }))
     }
 
     /// Changes an entry, and the indexes and the total with it.
@@ -259,14 +378,28 @@ impl<'a> Keys<'a> {
         }
         let [old_cost, new_cost] = [old, new].map(|entry| entry.map_or(0, |entry| entry.cost));
         self.state.used = self.state.used.saturating_sub(old_cost) + new_cost;
+        if old.is_none() {
+            self.state.keys_in_database[usize::from(self.db)] += 1;
+        }
         match new {
             Some(entry) => self.table.put(&key.key_id.entry_id(), &entry.write(&key.name)),
-            None => self.delete_rows(key.key_id),
+            None => self.delete_rows(key.key_id, old.unwrap_or_default()),
         }
     }
 
-    fn delete_rows(&mut self, key_id: KeyId) -> Result<()> {
+    fn delete_rows(&mut self, key_id: KeyId, entry: KeyEntry) -> Result<()> {
+        if entry.is_stream {
+            self.delete_stream_rows(key_id)?;
+        }
+        let count = self.state.keys_in_database.get_mut(usize::from(key_id.db())).ok_or_else(damaged)?;
+        *count = count.saturating_sub(1);
         [key_id.entry_id(), key_id.value_id()].iter().try_for_each(|id| self.table.delete(id))
+    }
+
+    fn delete_stream_rows(&mut self, key_id: KeyId) -> Result<()> {
+        self.changed.push(key_id.signal());
+        let rows = self.stream_state(key_id)?.rows();
+        self.table.delete_while(&rows, &mut |(id, _)| id.starts_with(&rows))
     }
 
     /// The first key in an index, other than `spared`.
@@ -282,20 +415,29 @@ impl<'a> Keys<'a> {
         Ok(Some(Key { name: name.to_vec().into(), key_id, entry: Some(entry) }))
     }
 
-    fn entries(&self, prefix: &[u8]) -> Result<Vec<(KeyId, KeyEntry)>> {
+    fn keys_under(&self, prefix: &[u8]) -> Result<Vec<(KeyId, KeyEntry)>> {
         let mut entries = Vec::new();
-        self.for_each(prefix, |key_id, entry, _| entries.push((key_id, entry))).map(|()| entries)
+        self.for_each(prefix, prefix, |key_id, entry, _| {
+            entries.push((key_id, entry));
+            true
+        })?;
+        Ok(entries)
     }
 
-    fn for_each(&self, prefix: &[u8], mut visit: impl FnMut(KeyId, KeyEntry, &[u8])) -> Result<()> {
-        let mut outcome = Ok(());
-        self.table.scan(prefix, &mut |(id, row)| {
+    fn for_each(
+        &self,
+        prefix: &[u8],
+        from: &[u8],
+        mut visit: impl FnMut(KeyId, KeyEntry, &[u8]) -> bool,
+    ) -> Result<()> {
+        let mut goes_on = Ok(true);
+        self.table.scan(from, &mut |(id, row)| {
             if let Some(key_id) = KeyId::of_entry(id).filter(|_| id.starts_with(prefix)) {
-                outcome = KeyEntry::read(row).map(|(entry, name)| visit(key_id, entry, name));
+                goes_on = KeyEntry::read(row).map(|(entry, name)| visit(key_id, entry, name));
             }
-            id.starts_with(prefix) && outcome.is_ok()
+            id.starts_with(prefix) && goes_on == Ok(true)
         })?;
-        outcome
+        goes_on.map(drop)
     }
 
     fn listened_since(&mut self) -> Result<Option<u64>> {
@@ -303,4 +445,8 @@ impl<'a> Keys<'a> {
         self.listened_since = Some(since);
         Ok(since)
     }
+}
+
+fn out_of_memory() -> Error {
+    Error::response("OOM command not allowed when used memory > 'maxmemory'.")
 }

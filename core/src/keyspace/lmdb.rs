@@ -25,15 +25,39 @@ const ROOM_TO_DELETE: usize = 2 << 20;
 pub(crate) struct Lmdb {
     env: *mut MDB_env,
     pub file: LmdbFile,
+    file_system_bytes: u64,
+    /// What its rows took after this process's last transaction.
+    pub used_bytes: usize,
+    /// Whether a transaction of this process has freed pages.
+    pub has_shrunk: bool,
+    /// Whether one was to be synced.
+    pub is_synced: bool,
 }
 
 // SAFETY: with its locking off, LMDB ties nothing to a thread.
 unsafe impl Send for Lmdb {}
 
 impl Lmdb {
-    /// Maps `size` bytes of the file, and makes it that long. An empty file becomes an empty store.
-    pub fn open(path: &Path, size: usize) -> Result<Self> {
-        let flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOTLS | MDB_NOSYNC | MDB_WRITEMAP;
+    /// Makes an empty file an empty store of `size` bytes.
+    pub fn create(path: &Path, size: usize) -> Result<Self> {
+        Self::map(path, size, MDB_WRITEMAP)
+    }
+
+    /// Maps a store whose file is `size` long. One that is damaged is not changed.
+    pub fn open(path: &Path, size: usize, file_system_bytes: u64) -> Result<Self> {
+        // Opening it for writing would set its length.
+        if Self::map(path, size, MDB_RDONLY)?.size() > size {
+            return Err(Self::cut_short());
+        }
+        Ok(Self { file_system_bytes, ..Self::create(path, size)? })
+    }
+
+    pub fn cut_short() -> Error {
+        Error::new(ErrorKind::Format, "the key store is damaged (it has been cut short)")
+    }
+
+    fn map(path: &Path, size: usize, access: u32) -> Result<Self> {
+        let flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOTLS | MDB_NOSYNC | access;
         let mut env = ptr::null_mut();
         // SAFETY: `env` is a place for the handle, which `file` then owns. A size is not refused before opening.
         let file = unsafe {
@@ -43,7 +67,15 @@ impl Lmdb {
         };
         let explain =
             |cause: io::Error| cause.raw_os_error().map_or_else(|| Error::io("open keys", cause), failure);
-        Ok(Self { env, file: file.map_err(explain)? })
+        let file = file.map_err(explain)?;
+        Ok(Self {
+            env,
+            file,
+            file_system_bytes: u64::MAX,
+            used_bytes: 0,
+            has_shrunk: false,
+            is_synced: false,
+        })
     }
 
     /// The bytes mapped. It is more than was asked for if the store has pages beyond that.
@@ -67,13 +99,41 @@ impl Lmdb {
         let (mut txn, size) = (ptr::null_mut(), self.size());
         // SAFETY: the handle is open, and `&mut self` rules out another transaction.
         check(unsafe { mdb_txn_begin(self.env, ptr::null_mut(), 0, &mut txn) })?;
-        let mut transaction = LmdbTransaction { txn, dbi: 0, size, env: PhantomData };
+        let (file_system_bytes, env) = (self.file_system_bytes, self.env);
+        let mut transaction =
+            LmdbTransaction { txn, dbi: 0, size, file_system_bytes, is_synced: false, env: PhantomData };
         // SAFETY: the transaction is live.
         check(unsafe { mdb_dbi_open(txn, ptr::null(), 0, &mut transaction.dbi) })?;
+        let before = transaction.used_bytes()?;
         work(&mut transaction)?;
+        let (used_bytes, is_synced) = (transaction.used_bytes()?, transaction.is_synced);
         mem::forget(transaction);
-        // SAFETY: the transaction is live, and ends here whatever the result.
-        check(unsafe { mdb_txn_commit(txn) })
+        // SAFETY: the handle is open. The transaction is live, and ends here whatever the result.
+        check(unsafe {
+            mdb_env_set_flags(env, MDB_NOSYNC, (!is_synced).into());
+            mdb_txn_commit(txn)
+        })?;
+        (self.used_bytes, self.is_synced) = (used_bytes, self.is_synced || is_synced);
+        self.has_shrunk |= used_bytes < before;
+        Ok(())
+    }
+
+    /// Fills an empty store with this one's rows.
+    pub fn copy_to(&mut self, copy: &mut Self) -> Result<()> {
+        let is_synced = self.is_synced;
+        self.transact(&mut |rows| {
+            copy.transact(&mut |copies| {
+                let mut outcome = Ok(());
+                rows.scan(&[0], &mut |(id, contents)| {
+                    outcome = copies.put(id, contents);
+                    outcome.is_ok()
+                })?;
+                if is_synced {
+                    copies.sync_at_commit();
+                }
+                outcome
+            })
+        })
     }
 }
 
@@ -81,10 +141,55 @@ struct LmdbTransaction<'a> {
     txn: *mut MDB_txn,
     dbi: MDB_dbi,
     size: usize,
+    file_system_bytes: u64,
+    is_synced: bool,
     env: PhantomData<&'a mut Lmdb>,
 }
 
 impl LmdbTransaction<'_> {
+    fn used_bytes(&self) -> Result<usize> {
+        let mut stat = MaybeUninit::zeroed();
+        // SAFETY: the transaction is live, and zeroes are a valid `MDB_stat`.
+        let stat = unsafe {
+            check(mdb_stat(self.txn, self.dbi, stat.as_mut_ptr()))?;
+            stat.assume_init()
+        };
+        Ok((stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages) * stat.ms_psize as usize)
+    }
+
+    /// Shows `visit` the rows from `from` on, going by `step`, while it returns success. A row lasts until the next write.
+    fn walk<'a>(
+        &'a self,
+        from: &[u8],
+        step: MDB_cursor_op,
+        mut visit: impl FnMut(*mut MDB_cursor, Row<'a>) -> c_int,
+    ) -> Result<()> {
+        let (mut cursor, mut id, mut contents) = (ptr::null_mut(), lend(from), lend(&[]));
+        // SAFETY: the transaction is live, the cursor is used only between its open and its close,
+        // and a row is read only once LMDB has filled it in.
+        unsafe {
+            check(mdb_cursor_open(self.txn, self.dbi, &mut cursor))?;
+            let mut status = mdb_cursor_get(cursor, &mut id, &mut contents, MDB_SET_RANGE);
+            if step == MDB_PREV && (status == MDB_NOTFOUND || status == MDB_SUCCESS && self.bytes(&id) > from)
+            {
+                status = mdb_cursor_get(
+                    cursor,
+                    &mut id,
+                    &mut contents,
+                    if status == MDB_NOTFOUND { MDB_LAST } else { step },
+                );
+            }
+            while status == MDB_SUCCESS {
+                status = visit(cursor, (self.bytes(&id), self.bytes(&contents)));
+                if status == MDB_SUCCESS {
+                    status = mdb_cursor_get(cursor, &mut id, &mut contents, step);
+                }
+            }
+            mdb_cursor_close(cursor);
+            found(status).map(drop)
+        }
+    }
+
     /// # Safety
     /// LMDB must have filled `value` in during this transaction, with no write since.
     unsafe fn bytes(&self, value: &MDB_val) -> &[u8] {
@@ -114,29 +219,32 @@ impl Table for LmdbTransaction<'_> {
     }
 
     fn scan<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()> {
-        let (mut cursor, mut id, mut contents) = (ptr::null_mut(), lend(from), lend(&[]));
-        // SAFETY: the transaction is live, the cursor is used only between its open and its close,
-        // and a row is read only once LMDB has filled it in.
-        unsafe {
-            check(mdb_cursor_open(self.txn, self.dbi, &mut cursor))?;
-            let mut status = mdb_cursor_get(cursor, &mut id, &mut contents, MDB_SET_RANGE);
-            while status == MDB_SUCCESS && visit((self.bytes(&id), self.bytes(&contents))) {
-                status = mdb_cursor_get(cursor, &mut id, &mut contents, MDB_NEXT);
-            }
-            mdb_cursor_close(cursor);
-            found(status).map(drop)
-        }
+        self.walk(from, MDB_NEXT, |_, row| if visit(row) { MDB_SUCCESS } else { MDB_NOTFOUND })
+    }
+
+    fn scan_back<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()> {
+        self.walk(from, MDB_PREV, |_, row| if visit(row) { MDB_SUCCESS } else { MDB_NOTFOUND })
+    }
+
+    fn delete_while(&mut self, from: &[u8], goes: &mut dyn FnMut(Row<'_>) -> bool) -> Result<()> {
+        // SAFETY: the cursor is at the row, which `goes` cannot keep. The next step gives the row after it.
+        self.walk(
+            from,
+            MDB_NEXT,
+            |cursor, row| if goes(row) { unsafe { mdb_cursor_del(cursor, 0) } } else { MDB_NOTFOUND },
+        )
+    }
+
+    fn sync_at_commit(&mut self) {
+        self.is_synced = true;
+    }
+
+    fn file_system_bytes(&self) -> u64 {
+        self.file_system_bytes
     }
 
     fn reserve(&mut self, bytes: usize) -> Result<()> {
-        let mut stat = MaybeUninit::zeroed();
-        // SAFETY: the transaction is live, and zeroes are a valid `MDB_stat`.
-        let stat = unsafe {
-            check(mdb_stat(self.txn, self.dbi, stat.as_mut_ptr()))?;
-            stat.assume_init()
-        };
-        let pages = stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages;
-        let used = pages * stat.ms_psize as usize;
+        let used = self.used_bytes()?;
         let wanted = used + bytes + ROOM_TO_DELETE.min(3 * used + (64 << 10));
         check(if wanted <= self.size { MDB_SUCCESS } else { MDB_MAP_FULL })
     }

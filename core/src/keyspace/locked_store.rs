@@ -2,19 +2,21 @@
 
 use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
-use super::{Contention, KeyEventSink, Keys, Store, header::StoreHeader, outbox};
+use super::{Blocked, Contention, KeyEventSink, Keys, Store, header::StoreHeader, outbox};
 use crate::{
-    ErrorKind, Result,
+    Error, ErrorKind, Result,
     sys::{clock::unix_ms, failpoint},
 };
 
 /// If a writer dies with events unpublished, a timer takes over after this long.
 const TAKEOVER_MS: u64 = 500;
+/// On a full file system, one write evicts up to this many times a sixteenth of the keys, before it fails.
+const EVICTION_ROUNDS: usize = 8;
 
 /// A bus that keeps its own keys.
 pub(crate) trait KeyspaceOwner {
-    /// Calls `visit` with the store, unless someone else has it.
-    fn visit(&self, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()>;
+    /// Calls `visit` with the store, unless someone else has it. With `durable`, the store is made so first.
+    fn visit(&self, durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()>;
 
     fn contention(&self) -> &Contention;
 }
@@ -31,11 +33,35 @@ pub(super) struct Committed<T> {
     pub result: Result<T>,
     /// The number of its last event, if it had any.
     pub last_event: Option<u64>,
+    pub blocked: Option<Blocked>,
+}
+
+/// Whether the error is one command's reply, rather than a failure of the store that undoes its transaction.
+pub(crate) fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Response | ErrorKind::TooLarge)
 }
 
 impl<'a> LockedStore<'a> {
     pub fn new(store: &'a mut dyn Store, sink: &'a dyn KeyEventSink) -> Self {
         Self { store, sink, state: None }
+    }
+
+    /// For a store that is older than its bus. No one there subscribed when its events were filed.
+    pub fn pass_over_outbox(&mut self) -> Result<()> {
+        let sink = self.sink;
+        self.store.transact(&mut |table| {
+            StoreHeader::load(table).map(|(state, _)| sink.published().store(state.events_filed, SeqCst))
+        })
+    }
+
+    /// Puts the store on disk, and has everyone's commits synced from now on.
+    pub fn make_durable(&mut self) -> Result<()> {
+        self.commit(0, false, |keys| {
+            keys.state.is_durable = true;
+            keys.next_number();
+            Ok(())
+        })?
+        .result
     }
 
     /// Runs `work` and commits. A refused command commits too: it may have expired keys.
@@ -46,14 +72,28 @@ impl<'a> LockedStore<'a> {
         tidies: bool,
         work: impl Fn(&mut Keys<'_>) -> Result<T>,
     ) -> Result<Committed<T>> {
-        match self.commit(db, tidies, &work) {
-            // The file system may be full, and keys that are due may hold the room.
-            Err(fault) if tidies && fault.kind() == ErrorKind::Io => {
-                while self.commit(db, false, |keys| keys.expire_some())?.result? {}
-                self.commit(db, false, work)
+        let is_out_of_space =
+            |outcome: &Result<_>| outcome.as_ref().is_err_and(|fault| fault.kind() == ErrorKind::Io);
+        let mut outcome = self.commit(db, tidies, &work);
+        // The file system may be full, and keys that are due or may be evicted may hold the room.
+        if tidies && is_out_of_space(&outcome) {
+            while self.commit(db, false, |keys| keys.expire_some())?.result? {}
+            outcome = self.commit(db, false, &work);
+            for _ in 0..EVICTION_ROUNDS {
+                if !is_out_of_space(&outcome) || !self.evict_a_sixteenth()? {
+                    break;
+                }
+                outcome = self.commit(db, false, &work);
             }
-            outcome => outcome,
         }
+        outcome
+    }
+
+    /// In small transactions, since each needs free pages for its copies. Returns whether any key went.
+    fn evict_a_sixteenth(&mut self) -> Result<bool> {
+        let used = self.state.map_or(0, |state| state.used);
+        while self.commit(0, false, |keys| keys.evict_some(used - used.div_ceil(16)))?.result? {}
+        Ok(self.state.is_some_and(|state| state.used < used))
     }
 
     fn commit<T>(
@@ -65,25 +105,24 @@ impl<'a> LockedStore<'a> {
         let (sink, mut outcome) = (self.sink, None);
         let published = sink.published().load(SeqCst);
         self.store.transact(&mut |table| {
-            let mut keys = Keys::begin(table, sink, db)?;
+            let (mut keys, is_outdated) = Keys::begin(table, sink, db)?;
             let before = keys.state;
             if tidies && before.events_filed <= published {
                 keys.expire_some()?;
             }
             let mut result = match work(&mut keys) {
-                Err(fault) if !matches!(fault.kind(), ErrorKind::Response | ErrorKind::TooLarge) => {
-                    return Err(fault);
-                }
+                Err(fault) if !is_refusal(&fault) => return Err(fault),
                 result => result,
             };
-            if keys.state != before {
+            if keys.state != before || is_outdated {
                 keys.save(published)?;
                 // The write stands, as not every store can undo it, but its caller must know.
                 result = advance_alarm(sink, &before, &keys.state).and(result);
                 failpoint("keys.written");
             }
+            let blocked = keys.finish();
             let last_event = Some(keys.state.events_filed).filter(|&last| last != before.events_filed);
-            outcome = Some((keys.state, Committed { result, last_event }));
+            outcome = Some((keys.state, Committed { result, last_event, blocked }));
             Ok(())
         })?;
         failpoint("keys.committed");
@@ -93,13 +132,14 @@ impl<'a> LockedStore<'a> {
     }
 
     /// Publishes the outbox and sets the alarm. Gives the time to wait if events are left.
-    pub(super) fn settle(&mut self, paced: bool) -> Result<Option<Duration>> {
+    /// `note` is shown the number of each that it publishes, and its deliveries.
+    pub(super) fn settle(&mut self, paced: bool, note: &mut dyn FnMut(u64, u64)) -> Result<Option<Duration>> {
         let (sink, mut pause) = (self.sink, None);
         let mut state = self.state.filter(|state| state.events_filed <= sink.published().load(SeqCst));
         if state.is_none() {
             self.store.transact(&mut |table| {
-                state = Some(StoreHeader::load(table)?);
-                pause = outbox::publish(table, sink, paced)?;
+                state = Some(StoreHeader::load(table)?.0);
+                pause = outbox::publish(table, sink, paced, note)?;
                 Ok(())
             })?;
         }

@@ -1,4 +1,4 @@
-//! Expiring string keys that announce their changes, for the embedded buses.
+//! Strings and streams that expire and announce their changes, for the embedded buses.
 //!
 //! A bus lends a [`Store`], which one caller has at a time, and a [`KeyEventSink`] to announce on. A
 //! command changes [`Keys`] and files its events in an outbox in one transaction. Whoever has the
@@ -13,6 +13,7 @@ mod contention;
 mod entry;
 mod eviction;
 mod flags;
+mod group;
 mod header;
 mod interest;
 mod keys;
@@ -20,15 +21,21 @@ mod lmdb;
 mod locked_store;
 mod outbox;
 mod store;
+mod stream;
+mod stream_state;
 
 pub(crate) use call::{ExpiryTimer, KeyCall};
 pub(crate) use contention::Contention;
+pub(crate) use entry::{Digest, digest};
 pub(crate) use eviction::Policy;
 pub(crate) use flags::Flags;
+pub(crate) use group::{Consumer, Group, PendingEntry};
 pub(crate) use header::KeyspaceSettings;
 pub(crate) use interest::KeyEventInterest;
-pub(crate) use keys::{Key, Keys};
+pub(crate) use keys::{Blocked, Key, Keys};
 pub(crate) use lmdb::Lmdb;
-pub(crate) use locked_store::{KeyspaceOwner, LockedStore};
+pub(crate) use locked_store::{KeyspaceOwner, LockedStore, is_refusal};
 pub(crate) use outbox::KeyEventSink;
 pub(crate) use store::{HeapStore, Store, Table};
+pub(crate) use stream::{Fields, Stream};
+pub(crate) use stream_state::StreamState;

@@ -1,4 +1,4 @@
-//! Events that are committed with their write, and published after it.
+//! Events and messages that are committed with their write, and published after it.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::SeqCst},
@@ -28,8 +28,13 @@ pub(crate) trait KeyEventSink {
 
     /// Publishes event `number`. If its last publisher died in the act, no one gets it twice.
     fn announce(&self, number: u64, publication: Publication<'_>) -> Result<Step<u64>>;
+
+    /// Wakes the readers that are blocked on the key with this signal.
+    fn wake_readers(&self, signal: u64);
 }
 
+/// In the top bit of a channel's length.
+const SHARDED: u64 = 1 << 63;
 /// After this many, the caller's event loop gets a turn.
 const EVENTS_AT_ONCE: usize = 1024;
 
@@ -38,7 +43,7 @@ fn id(number: u64) -> Vec<u8> {
 }
 
 /// Files an event for each channel that the flags ask for.
-pub(super) fn file(
+pub(super) fn file_event(
     table: &mut dyn Table,
     state: &mut StoreHeader,
     db: u8,
@@ -48,14 +53,24 @@ pub(super) fn file(
     let event = event.as_bytes();
     for (flag, space, subject, data) in [(b'K', "keyspace", key, event), (b'E', "keyevent", event, key)] {
         if state.settings.flags.has(flag) {
-            let prefix = format!("__{space}@{db}__:");
-            let channel_length = (prefix.len() + subject.len()) as u64;
-            let row = [&channel_length.to_be_bytes(), prefix.as_bytes(), subject, data].concat();
-            state.events_filed += 1;
-            table.put(&id(state.events_filed), &row)?;
+            file(table, state, &[format!("__{space}@{db}__:").as_bytes(), subject], data, false)?;
         }
     }
     Ok(())
+}
+
+/// Files a message. Its channel comes in parts.
+pub(super) fn file(
+    table: &mut dyn Table,
+    state: &mut StoreHeader,
+    channel: &[&[u8]],
+    data: &[u8],
+    sharded: bool,
+) -> Result<()> {
+    let length =
+        channel.iter().map(|part| part.len() as u64).sum::<u64>() | if sharded { SHARDED } else { 0 };
+    state.events_filed += 1;
+    table.put(&id(state.events_filed), &[&[&length.to_be_bytes()[..]], channel, &[data]].concat().concat())
 }
 
 /// Deletes what has been published. The next write does this, which saves a commit.
@@ -68,15 +83,24 @@ pub(super) fn clear(table: &mut dyn Table, state: &mut StoreHeader, published: u
 }
 
 /// Publishes in order. Gives the time to wait if some are left.
-pub(super) fn publish(table: &dyn Table, sink: &dyn KeyEventSink, paced: bool) -> Result<Option<Duration>> {
+pub(super) fn publish(
+    table: &dyn Table,
+    sink: &dyn KeyEventSink,
+    paced: bool,
+    note: &mut dyn FnMut(u64, u64),
+) -> Result<Option<Duration>> {
     for _ in 0..EVENTS_AT_ONCE {
         let next = sink.published().load(SeqCst).saturating_add(1);
         let Some((id, row)) = table.first(&id(next))? else { return Ok(None) };
         let (([number], _), ([channel_length], row)) = (unpack(&id[1..])?, unpack(row)?);
-        let (channel, data) = row.split_at_checked(channel_length as usize).ok_or_else(damaged)?;
-        let publication = Publication { paced, ..Publication::new(channel, data, false) };
-        if let Step::Wait(pause) = sink.announce(number, publication)? {
-            return Ok(Some(pause));
+        let (channel, data) =
+            row.split_at_checked((channel_length & !SHARDED) as usize).ok_or_else(damaged)?;
+        let publication =
+            Publication { paced, ..Publication::new(channel, data, channel_length & SHARDED != 0) };
+        match sink.announce(number, publication)? {
+            Step::Wait(pause) => return Ok(Some(pause)),
+            Step::Done(deliveries) => note(number, deliveries),
+            Step::Later(_) => {}
         }
         failpoint("keys.announced");
         sink.published().store(number, SeqCst);

@@ -1,8 +1,11 @@
 //! The little that keys need from a store: an ordered map of bytes.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::{
+    collections::BTreeMap,
+    ops::{Bound, Deref},
+};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, stream_id::StreamId};
 
 pub(crate) trait Store {
     /// Runs `work` as one transaction. It may be undone and run again, if the store had to grow.
@@ -23,26 +26,39 @@ pub(crate) trait Table {
     /// Visits the rows from the id `from` on, in order, while `visit` returns true.
     fn scan<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()>;
 
+    /// Like [`Table::scan`], from `from` down.
+    fn scan_back<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()>;
+
+    /// Deletes the rows from the id `from` on, while `goes` returns true.
+    fn delete_while(&mut self, from: &[u8], goes: &mut dyn FnMut(Row<'_>) -> bool) -> Result<()>;
+
     /// Checks that `bytes` more would still leave the room that deleting takes.
-    fn reserve(&mut self, bytes: usize) -> Result<()>;
+    fn reserve(&mut self, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Has this transaction be on disk before its commit returns.
+    fn sync_at_commit(&mut self) {}
+
+    /// The size of the file system that it is on.
+    fn file_system_bytes(&self) -> u64 {
+        u64::MAX
+    }
 }
 
 impl dyn Table + '_ {
     /// The first row from the id `from` on, if it starts with the same byte.
     pub(super) fn first(&self, from: &[u8]) -> Result<Option<Row<'_>>> {
         let mut found = None;
-        self.scan(from, &mut |row| {
-            found = Some(row);
-            false
-        })?;
+        self.scan(from, &mut |row| found.replace(row).is_some())?;
         Ok(found.filter(|(id, _)| id.first() == from.first()))
     }
 
-    pub(super) fn delete_all(&mut self, kind: u8) -> Result<()> {
-        while let Some(id) = self.first(&[kind])?.map(|(id, _)| id.to_vec()) {
-            self.delete(&id)?;
-        }
-        Ok(())
+    /// Every row whose id begins with `prefix`.
+    pub(super) fn all<T>(&self, prefix: &[u8], read: fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        self.scan(prefix, &mut |(id, row)| id.starts_with(prefix).then(|| rows.push(row)).is_some())?;
+        rows.into_iter().map(read).collect()
     }
 }
 
@@ -53,6 +69,41 @@ pub(super) mod kind {
     pub const BY_DEADLINE: u8 = 2;
     pub const KEY: u8 = 3;
     pub const BY_WORTH: u8 = 4;
+    pub const STREAM: u8 = 5;
+}
+
+/// A row's id, or the start of many, built with no allocation.
+#[derive(Clone, Copy)]
+pub(super) struct RowId {
+    bytes: [u8; 56],
+    length: usize,
+}
+
+impl RowId {
+    pub fn new(kind: u8) -> Self {
+        Self { bytes: [kind; 56], length: 1 }
+    }
+
+    #[inline]
+    pub fn then(mut self, more: &[u8]) -> Self {
+        self.bytes[self.length..][..more.len()].copy_from_slice(more);
+        self.length += more.len();
+        self
+    }
+
+    #[inline]
+    pub fn with_id(self, id: StreamId) -> Self {
+        self.then(&id.0.to_be_bytes())
+    }
+}
+
+impl Deref for RowId {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
 }
 
 /// Numbers as bytes that sort as the numbers do, between a head and a tail.
@@ -72,6 +123,10 @@ pub(super) fn unpack<const N: usize>(bytes: &[u8]) -> Result<([u64; N], &[u8])> 
 
 pub(super) fn damaged() -> Error {
     Error::new(ErrorKind::Format, "the key store is damaged")
+}
+
+pub(super) fn wrong_type() -> Error {
+    Error::response("WRONGTYPE Operation against a key holding the wrong kind of value")
 }
 
 /// The store of `memory://`.
@@ -111,7 +166,15 @@ impl Table for HeapStore {
         Ok(())
     }
 
-    fn reserve(&mut self, _bytes: usize) -> Result<()> {
+    fn scan_back<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()> {
+        let rows = self.0.range::<[u8], _>((Bound::Unbounded, Bound::Included(from)));
+        rows.rev().all(|(id, contents)| visit((id, contents)));
         Ok(())
+    }
+
+    fn delete_while(&mut self, from: &[u8], goes: &mut dyn FnMut(Row<'_>) -> bool) -> Result<()> {
+        let mut going: Vec<Box<[u8]>> = Vec::new();
+        self.scan(from, &mut |row| goes(row).then(|| going.push(row.0.into())).is_some())?;
+        going.iter().try_for_each(|id| self.delete(id))
     }
 }

@@ -42,6 +42,11 @@ impl Buffer {
         }
     }
 
+    /// Keeps the first `length` unread bytes.
+    pub fn truncate(&mut self, length: usize) {
+        self.bytes.truncate(self.start + length);
+    }
+
     #[inline]
     pub fn clear(&mut self) {
         self.bytes.clear();

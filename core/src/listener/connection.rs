@@ -88,6 +88,7 @@ impl ServedConnection {
         let bytes_read = if self.wants_input() { self.read() } else { 0 };
         let mut written = 0;
         let (is_blocked, has_more) = loop {
+            self.end_if_abandoned();
             self.last_wait = self.session.run(&mut self.input, context);
             let is_blocked = !self.write(&mut written);
             let has_more = self.last_wait.is_full && !is_blocked;
@@ -95,6 +96,7 @@ impl ServedConnection {
                 break (is_blocked, has_more);
             }
         };
+        self.end_if_abandoned();
         if self.session.state != SessionState::Open {
             self.input.discard();
         }
@@ -110,6 +112,13 @@ impl ServedConnection {
         let timer =
             close_at.into_iter().chain(self.last_wait.pause.map(|pause| Instant::now() + pause)).min();
         ServeOutcome { should_close, has_more: has_more || self.wants_input(), timer, bytes_read }
+    }
+
+    /// A blocked read would otherwise wait for ever, and then take an entry that no one gets.
+    fn end_if_abandoned(&mut self) {
+        if (self.is_hung_up || self.has_read_all) && self.last_wait.is_busy && self.session.is_blocked() {
+            self.session.end(SessionState::Dropped);
+        }
     }
 
     /// While a command waits for the bus, input stays in the socket, which gives backpressure. But a client

@@ -24,6 +24,7 @@ mod output;
 mod output_limits;
 mod parser;
 mod session;
+mod shape;
 
 use std::{fmt, sync::Arc};
 

@@ -111,10 +111,11 @@ pub(super) fn format_version(file: &File) -> io::Result<Option<u64>> {
     Ok((magic == MAGIC).then_some(version))
 }
 
-/// Puts a new arena in the place of one that no one uses, with the words that lead to its keys.
-pub(super) fn replace(folder: &Folder, id: u64, key_words: [u64; 3]) -> Result<()> {
+/// Puts a new arena in the place of one that no one uses, with the id of its key store.
+pub(super) fn replace(folder: &Folder, id: u64, store: u64) -> Result<()> {
     let draft = MemberFile::Draft.of(id);
-    let replaced = format(folder.create(&draft)?, id, key_words).and_then(|()| folder.replace(&draft, NAME));
+    let replaced =
+        format(folder, folder.create(&draft)?, id, store).and_then(|()| folder.replace(&draft, NAME));
     failpoint("takeover.replaced");
     replaced.inspect_err(|_| folder.remove(&draft)).map_err(|cause| folder.error("replace", NAME, cause))
 }
@@ -122,16 +123,17 @@ pub(super) fn replace(folder: &Folder, id: u64, key_words: [u64; 3]) -> Result<(
 /// Puts an arena in place, unless another process is quicker.
 fn create(folder: &Folder, id: u64) -> Result<()> {
     let draft = MemberFile::Draft.of(id);
-    let linked = format(folder.create(&draft)?, id, [0; 3]).and_then(|()| match folder.link(&draft, NAME) {
-        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        linked => linked,
-    });
+    let linked =
+        format(folder, folder.create(&draft)?, id, 0).and_then(|()| match folder.link(&draft, NAME) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            linked => linked,
+        });
     failpoint("arena.linked");
     folder.remove(&draft);
     linked.map_err(|cause| folder.error("create", NAME, cause))
 }
 
-fn format(file: File, id: u64, key_words: [u64; 3]) -> io::Result<()> {
+fn format(folder: &Folder, file: File, id: u64, store: u64) -> io::Result<()> {
     let capacity = capacity_for(&file);
     file.set_length(file_length(capacity) as u64)?;
     // Where space cannot be reserved later, it is all taken now, unless the file system has no size.
@@ -144,10 +146,9 @@ fn format(file: File, id: u64, key_words: [u64; 3]) -> io::Result<()> {
     log.memory.header().made_ms.store(clock::coarse_ms(), Relaxed);
     log.memory.header().pool.name.store(id, Relaxed);
     let keys = &log.memory.header().keys;
-    [&keys.store, &keys.alarm, &keys.published]
-        .into_iter()
-        .zip(key_words)
-        .for_each(|(word, value)| word.store(value, Relaxed));
+    keys.store.store(store, Relaxed);
+    // Keys that are older than the arena may be due, so the first timer has a look.
+    keys.alarm.store(folder.names().any(|name| name.ends_with(".keys")).into(), Relaxed);
     log.memory.set_stamp([MAGIC, FORMAT_VERSION]);
     failpoint("arena.formatted");
     Ok(())

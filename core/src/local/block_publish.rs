@@ -20,8 +20,16 @@ const NO_SPACE_WAIT: Duration = Duration::from_micros(500);
 const LONGEST_SHORTAGE_MS: u64 = 5_000;
 
 impl LocalBus {
+    #[inline(always)]
+    pub(super) fn publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
+        match publication.data.len() < self.smallest_in_block {
+            true => self.publish_in_log(publication),
+            false => self.publish_in_block(publication),
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn publish_in_block(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
+    fn publish_in_block(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
         let loaned = publication.loan.and_then(|loan| (loan as &dyn Any).downcast_ref::<OwnedBlock>());
         let (length, mut filled, mut attempts) = (publication.data.len(), None::<OwnedBlock>, 0);
         let fits_the_log = length <= LARGEST_IN_LOG;
@@ -67,7 +75,7 @@ impl LocalBus {
                 },
             }
         }
-        self.publish_in_log(publication, None)
+        self.publish_in_log(publication)
     }
 
     /// `None` if the pool cannot spare a block for as long as the application likes.

@@ -42,7 +42,7 @@ pub(super) struct Drain {
     clocks: Clocks,
     last_pace: Pace,
     pub blocks: BlockReader,
-    /// That of the last key event. Whoever takes over from a killed sender may repeat that one.
+    /// That of the last message from the outbox. Whoever takes over from a killed sender may repeat that one.
     last_stamp: [u8; 8],
     /// Present while `nearcast top` is watching.
     pub traffic_counter: Option<TrafficCounter>,

@@ -11,6 +11,8 @@ use crate::{
 pub(super) enum MemberFile {
     /// An arena, a subscription file or a report that is not in place yet.
     Draft,
+    /// A key store that is not in place yet.
+    KeysDraft,
     Subscriptions,
     Bell,
     HelperBell,
@@ -23,8 +25,9 @@ pub(super) enum MemberFile {
 }
 
 impl MemberFile {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Draft,
+        Self::KeysDraft,
         Self::Subscriptions,
         Self::Bell,
         Self::HelperBell,
@@ -37,7 +40,8 @@ impl MemberFile {
 
     pub fn of(self, id: u64) -> String {
         let extension =
-            ["draft", "subscriptions", "bell", "helper", "report", "side0", "side1", "lock"][self as usize];
+            ["draft", "keysdraft", "subscriptions", "bell", "helper", "report", "side0", "side1", "lock"]
+                [self as usize];
         format!("{id:016x}.{extension}")
     }
 

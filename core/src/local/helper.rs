@@ -85,6 +85,7 @@ impl Helper {
         let mut receiver = bus.receiver.lock_in_turn();
         let receiver = receiver.as_mut()?;
         receiver.release_lost_blocks(&bus.broker);
+        receiver.keys.wake_signalled(&receiver.member, &bus.broker);
         receiver.watch.wake_if_changed(&receiver.member, &bus.broker);
         let timeout = match self.last_progress {
             Some(earlier) => PAUSE.saturating_sub(earlier.at.elapsed()),

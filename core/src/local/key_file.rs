@@ -1,60 +1,36 @@
-//! The key store as a file in the bus's folder. It lives exactly as long as its arena.
-//!
-//! The arena names the file, once that is whole. Whoever finds the file gone, damaged or left from
-//! before a reboot retires the arena, so the whole bus starts afresh and subscribers get a gap.
+//! The key store as a file in the bus's folder, open in this process.
 //!
 //! Every use is under a `flock` on a descriptor that is never mapped, so a kill releases it.
+//! Whoever finds the store gone retires the arena, so that subscribers get a gap. One that is damaged
+//! or left from before a reboot is deleted first, unless it is durable.
 
-use std::{
-    io,
-    sync::{Arc, atomic::Ordering::SeqCst},
+use std::{io, sync::Arc};
+
+use super::{
+    folder::MemberFile,
+    key_names::{self, STEP, StoreName},
+    member::Member,
 };
-
-use super::member::Member;
 use crate::{
     Error, ErrorKind, Result,
-    keyspace::{Contention, KeyEventInterest, Lmdb, Store, Table},
-    sys::{self, File, FileStatus, Lock, failpoint},
+    keyspace::{Lmdb, Store, Table},
+    sys::{self, File, FileStatus, failpoint},
 };
 
-/// The first size, and the unit of growth.
-const STEP: usize = 512 << 10;
 /// Keys do not take the last of the file system, which subscribing needs.
-const SPACE_LEFT_FOR_OTHERS: u64 = 1 << 20;
-
-#[derive(Default)]
-pub(super) struct LocalKeys {
-    /// The file, once it has been needed, and when the arena was last found in place.
-    pub file: Lock<(Option<KeyFile>, u64)>,
-    pub interest: KeyEventInterest,
-    pub contention: Contention,
-}
-
-impl LocalKeys {
-    pub fn has_its_descriptors(&self) -> bool {
-        // The lock is taken only by a helper, which is about to end.
-        self.file.try_lock().is_none_or(|file| file.0.as_ref().is_none_or(KeyFile::has_its_descriptors))
-    }
-
-    /// Tells the bus since when `member` has listened for key events.
-    pub fn declare(&self, member: &Member) {
-        self.interest.with_since(|since| {
-            member.log().member(member.slot).hears_keys_since.store(since.unwrap_or(0), SeqCst);
-        });
-    }
-
-    /// The alarm, or zero if it is nothing to this process.
-    pub fn alarm(&self, member: &Member) -> u64 {
-        self.interest.since().map_or(0, |_| member.log().memory.header().keys.alarm.load(SeqCst))
-    }
-}
+const SPACE_LEFT_FOR_OTHERS: u64 = 2 << 20;
+/// A smaller file is not worth compacting, and more rows than this would hold up other writers for too long.
+const SMALLEST_COMPACTED: usize = 4 * STEP;
+const MOST_COPIED: usize = 256 << 20;
 
 pub(super) struct KeyFile {
     pub member: Arc<Member>,
-    pub id: u64,
+    name: StoreName,
     file: File,
     /// Opened under the lock.
     store: Option<Lmdb>,
+    /// After a compaction has failed, the next waits until the rows take less than this.
+    compacts_below: usize,
 }
 
 /// The file while this process has it.
@@ -63,35 +39,15 @@ pub(super) struct LockedFile<'a>(&'a mut KeyFile);
 pub(super) enum LockOutcome<'a> {
     Granted(LockedFile<'a>),
     Busy,
-    /// The arena has been retired: rejoin, and open another.
+    /// It is no longer the bus's store: rejoin, and open that.
     Gone,
-}
-
-fn name(id: u64) -> String {
-    format!("{id:016x}.keys")
-}
-
-/// The top half of an id tells which boot made the file.
-fn boot_mark() -> u64 {
-    u64::from(sys::boot_number()) << 32
 }
 
 impl KeyFile {
     /// `None` if the file is gone, in which case the arena has been retired.
     pub fn open(member: Arc<Member>) -> Result<Option<Self>> {
-        let named = &member.log().memory.header().keys.store;
-        if named.load(SeqCst) == 0 {
-            create(&member)?;
-        }
-        let id = named.load(SeqCst);
-        match member.folder.open_file(&name(id)) {
-            Ok(file) => Ok(Some(Self { member, id, file, store: None })),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                member.retire_arena();
-                Ok(None)
-            }
-            Err(cause) => Err(member.folder.error("open", &name(id), cause)),
-        }
+        let opened = key_names::open(&member)?;
+        Ok(opened.map(|(name, file)| Self { member, name, file, store: None, compacts_below: MOST_COPIED }))
     }
 
     pub fn has_its_descriptors(&self) -> bool {
@@ -106,55 +62,62 @@ impl KeyFile {
         }
         failpoint("keys.locked");
         let locked = LockedFile(self);
-        if locked.0.catch_up()? {
-            return Ok(LockOutcome::Granted(locked));
+        match locked.0.catch_up() {
+            Ok(true) => return Ok(LockOutcome::Granted(locked)),
+            Ok(false) => {}
+            Err(damage) if damage.kind() == ErrorKind::Format => locked.0.discard(damage)?,
+            Err(error) => return Err(error),
         }
-        locked.0.discard();
         Ok(LockOutcome::Gone)
     }
 
-    /// Maps the file as it is now. False if it is no longer the bus's.
+    fn has_its_name(&self, status: &FileStatus) -> bool {
+        FileStatus::at(&self.name.path(&self.member)).is_ok_and(|found| found.id == status.id)
+    }
+
+    /// Maps the file as it is now. False if it has been deleted, replaced or renamed.
     fn catch_up(&mut self) -> Result<bool> {
         let status = self.file.status().map_err(|cause| self.error("inspect", cause))?;
         let size = status.length as usize;
-        if status.is_deleted || size < self.store.as_ref().map_or(STEP, Lmdb::size) {
+        // LMDB opens by path, which must lead to the file that is locked.
+        if status.is_deleted || self.store.is_none() && !self.has_its_name(&status) {
             return Ok(false);
+        } else if size < self.store.as_ref().map_or(STEP, Lmdb::size) {
+            self.store = None;
+            return Err(Lmdb::cut_short());
         }
-        let store = match self.store.take() {
+        self.store = Some(match self.store.take() {
             Some(store) if store.size() == size => store,
             Some(store) => store.resized(size)?,
-            None if self.is_from_another_boot() => return Ok(false),
-            None => {
-                // LMDB opens by path, which must lead to the file that is locked.
-                let path = self.member.folder.path.join(name(self.id));
-                if !FileStatus::at(&path).is_ok_and(|found| found.id == status.id) {
-                    return Ok(false);
-                }
-                let _ = self.member.folder.itself.try_lock_shared();
-                match Lmdb::open(&path, size) {
-                    Err(damage) if damage.kind() == ErrorKind::Format => return Ok(false),
-                    opened => opened?,
-                }
+            None if self.name.is_from_another_boot(&self.member) => {
+                return Err(Error::new(ErrorKind::Format, "the key store is from before a restart"));
             }
-        };
-        Ok(self.store.insert(store).size() == size)
+            None => {
+                let _ = self.member.folder.itself.try_lock_shared();
+                Lmdb::open(&self.name.path(&self.member), size, self.file.space().total)?
+            }
+        });
+        Ok(true)
     }
 
-    /// Nothing is synced, so a power cut may have torn such a file. Some containers have a boot id
-    /// of their own, so a file that is in use, as the lock on the folder tells, is trusted anyway.
-    fn is_from_another_boot(&self) -> bool {
-        let folder = &self.member.folder.itself;
-        let is_unused = self.id >> 32 << 32 != boot_mark() && folder.try_lock().unwrap_or(false);
-        if is_unused {
-            folder.unlock();
+    fn discard(&mut self, damage: Error) -> Result<()> {
+        if self.name == StoreName::DURABLE {
+            return Err(self.explain(damage));
         }
-        is_unused
+        if self.file.status().is_ok_and(|status| self.has_its_name(&status)) {
+            self.member.folder.remove(&self.name.to_string());
+            self.member.retire_arena();
+        }
+        Ok(())
     }
 
-    fn discard(&mut self) {
-        self.store = None;
-        self.member.retire_arena();
-        self.member.folder.remove(&name(self.id));
+    fn explain(&self, damage: Error) -> Error {
+        let path = self.name.path(&self.member);
+        let remedy = match self.name {
+            StoreName::DURABLE => format!("{} is left as it is: restore it, or move it away", path.display()),
+            _ => format!("delete {}, or use another bus name", path.display()),
+        };
+        Error::new(ErrorKind::Format, format!("{damage}; {remedy}"))
     }
 
     /// Space is reserved before it is mapped, so a full file system is an error and not SIGBUS.
@@ -173,7 +136,63 @@ impl KeyFile {
     }
 
     fn error(&self, action: &str, cause: impl Into<io::Error>) -> Error {
-        self.member.folder.error(action, &name(self.id), cause)
+        self.member.folder.error(action, &self.name.to_string(), cause)
+    }
+}
+
+impl LockedFile<'_> {
+    /// Whether it has the name that keeps it through a restart of the host.
+    pub fn is_durable(&self) -> bool {
+        self.0.name == StoreName::DURABLE
+    }
+
+    /// Call once all of it is on disk.
+    pub fn name_as_durable(&mut self) -> Result<()> {
+        let file = &mut *self.0;
+        let (folder, durable) = (&file.member.folder, StoreName::DURABLE.to_string());
+        let is_this = |found: FileStatus| file.file.status().is_ok_and(|own| own.id == found.id);
+        // A link never replaces a store, as a rename would.
+        let linked = match folder.link(&file.name.to_string(), &durable) {
+            Err(_) if folder.status_of(&durable).is_ok_and(is_this) => Ok(()),
+            linked => linked,
+        };
+        failpoint("keys.linked");
+        linked.and_then(|()| folder.sync()).map_err(|cause| folder.error("create", &durable, cause))?;
+        file.name = StoreName::DURABLE;
+        file.name.adopt(&file.member);
+        Ok(())
+    }
+
+    /// Replaces a file that is mostly free pages by a copy of its rows. The store is not to be used after this.
+    pub fn give_back_space(self) {
+        let file = &mut *self.0;
+        let Some(store) = &mut file.store else { return };
+        let used = store.used_bytes;
+        if store.size() < SMALLEST_COMPACTED
+            || used >= store.size() / 8
+            || used >= file.compacts_below
+            || !store.has_shrunk
+        {
+            return;
+        }
+        let (member, draft) = (&file.member, MemberFile::KeysDraft.of(file.member.id));
+        // Someone else may have made it durable, under another name.
+        let name = if store.is_synced { StoreName::DURABLE } else { file.name };
+        let copied = key_names::draft(member, (2 * used).next_multiple_of(STEP).max(STEP))
+            .and_then(|mut copy| store.copy_to(&mut copy));
+        failpoint("keys.compacted");
+        name.adopt(member);
+        let is_synced = store.is_synced;
+        if copied.is_ok() && member.folder.replace(&draft, &name.to_string()).is_ok() {
+            // Others may keep it mapped for long, and use it no more. A durable one is needed until the new name is on disk.
+            if !is_synced || member.folder.sync().is_ok() {
+                let _ = file.file.discard_contents();
+            }
+            file.store = None;
+        } else {
+            member.folder.remove(&draft);
+            file.compacts_below = used / 2;
+        }
     }
 }
 
@@ -187,15 +206,8 @@ impl Store for LockedFile<'_> {
                 continue;
             }
             file.store = Some(store);
-            return outcome.map_err(|error| match error.kind() {
-                ErrorKind::Format => {
-                    let path = file.member.folder.path.join(name(file.id));
-                    Error::new(
-                        ErrorKind::Format,
-                        format!("{error}; delete {}, or use another bus name", path.display()),
-                    )
-                }
-                _ => error,
+            return outcome.map_err(|error| {
+                if error.kind() == ErrorKind::Format { file.explain(error) } else { error }
             });
         }
         Err(file.error("map", io::ErrorKind::OutOfMemory))
@@ -206,34 +218,4 @@ impl Drop for LockedFile<'_> {
     fn drop(&mut self) {
         self.0.file.unlock();
     }
-}
-
-/// Makes an empty store and names it in the arena, unless another process is quicker.
-fn create(member: &Member) -> Result<()> {
-    let folder = &member.folder;
-    let random =
-        getrandom::u32().map_err(|cause| Error::io("name the key store", io::Error::other(cause)))?;
-    let id = boot_mark() | u64::from(random.max(1));
-    let own = name(id);
-    let file = folder.create(&own)?;
-    let failed = |cause| folder.error("create", &own, cause);
-    let made = (file.check_may_reach(STEP as u64).map_err(failed))
-        .and_then(|()| Lmdb::open(&folder.path.join(&own), STEP))
-        .and_then(|_| file.reserve_unshared(0, STEP as u64).map_err(failed));
-    failpoint("keys.created");
-    let named = &member.log().memory.header().keys.store;
-    if made.is_err() || named.compare_exchange(0, id, SeqCst, SeqCst).is_err() {
-        folder.remove(&own);
-        return made;
-    }
-    // The others are an earlier arena's, or have lost the race. They are listed before the check,
-    // so that none can be a later arena's.
-    let is_store = |file: &str| {
-        file.get(..16).and_then(|id| u64::from_str_radix(id, 16).ok()).is_some_and(|id| name(id) == file)
-    };
-    let others: Vec<_> = folder.names().filter(|file| is_store(file) && *file != own).collect();
-    if member.has_current_arena() {
-        others.iter().for_each(|file| folder.remove(file));
-    }
-    Ok(())
 }

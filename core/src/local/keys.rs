@@ -13,12 +13,13 @@ use super::{
     LocalBus,
     helper::CHECK_INTERVAL,
     key_file::{KeyFile, LockOutcome},
+    key_watch,
     member::Member,
     peer::Peer,
     sender::Sender,
 };
 use crate::{
-    Publication, Result, Step,
+    Error, ErrorKind, Publication, Result, Step,
     broker::Change,
     keyspace::{Contention, KeyEventSink, KeyspaceOwner, LockedStore},
     sys::clock::{self, unix_ms},
@@ -42,11 +43,11 @@ impl KeyspaceOwner for LocalBus {
         &self.keys.contention
     }
 
-    fn visit(&self, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()> {
+    fn visit(&self, durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()> {
         let Some(mut guard) = self.keys.file.try_lock() else { return Ok(()) };
         let (open, checked_ms) = &mut *guard;
-        // Twice, so that a bus that has moved does not count as busy.
-        for _ in 0..2 {
+        // Again and again, so that a bus that has moved does not count as busy.
+        for _ in 0..4 {
             let now_ms = clock::coarse_ms();
             if open.is_none() || now_ms != *checked_ms {
                 self.rejoin_if_replaced()?;
@@ -58,9 +59,22 @@ impl KeyspaceOwner for LocalBus {
                 *open = KeyFile::open(member.clone())?;
             }
             let Some(file) = open else { continue };
-            let sink = LocalEventSink { bus: self, member: &member, store_id: file.id };
+            let sink = LocalEventSink { bus: self, member: &member };
             match file.lock()? {
-                LockOutcome::Granted(mut store) => return visit(&mut LockedStore::new(&mut store, &sink)),
+                LockOutcome::Granted(mut file) => {
+                    let knows_store = &member.log().memory.header().keys.knows_store;
+                    if knows_store.load(SeqCst) == 0 {
+                        LockedStore::new(&mut file, &sink).pass_over_outbox()?;
+                        knows_store.store(1, SeqCst);
+                    }
+                    if durable && !file.is_durable() {
+                        check_may_be_durable(&member)?;
+                        LockedStore::new(&mut file, &sink).make_durable()?;
+                        file.name_as_durable()?;
+                    }
+                    return visit(&mut LockedStore::new(&mut file, &sink))
+                        .inspect(|()| file.give_back_space());
+                }
                 LockOutcome::Busy => break,
                 LockOutcome::Gone => {}
             }
@@ -70,10 +84,17 @@ impl KeyspaceOwner for LocalBus {
     }
 }
 
+fn check_may_be_durable(member: &Member) -> Result<()> {
+    let path = member.folder.path.display();
+    let refusal = || {
+        format!("the bus in {path} cannot be durable, since it is in memory; use local:///a/folder/on/disk")
+    };
+    if member.folder.is_in_memory() { Err(Error::new(ErrorKind::Argument, refusal())) } else { Ok(()) }
+}
+
 struct LocalEventSink<'a> {
     bus: &'a LocalBus,
     member: &'a Member,
-    store_id: u64,
 }
 
 impl LocalEventSink<'_> {
@@ -115,7 +136,16 @@ impl KeyEventSink for LocalEventSink<'_> {
     }
 
     fn announce(&self, number: u64, mut publication: Publication<'_>) -> Result<Step<u64>> {
-        let stamp = NonZeroU64::new(self.store_id.wrapping_add(number));
-        self.bus.publish_in_log(&mut publication, stamp)
+        publication.stamp = NonZeroU64::new(number);
+        publication.progress = self.bus.keys.outbox_progress.swap(0, SeqCst);
+        let step = self.bus.publish(&mut publication);
+        if matches!(step, Ok(Step::Wait(_))) {
+            self.bus.keys.outbox_progress.store(publication.progress, SeqCst);
+        }
+        step
+    }
+
+    fn wake_readers(&self, signal: u64) {
+        key_watch::signal(self.member, signal);
     }
 }

@@ -37,6 +37,15 @@ pub(crate) struct Header {
     pub(super) last_sequence: OwnLine<AtomicU64>,
     pub keys: OwnLine<KeyWords>,
     pub pool: OwnLine<PoolWords>,
+    pub signals: OwnLine<SignalRing>,
+}
+
+/// The last keys that changed while a reader was blocked on them.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct SignalRing {
+    pub count: AtomicU64,
+    pub latest: [AtomicU64; 32],
 }
 
 #[derive(Default)]
@@ -80,6 +89,8 @@ pub(crate) struct KeyWords {
     pub alarm: AtomicU64,
     /// The number of the last key event that was published.
     pub published: AtomicU64,
+    /// Zero until `published` has been set from the store.
+    pub knows_store: AtomicU64,
 }
 
 #[derive(Default)]
@@ -115,6 +126,8 @@ pub(crate) struct MemberWords {
     pub awaited_channels: AtomicU64,
     /// A version of its table that has no entry, which publishers need not map.
     pub empty_version: AtomicU64,
+    /// A bit for each key that a read of the member is blocked on.
+    pub awaited_keys: OwnLine<[AtomicU64; 8]>,
     pub pace_clocks: OwnLine<[AtomicU64; 8]>,
 }
 

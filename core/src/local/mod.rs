@@ -22,6 +22,11 @@ mod inspect;
 #[cfg(feature = "keyspace")]
 mod key_file;
 #[cfg(feature = "keyspace")]
+mod key_names;
+#[cfg(feature = "keyspace")]
+mod key_state;
+mod key_watch;
+#[cfg(feature = "keyspace")]
 mod keys;
 mod layout;
 mod log;
@@ -77,10 +82,7 @@ impl Bus for LocalBus {
     }
 
     fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
-        match publication.data.len() < self.smallest_in_block {
-            true => self.publish_in_log(publication, None),
-            false => self.publish_in_block(publication),
-        }
+        self.publish(publication)
     }
 
     fn loan(&self, length: usize) -> Option<Box<dyn SharedBuffer>> {
@@ -115,6 +117,24 @@ impl Bus for LocalBus {
         call.attempt(self, options)
     }
 
+    fn embedded(&self) -> Option<&dyn Embedded> {
+        Some(self)
+    }
+
+    fn watch_keys(&self, mailbox: MailboxId, signals: &[u64], is_on: bool) -> Result<()> {
+        let mut receiver = self.receiver.lock();
+        let receiver = match &mut *receiver {
+            Some(receiver) => receiver,
+            none if is_on => none.insert(self.start_listening()?),
+            None => return Ok(()),
+        };
+        for &signal in signals.iter().filter(|&&signal| self.broker.lock().watch_key(mailbox, signal, is_on))
+        {
+            receiver.keys.count(&receiver.member, signal, is_on);
+        }
+        Ok(())
+    }
+
     fn wake_on_subscribe(&self, channel: &[u8], waker: &Arc<Waker>) -> bool {
         let mut receiver = self.receiver.lock();
         if receiver.is_none() {
@@ -146,6 +166,15 @@ impl Embedded for LocalBus {
         self.rejoin_if_replaced()?;
         let Sender { member, peers, .. } = &mut *self.sender.lock();
         peers.topics(member, scope)
+    }
+
+    fn deliveries(&self, sharded: bool, channel: &[u8]) -> Result<u64> {
+        let Sender { member, peers, .. } = &mut *self.sender.lock();
+        peers.refresh(member)?;
+        peers
+            .find_route(sharded, channel)
+            .map(|()| peers.route.deliveries)
+            .map_err(|_| member.report_damage())
     }
 
     #[cfg(feature = "keyspace")]

@@ -13,6 +13,7 @@ use super::{
     block_reader,
     drain::{Drain, DrainMode, Drained, Versions},
     folder::MemberFile,
+    key_watch::KeyWatch,
     layout::BlockUse,
     log::Damaged,
     member::Member,
@@ -39,6 +40,7 @@ pub(super) struct Receiver {
     is_file_behind: bool,
     pub drain: Drain,
     pub watch: SubscriberWatch,
+    pub keys: KeyWatch,
 }
 
 /// Where publishers read how this member paces them.
@@ -74,6 +76,7 @@ impl Receiver {
         words.empty_version.store(if snapshot.is_empty() { file.version } else { 0 }, Relaxed);
         words.bell.arm(|| {});
         words.helper_bell.arm(|| {});
+        let keys = KeyWatch::start(&member, broker);
         member.pool().table.abandon(member.slot);
         let cursor = log.listen(member.slot, file.version).map_err(|Damaged| member.report_damage())?;
         // Any damage shows again at the first read.
@@ -82,7 +85,7 @@ impl Receiver {
             subscriber_watch::call_waiters(&member, u64::MAX);
         }
         let (drain, watch) = (Drain::new(cursor), SubscriberWatch::default());
-        Ok(Self { member, bell, doorbell, helper_bell, file, is_file_behind: false, drain, watch })
+        Ok(Self { member, bell, doorbell, helper_bell, file, is_file_behind: false, drain, watch, keys })
     }
 
     /// The oldest segment that has not been read to its end.
@@ -98,6 +101,7 @@ impl Receiver {
     /// Returns whether there was anything to pull.
     #[inline]
     pub fn pull(&mut self, broker: &SharedBroker, how_much: Pull) -> Result<bool> {
+        self.keys.wake_signalled(&self.member, broker);
         if self.is_caught_up() {
             return Ok(false);
         }

@@ -6,7 +6,7 @@
 //! | 4 | the channel's length, and the number of recipients in the top 12 bits |
 //! | 8 each | the recipients: a member slot, and the version of its subscriptions that was counted |
 //! | | the channel |
-//! | 8 | for a key event only: its stamp |
+//! | 8 | for a message from the outbox only: its stamp |
 //! | | the data: the payload, or 16 bytes that name its block and give its length |
 
 use super::layout::BlockUse;
@@ -47,20 +47,14 @@ impl Recipient {
     }
 }
 
-/// What follows a record's channel.
-#[derive(Clone, Copy)]
-#[repr(u32)]
-pub(super) enum Form {
-    Plain = 0,
-    Stamped = STAMPED,
-    InBlock = IN_BLOCK,
-}
-
 /// The first word, which differs from message to message.
 #[inline]
-pub(super) fn opening(publication: &Publication<'_>, data_length: usize, form: Form) -> [u8; 4] {
+pub(super) fn opening(publication: &Publication<'_>, data_length: usize, is_in_block: bool) -> [u8; 4] {
     let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
-    let flags = flag(publication.sharded, SHARDED) | flag(publication.paced, PACED) | form as u32;
+    let flags = flag(publication.sharded, SHARDED)
+        | flag(publication.paced, PACED)
+        | flag(is_in_block, IN_BLOCK)
+        | flag(publication.stamp.is_some(), STAMPED);
     (data_length as u32 | flags).to_ne_bytes()
 }
 

@@ -1,6 +1,6 @@
 //! Publishes into the log: counts the recipients, waits for those that are behind, commits, rings.
 
-use std::{num::NonZeroU64, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use super::{
     block_writer::{BlockWriter, OwnedBlock},
@@ -8,8 +8,7 @@ use super::{
     log::{Commit, Damaged, Hint, Roll},
     member::Member,
     peers::{self, Peers},
-    record::{self, Form},
-    side_file,
+    record, side_file,
 };
 use crate::{
     Publication, Result,
@@ -40,8 +39,8 @@ pub(super) struct Sender {
 /// Where a message's payload goes.
 #[derive(Clone, Copy)]
 pub(super) enum Carrier<'a> {
-    /// In its record. With a stamp it is delivered once, even if it is published twice in a row.
-    Log(Option<NonZeroU64>),
+    /// In its record.
+    Log,
     /// In a block, which is to be filled once the recipients have room.
     BlockToCome,
     /// In the block that was filled then, so it waits for no recipient again.
@@ -148,15 +147,21 @@ impl Sender {
         }
         let Self { member, peers, hint, .. } = self;
         let (log, data) = (member.log(), publication.data);
+        let stamp = publication.stamp.map(|stamp| stamp.get().to_ne_bytes());
+        let stamp = stamp.as_ref().map_or(&[][..], |stamp| stamp);
         let commit = match carrier {
-            Carrier::Log(None) => {
+            Carrier::Log if stamp.is_empty() => {
                 let parts =
-                    [&record::opening(publication, data.len(), Form::Plain), &peers.route.envelope[..], data];
+                    [&record::opening(publication, data.len(), false), &peers.route.envelope[..], data];
                 log.append(member.slot, head, hint, epoch, &peers.route.slots, parts)?
             }
-            Carrier::Log(Some(stamp)) => {
-                let opening = record::opening(publication, data.len(), Form::Stamped);
-                let parts = [&opening[..], &peers.route.envelope, &stamp.get().to_ne_bytes(), data];
+            Carrier::Log => {
+                let parts = [
+                    &record::opening(publication, data.len(), false),
+                    &peers.route.envelope[..],
+                    stamp,
+                    data,
+                ];
                 log.append(member.slot, head, hint, epoch, &peers.route.slots, parts)?
             }
             Carrier::BlockToCome => return Ok(Some(SendOutcome::NeedsBlock)),
@@ -170,8 +175,8 @@ impl Sender {
                 });
                 failpoint("block.addressed");
                 let name = record::block_data(block.name, block.length);
-                let opening = record::opening(publication, size_of_val(&name), Form::InBlock);
-                let parts = [&opening[..], &peers.route.envelope, name.as_flattened()];
+                let opening = record::opening(publication, size_of_val(&name), true);
+                let parts = [&opening[..], &peers.route.envelope, stamp, name.as_flattened()];
                 let commit = log.append(member.slot, head, hint, epoch, &peers.route.slots, parts);
                 if commit == Ok(Commit::Done) {
                     block.note_published()
@@ -229,7 +234,7 @@ impl Sender {
             if peer.has_room_in != head.sequence && !is_read_here {
                 pause = pause.max(peer.wait_for_room(me, head.sequence, now_ms));
             }
-            if !matches!(carrier, Carrier::Log(_)) {
+            if !matches!(carrier, Carrier::Log) {
                 let is_loaned = matches!(carrier, Carrier::Loaned(_));
                 pause = pause.max(peer.wait_for_block_room(me, is_loaned, is_read_here, now_ms));
             }

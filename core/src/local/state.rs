@@ -1,9 +1,6 @@
 //! What one process keeps for a host bus, and how it moves to a new arena.
 
-use std::{
-    num::NonZeroU64,
-    sync::{Arc, Weak, atomic::AtomicBool},
-};
+use std::sync::{Arc, Weak, atomic::AtomicBool};
 
 use super::{
     member::Member,
@@ -35,7 +32,7 @@ pub(crate) struct LocalBus {
     /// Whether the helper listens to the bell, or has been asked to.
     pub(super) helper_listens: AtomicBool,
     #[cfg(feature = "keyspace")]
-    pub(super) keys: super::key_file::LocalKeys,
+    pub(super) keys: super::key_state::LocalKeys,
     pub(super) helper: Lock<Option<Thread>>,
     /// Tells the helper to end.
     pub(super) is_leaving: AtomicBool,
@@ -56,7 +53,7 @@ impl LocalBus {
             bells: Lock::default(),
             helper_listens: AtomicBool::new(false),
             #[cfg(feature = "keyspace")]
-            keys: super::key_file::LocalKeys::default(),
+            keys: super::key_state::LocalKeys::default(),
             helper: Lock::default(),
             is_leaving: AtomicBool::new(false),
             this: this.clone(),
@@ -68,13 +65,9 @@ impl LocalBus {
     }
 
     #[inline(always)]
-    pub(super) fn publish_in_log(
-        &self,
-        publication: &mut Publication<'_>,
-        stamp: Option<NonZeroU64>,
-    ) -> Result<Step<u64>> {
+    pub(super) fn publish_in_log(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
         loop {
-            let sent = self.sender.lock().send(&self.broker, publication, Carrier::Log(stamp))?;
+            let sent = self.sender.lock().send(&self.broker, publication, Carrier::Log)?;
             match sent {
                 SendOutcome::Sent(deliveries) => return Ok(Step::Done(deliveries)),
                 SendOutcome::NotYet(pause) => return Ok(Step::Wait(pause)),
@@ -104,6 +97,7 @@ impl LocalBus {
             // This also wakes those who sleep on the old bell.
             self.broker.lock().report_unknown_gap();
             self.broker.lock().wake_subscription_waiters();
+            self.broker.lock().wake_for_all_keys();
             *receiver = new;
         }
         *self.member.lock() = member.clone();

@@ -11,8 +11,8 @@ use crate::{
     sys::{Deadline, File, Folder, failpoint},
 };
 
-/// Where format 1 has the three words of `KeyWords`.
-const KEY_WORDS_OFFSET: u64 = 192;
+/// Where format 1 has the id of its key store.
+const STORE_ID_OFFSET: u64 = 192;
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Call before making a lock file, so that every lock that is held here is an earlier release's.
@@ -27,9 +27,9 @@ pub(super) fn replace_earlier_arena(folder: &Folder, draft_id: u64) -> Result<()
         if file.try_lock().map_err(failed)? && !file.status().map_err(failed)?.is_deleted {
             failpoint("takeover.locked");
             refuse_if_in_use(folder, version)?;
-            let mut key_words = [[0; 8]; 3];
-            file.read_at(key_words.as_flattened_mut(), KEY_WORDS_OFFSET).map_err(failed)?;
-            return arena::replace(folder, draft_id, key_words.map(u64::from_ne_bytes));
+            let mut store = [0; 8];
+            file.read_at(&mut store, STORE_ID_OFFSET).map_err(failed)?;
+            return arena::replace(folder, draft_id, u64::from_ne_bytes(store));
         } else if deadline.has_passed() {
             return Err(failed(io::Error::other("another process, which may be paused, is taking it over")));
         }

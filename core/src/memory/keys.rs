@@ -73,7 +73,7 @@ impl KeyspaceOwner for MemoryKeys {
         &self.contention
     }
 
-    fn visit(&self, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()> {
+    fn visit(&self, _durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()> {
         self.store.try_lock().map_or(Ok(()), |mut store| visit(&mut LockedStore::new(&mut *store, self)))
     }
 }
@@ -107,6 +107,10 @@ impl KeyEventSink for MemoryKeys {
 
     fn announce(&self, _number: u64, mut publication: Publication<'_>) -> Result<Step<u64>> {
         self.bus.upgrade().map_or(Ok(Step::Done(0)), |bus| bus.try_publish(&mut publication))
+    }
+
+    fn wake_readers(&self, signal: u64) {
+        self.bus.upgrade().inspect(|bus| bus.broker().lock().wake_for_key(signal));
     }
 }
 

@@ -77,6 +77,10 @@ impl Bus for MemoryBus {
         call.attempt(self, options)
     }
 
+    fn embedded(&self) -> Option<&dyn Embedded> {
+        Some(self)
+    }
+
     fn wake_on_subscribe(&self, _channel: &[u8], waker: &Arc<Waker>) -> bool {
         self.broker.lock().wake_on_subscribe(waker);
         true
@@ -96,6 +100,10 @@ impl Embedded for MemoryBus {
             .topics(scope)
             .map(|(name, audience)| (name.to_vec(), audience.subscriptions()))
             .collect())
+    }
+
+    fn deliveries(&self, sharded: bool, channel: &[u8]) -> Result<u64> {
+        Ok(self.broker.lock().deliveries(sharded, channel))
     }
 
     #[cfg(feature = "keyspace")]

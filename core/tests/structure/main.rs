@@ -19,7 +19,7 @@ const LAYERS: &[&str] = &[
     "broker",
     "patterns",
     "address publication snapshot step",
-    "limits loan options reply",
+    "limits loan options reply stream_id",
     "event sys",
     "error",
 ];

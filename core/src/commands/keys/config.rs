@@ -8,7 +8,7 @@ use crate::{
 
 struct Parameter {
     name: &'static str,
-    get: fn(&KeyspaceSettings) -> String,
+    get: fn(&Keys<'_>) -> String,
     /// Fails with what the value should be.
     set: fn(&mut KeyspaceSettings, &[u8]) -> Result<(), String>,
 }
@@ -16,15 +16,15 @@ struct Parameter {
 const PARAMETERS: [Parameter; 3] = [
     Parameter {
         name: "maxmemory",
-        get: |settings| settings.max_memory.to_string(),
+        get: |keys| keys.max_memory().to_string(),
         set: |settings, text| {
-            settings.max_memory = memory_size(text).ok_or("argument must be a memory value")?;
+            settings.max_memory = Some(memory_size(text).ok_or("argument must be a memory value")?);
             Ok(())
         },
     },
     Parameter {
         name: "maxmemory-policy",
-        get: |settings| settings.policy.name().to_owned(),
+        get: |keys| keys.settings().policy.name().to_owned(),
         set: |settings, text| {
             settings.policy = Policy::all().find(|policy| is(text, policy.name())).ok_or_else(|| {
                 let names: Vec<_> = Policy::all().map(Policy::name).collect();
@@ -35,7 +35,7 @@ const PARAMETERS: [Parameter; 3] = [
     },
     Parameter {
         name: "notify-keyspace-events",
-        get: |settings| settings.flags.to_string(),
+        get: |keys| keys.settings().flags.to_string(),
         set: |settings, text| {
             settings.flags =
                 Flags::parse(text).ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")?;
@@ -58,7 +58,7 @@ pub fn set(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
 }
 
 pub fn get(keys: &mut Keys<'_>, patterns: &[Vec<u8>]) -> Result<Reply> {
-    let settings = PARAMETERS.iter().map(|parameter| (parameter.name, (parameter.get)(&keys.settings())));
+    let settings = PARAMETERS.iter().map(|parameter| (parameter.name, (parameter.get)(keys)));
     let mut matching = matching_settings(settings.collect(), patterns)?;
     matching.sort_by_key(|(name, _)| name.to_ascii_lowercase());
     Ok(Reply::Array(

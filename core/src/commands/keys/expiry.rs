@@ -3,7 +3,7 @@
 use crate::{
     Error, Reply, Result,
     commands::syntax::{integer, is, quoted},
-    keyspace::Keys,
+    keyspace::{Key, Keys},
 };
 
 pub const SECONDS: i64 = 1_000;
@@ -46,23 +46,31 @@ pub fn expire(keys: &mut Keys<'_>, words: &[Vec<u8>], command: &str, unit: i64) 
     if is_refused {
         return Ok(Reply::Integer(0));
     }
-    if new <= keys.now_ms {
-        keys.delete(&mut key)?;
-    } else {
-        keys.set_deadline(&mut key, Some(new))?;
-        keys.notify(b'g', "expire", &key)?;
+    set_deadline(keys, &mut key, new).map(|()| Reply::Integer(1))
+}
+
+/// One that has passed deletes the key.
+pub fn set_deadline(keys: &mut Keys<'_>, key: &mut Key<'_>, deadline: u64) -> Result<()> {
+    if deadline <= keys.now_ms {
+        return keys.delete(key).map(drop);
     }
-    Ok(Reply::Integer(1))
+    keys.set_deadline(key, Some(deadline))?;
+    keys.notify(b'g', "expire", key)
+}
+
+/// Returns whether it had one.
+pub fn clear_deadline(keys: &mut Keys<'_>, key: &mut Key<'_>) -> Result<bool> {
+    let had_deadline = key.deadline().is_some();
+    if had_deadline {
+        keys.set_deadline(key, None)?;
+        keys.notify(b'g', "persist", key)?;
+    }
+    Ok(had_deadline)
 }
 
 pub fn persist(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let mut key = keys.find(&words[0])?;
-    let had_deadline = key.deadline().is_some();
-    if had_deadline {
-        keys.set_deadline(&mut key, None)?;
-        keys.notify(b'g', "persist", &key)?;
-    }
-    Ok(Reply::Integer(had_deadline.into()))
+    Ok(Reply::Integer(clear_deadline(keys, &mut key)?.into()))
 }
 
 pub fn time_to_live(keys: &mut Keys<'_>, name: &[u8], unit: i64) -> Result<Reply> {

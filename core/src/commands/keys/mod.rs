@@ -4,8 +4,8 @@ pub(super) mod config;
 pub(super) mod expiry;
 pub(super) mod strings;
 
-use super::syntax::{is, ok, syntax_error};
-use crate::{Reply, Result, Scope, keyspace::Keys, limits, patterns::Pattern};
+use super::syntax::{integer, is, ok, syntax_error};
+use crate::{Error, Reply, Result, Scope, keyspace::Keys, limits, patterns::Pattern};
 
 pub(super) fn del(keys: &mut Keys<'_>, names: &[Vec<u8>]) -> Result<Reply> {
     count(names, |name| keys.find(name).and_then(|mut key| keys.delete(&mut key)))
@@ -19,24 +19,66 @@ fn count(names: &[Vec<u8>], mut test: impl FnMut(&[u8]) -> Result<bool>) -> Resu
     names.iter().try_fold(0, |count, name| Ok(count + i64::from(test(name)?))).map(Reply::Integer)
 }
 
+/// Here a lone `*` is no pattern, so it also matches the empty name.
+fn name_filter(glob: &[u8]) -> Result<impl Fn(&[u8]) -> bool + use<>> {
+    limits::check_name(Scope::Pattern, glob)?;
+    let pattern = (glob != b"*").then(|| Pattern::new(glob));
+    Ok(move |name: &[u8]| pattern.as_ref().is_none_or(|pattern| pattern.matches(name)))
+}
+
 pub(super) fn matching(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
-    limits::check_name(Scope::Pattern, &words[0])?;
-    // To KEYS a lone `*` is no pattern, so it also lists the empty name.
-    let pattern = (words[0] != b"*").then(|| Pattern::new(&words[0]));
-    let mut names = Vec::new();
-    keys.for_each_name(|name| {
-        if pattern.as_ref().is_none_or(|pattern| pattern.matches(name)) {
-            names.push(Reply::Bulk(name.to_vec()));
-        }
+    let (matches, mut names) = (name_filter(&words[0])?, Vec::new());
+    keys.for_each_name(0, |_, name, _| {
+        names.extend(matches(name).then(|| Reply::Bulk(name.to_vec())));
+        true
     })?;
     Ok(Reply::Array(names))
 }
 
-pub(super) fn flushdb(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+fn type_name(is_stream: bool) -> &'static str {
+    if is_stream { "stream" } else { "string" }
+}
+
+pub(super) fn type_of(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    let key = keys.find_to_read(&words[0])?;
+    Ok(Reply::Status(if key.exists() { type_name(key.is_stream()) } else { "none" }.to_owned()))
+}
+
+/// A cursor is the top of a key's place, few enough bits for JavaScript's numbers.
+pub(super) fn scan(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    const DROPPED_BITS: u32 = 16;
+    let cursor = str::from_utf8(&words[0]).ok().and_then(|text| text.parse::<u64>().ok());
+    let cursor = cursor.ok_or_else(|| Error::response("ERR invalid cursor"))?;
+    let (mut glob, mut looks, mut wanted_type) = (&b"*"[..], 10, None);
+    for option in words[1..].chunks(2) {
+        match option {
+            [name, count] if is(name, "count") => {
+                looks = Some(integer(count)?).filter(|&count| count > 0).ok_or_else(syntax_error)?
+            }
+            [name, pattern] if is(name, "match") => glob = pattern,
+            [name, kind] if is(name, "type") => wanted_type = Some(kind),
+            _ => return Err(syntax_error()),
+        }
+    }
+    let (matches, mut names, mut last, mut next) = (name_filter(glob)?, Vec::new(), cursor, 0);
+    keys.for_each_name(cursor.saturating_mul(1 << DROPPED_BITS), |place, name, is_stream| {
+        // Keys that share a cursor come in one reply.
+        if std::mem::replace(&mut last, place >> DROPPED_BITS) != last && looks <= 0 {
+            next = last;
+        } else if matches(name) && wanted_type.is_none_or(|wanted| is(wanted, type_name(is_stream))) {
+            names.push(Reply::Bulk(name.to_vec()));
+        }
+        looks -= 1;
+        next == 0
+    })?;
+    Ok(Reply::Array(vec![Reply::Bulk(next.to_string().into()), Reply::Array(names)]))
+}
+
+pub(super) fn flush(keys: &mut Keys<'_>, words: &[Vec<u8>], all: bool) -> Result<Reply> {
     match words {
         [] => {}
         [mode] if is(mode, "sync") || is(mode, "async") => {}
         _ => return Err(syntax_error()),
     }
-    keys.flush().map(|()| ok())
+    keys.flush(all).map(|()| ok())
 }

@@ -3,7 +3,7 @@
 use super::expiry::{self, MILLISECONDS, SECONDS};
 use crate::{
     Error, Reply, Result,
-    commands::syntax::{integer, is, ok, syntax_error},
+    commands::syntax::{integer, is, ok, syntax_error, wrong_arity},
     keyspace::{Key, Keys},
     limits,
 };
@@ -19,14 +19,18 @@ struct SetArguments<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Expiry {
+    /// `KEEPTTL`.
     Keep,
+    /// `PERSIST`.
+    Clear,
     /// With the unit, in milliseconds.
     For(i64),
     Until(i64),
 }
 
-const LIFETIMES: [(&str, Expiry); 5] = [
+const LIFETIMES: [(&str, Expiry); 6] = [
     ("keepttl", Expiry::Keep),
+    ("persist", Expiry::Clear),
     ("ex", Expiry::For(SECONDS)),
     ("px", Expiry::For(MILLISECONDS)),
     ("exat", Expiry::Until(SECONDS)),
@@ -35,21 +39,22 @@ const LIFETIMES: [(&str, Expiry); 5] = [
 
 impl<'a> SetArguments<'a> {
     /// An option may be repeated, but not contradicted.
-    fn parse(words: &'a [Vec<u8>]) -> Option<Self> {
+    fn parse(words: &'a [Vec<u8>], is_set: bool) -> Option<Self> {
         fn choose<T: Copy + PartialEq>(choice: &mut Option<T>, value: T) -> Option<()> {
             (*choice.get_or_insert(value) == value).then_some(())
         }
         let (mut options, mut words) = (Self::default(), words.iter());
         while let Some(word) = words.next() {
-            if is(word, "nx") || is(word, "xx") {
+            if is_set && (is(word, "nx") || is(word, "xx")) {
                 choose(&mut options.must_exist, is(word, "xx"))?;
-            } else if is(word, "get") {
+            } else if is_set && is(word, "get") {
                 options.returns_old = true;
             } else {
                 let &(_, lifetime) = LIFETIMES.iter().find(|(name, _)| is(word, name))?;
                 choose(&mut options.lifetime, lifetime)?;
-                if lifetime != Expiry::Keep {
-                    options.time = words.next()?;
+                match lifetime {
+                    Expiry::Keep | Expiry::Clear => (is_set == (lifetime == Expiry::Keep)).then_some(())?,
+                    _ => options.time = words.next()?,
                 }
             }
         }
@@ -60,7 +65,7 @@ impl<'a> SetArguments<'a> {
         let (unit, base_ms) = match self.lifetime {
             Some(Expiry::For(unit)) => (unit, now_ms),
             Some(Expiry::Until(unit)) => (unit, 0),
-            Some(Expiry::Keep) | None => return Ok(None),
+            Some(Expiry::Keep | Expiry::Clear) | None => return Ok(None),
         };
         match integer(self.time)? {
             ..=0 => Err(expiry::invalid_time(command)),
@@ -72,7 +77,7 @@ impl<'a> SetArguments<'a> {
         let deadline = self.deadline(keys.now_ms, command)?;
         let mut key = if self.returns_old { keys.find_to_read(name)? } else { keys.find(name)? };
         let old = self.returns_old.then(|| value(keys, &key)).transpose()?;
-        let existed = key.exists();
+        let (existed, was_stream) = (key.exists(), key.is_stream());
         if self.must_exist.is_some_and(|must_exist| must_exist != existed) {
             return Ok(old.unwrap_or(Reply::Nil));
         }
@@ -83,6 +88,9 @@ impl<'a> SetArguments<'a> {
             keys.write(&mut key, new, deadline.or(kept))?;
             if existed {
                 keys.notify(b'o', "overwritten", &key)?;
+            }
+            if was_stream {
+                keys.notify(b'c', "type_changed", &key)?;
             }
             keys.notify(b'$', "set", &key)?;
             if deadline.is_some() {
@@ -100,13 +108,53 @@ pub fn get(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
 }
 
 pub fn set(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
-    SetArguments::parse(&words[2..]).ok_or_else(syntax_error)?.store(keys, &words[0], &words[1], "set")
+    SetArguments::parse(&words[2..], true).ok_or_else(syntax_error)?.store(keys, &words[0], &words[1], "set")
 }
 
-pub fn setex(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
-    let options =
-        SetArguments { lifetime: Some(Expiry::For(SECONDS)), time: &words[1], ..Default::default() };
-    options.store(keys, &words[0], &words[2], "setex")
+pub fn set_for(keys: &mut Keys<'_>, words: &[Vec<u8>], command: &str, unit: i64) -> Result<Reply> {
+    let options = SetArguments { lifetime: Some(Expiry::For(unit)), time: &words[1], ..Default::default() };
+    options.store(keys, &words[0], &words[2], command)
+}
+
+pub fn setnx(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    let options = SetArguments { must_exist: Some(false), ..Default::default() };
+    Ok(Reply::Integer((options.store(keys, &words[0], &words[1], "setnx")? != Reply::Nil).into()))
+}
+
+pub fn mset(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    let (pairs, []) = words.as_chunks() else { return Err(wrong_arity(b"mset")) };
+    // No refusal may come after the first write.
+    pairs.iter().try_for_each(|[name, value]| limits::check_key(name).and(limits::check_value(value)))?;
+    keys.promise_room(words.iter().map(Vec::len).sum())?;
+    pairs.iter().try_fold(ok(), |_, [name, value]| SetArguments::default().store(keys, name, value, "mset"))
+}
+
+pub fn mget(keys: &mut Keys<'_>, names: &[Vec<u8>]) -> Result<Reply> {
+    let mut get = |name: &Vec<u8>| {
+        let mut key = keys.find_to_read(name)?;
+        keys.touch(&mut key)?;
+        if key.is_stream() { Ok(Reply::Nil) } else { value(keys, &key) }
+    };
+    names.iter().map(&mut get).collect::<Result<_>>().map(Reply::Array)
+}
+
+pub fn getdel(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    let mut key = keys.find_to_read(&words[0])?;
+    value(keys, &key).and_then(|value| keys.delete(&mut key).map(|_| value))
+}
+
+pub fn getex(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    let options = SetArguments::parse(&words[1..], false).ok_or_else(syntax_error)?;
+    let mut key = keys.find_to_read(&words[0])?;
+    let value = value(keys, &key)?;
+    if key.exists() {
+        match options.deadline(keys.now_ms, "getex")? {
+            Some(deadline) => expiry::set_deadline(keys, &mut key, deadline)?,
+            None if options.lifetime.is_some() => _ = expiry::clear_deadline(keys, &mut key)?,
+            None => keys.touch(&mut key)?,
+        }
+    }
+    Ok(value)
 }
 
 pub fn decrby(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {

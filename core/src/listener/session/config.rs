@@ -5,7 +5,7 @@ use crate::{
     Reply, Request, Result,
     commands::syntax::{config_failed, is, matching_settings, syntax_error},
     limits::DATABASES,
-    listener::{output::Output, output_limits::OutputLimits},
+    listener::{output::Output, output_limits::OutputLimits, shape::Shape},
 };
 
 impl Session {
@@ -39,7 +39,10 @@ impl Session {
             apply(limits, context);
             return self.reply_ok();
         }
-        self.connection.push(Request::from(for_bus), limits.map_or(ReplyAction::Reply, ReplyAction::Limits));
+        self.connection.push(
+            Request::from(for_bus),
+            limits.map_or(ReplyAction::Reply(Shape::Plain), ReplyAction::Limits),
+        );
         Ok(())
     }
 }

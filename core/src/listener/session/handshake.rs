@@ -5,7 +5,7 @@ use constant_time_eq::constant_time_eq;
 use super::{
     clients::checked_label,
     describe::REDIS_VERSION,
-    state::{LoopContext, Session},
+    state::{LoopContext, ReplyMode, Session},
 };
 use crate::{
     Error, Reply, Result,
@@ -27,6 +27,7 @@ impl Session {
     pub(super) fn reset(&mut self, context: &mut dyn LoopContext) -> Result<()> {
         self.unsubscribe_silently();
         self.transaction = None;
+        self.replies = ReplyMode::On;
         self.output.is_resp3 = false;
         self.info.name.clear();
         self.is_authenticated = context.shared().config.password.is_none();

@@ -17,7 +17,7 @@ use std::time::Duration;
 use self::{
     events::DrainOutcome,
     input::refusal,
-    state::{ClientInfo, EventProgress, ReplyAction},
+    state::{ClientInfo, EventProgress, ReplyAction, ReplyMode},
 };
 pub(super) use self::{
     input::CommandReader,
@@ -27,11 +27,12 @@ use super::{
     output::Output,
     output_limits::ClientClass,
     parser::{Malformed, RawCommand},
+    shape::Shape,
 };
 use crate::{
     Client, Error, Publication, Reply, Request, Result, Watch,
     client::Connection,
-    commands::{Command, Handler, Kind, syntax},
+    commands::{Access, Command, Handler, Kind, syntax},
 };
 
 /// Some clients send a whole pipeline before they read. Commands wait past this many unread bytes.
@@ -63,6 +64,7 @@ impl Session {
             is_authenticated: shared.config.password.is_none(),
             transaction: None,
             execution: None,
+            replies: ReplyMode::On,
         }
     }
 
@@ -101,13 +103,16 @@ impl Session {
                 return WaitReason { is_full: true, ..busy };
             }
             if self.connection.unanswered() > 0 {
+                self.gather_writes(input);
                 busy.pause = self.connection.advance(Some(&self.watch));
                 self.write_replies(context);
             }
             let unanswered = self.connection.unanswered();
             let is_waiting = unanswered > 0;
-            let may_pipeline =
-                busy.pause.is_none() && self.execution.is_none() && unanswered < PIPELINE_DEPTH;
+            let may_pipeline = busy.pause.is_none()
+                && self.execution.is_none()
+                && !self.is_blocked()
+                && unanswered < PIPELINE_DEPTH;
             if self.state != SessionState::Open || self.events.awaits_reply || is_waiting && !may_pipeline {
                 return busy;
             }
@@ -118,7 +123,12 @@ impl Session {
             match input.next(self.is_authenticated) {
                 Ok(Some(command)) if !is_waiting || self.as_publication(command).is_some() => {
                     if self.has_caught_up(context) {
-                        self.dispatch(command, context);
+                        self.replies = match self.replies {
+                            ReplyMode::SkipsNext => ReplyMode::SkipsThis,
+                            ReplyMode::SkipsThis => ReplyMode::On,
+                            lasting => lasting,
+                        };
+                        self.unless_silent(|session| session.dispatch(command, context));
                         input.finish();
                     }
                 }
@@ -128,6 +138,51 @@ impl Session {
             }
         }
         WaitReason::default()
+    }
+
+    /// Queues the writes that follow one in a pipeline, so that they share its transaction. Their replies are short.
+    fn gather_writes(&mut self, input: &mut CommandReader) {
+        let is_write =
+            |name: &[u8]| Command::named(name).filter(|command| command.access() == Some(Access::Grows));
+        while self.execution.is_none()
+            && self.is_plain()
+            && !self.events.is_subscribed()
+            && self.connection.unanswered() < PIPELINE_DEPTH
+            && is_write(self.info.last_command.0.as_bytes()).is_some()
+        {
+            let Ok(Some(next)) = input.next(true) else { break };
+            let Some(command) = next.words().next().and_then(is_write) else { break };
+            self.info.note_command(command.name);
+            let words: Vec<_> = next.words().map(<[u8]>::to_vec).collect();
+            self.connection.push(Request::from(words), ReplyAction::Reply(Shape::Plain));
+            input.finish();
+        }
+    }
+
+    /// Takes back the replies that `act` writes, if the client has asked for none.
+    #[inline]
+    fn unless_silent<R>(&mut self, act: impl FnOnce(&mut Self) -> R) -> R {
+        let (before, outcome) = (self.output.buffer.len(), act(self));
+        if self.replies != ReplyMode::On {
+            self.output.buffer.truncate(before);
+        }
+        outcome
+    }
+
+    fn client_reply(&mut self, mode: &[u8]) -> Result<()> {
+        self.replies = match &*mode.to_ascii_lowercase() {
+            b"on" => ReplyMode::On,
+            b"off" => ReplyMode::Off,
+            b"skip" if self.replies == ReplyMode::Off => ReplyMode::Off,
+            b"skip" => ReplyMode::SkipsNext,
+            _ => return Err(syntax::syntax_error()),
+        };
+        self.reply_ok()
+    }
+
+    /// Whether a command of the client's is blocked, as `XREAD BLOCK` is.
+    pub fn is_blocked(&self) -> bool {
+        self.connection.is_blocked()
     }
 
     fn reject_malformed(&mut self, fault: Malformed) {
@@ -162,10 +217,17 @@ impl Session {
     #[inline]
     fn as_publication<'a>(&self, command: RawCommand<'a>) -> Option<Publication<'a>> {
         let mut words = command.words();
-        let is_plain = self.is_authenticated && self.transaction.is_none() && !self.is_restricted();
-        let name = words.next().filter(|_| is_plain && words.len() == 2)?;
+        let name = words.next().filter(|_| self.is_plain() && words.len() == 2)?;
         let Kind::Publish { sharded } = Command::named(name)?.kind else { return None };
         Some(Publication::new(words.next()?, words.next()?, sharded))
+    }
+
+    #[inline]
+    fn is_plain(&self) -> bool {
+        self.is_authenticated
+            && self.transaction.is_none()
+            && !self.is_restricted()
+            && self.replies == ReplyMode::On
     }
 
     /// RESP2 cannot tell a message from a reply, so its subscribers may do little else.
@@ -178,7 +240,7 @@ impl Session {
     fn dispatch(&mut self, command: RawCommand<'_>, context: &mut dyn LoopContext) {
         if let Some(publication) = self.as_publication(command) {
             self.info.note_command(if publication.sharded { "spublish" } else { "publish" });
-            match self.connection.publish(publication, || ReplyAction::Reply) {
+            match self.connection.publish(publication, || ReplyAction::Reply(Shape::Plain)) {
                 Some(Ok(deliveries)) => _ = self.output.integer(deliveries),
                 Some(Err(error)) => _ = self.output.error(&error),
                 None => {}
@@ -250,11 +312,12 @@ impl Session {
             "client|info" => self.reply_text(&self.listing()),
             "client|list" => self.client_list(words, context),
             "client|kill" => self.client_kill(words, context),
+            "client|reply" => self.client_reply(&words[2]),
             "config|get" => self.config_get(words, context),
             "config|set" => self.config_set(words, context),
             name => {
                 debug_assert!(!matches!(command.handler, Handler::Listener), "{name} has no handler");
-                return self.connection.push(Request::from(words), ReplyAction::Reply);
+                return self.connection.push(Request::from(words), ReplyAction::Reply(Shape::of(command)));
             }
         };
         if let Err(error) = outcome {
@@ -264,6 +327,10 @@ impl Session {
 
     /// Writes the replies that are due. Returns whether there were any.
     fn write_replies(&mut self, context: &mut dyn LoopContext) -> bool {
+        self.unless_silent(|session| session.write_each_reply(context))
+    }
+
+    fn write_each_reply(&mut self, context: &mut dyn LoopContext) -> bool {
         let mut has_written = false;
         while let Some((action, reply)) = self.connection.next_reply() {
             has_written = true;
@@ -275,12 +342,13 @@ impl Session {
                 (ReplyAction::MergeSettings(own), reply) => {
                     config::write_settings(&mut self.output, own, reply)
                 }
+                (ReplyAction::Replies(shapes), replies) => self.write_part_of_execution(&shapes, replies),
                 (_, Err(error)) => _ = self.output.error(&error),
                 (ReplyAction::Limits(limits), Ok(reply)) => {
                     config::apply(limits, context);
                     self.output.reply(&reply);
                 }
-                (ReplyAction::Reply, Ok(reply)) => _ = self.output.reply(&reply),
+                (ReplyAction::Reply(shape), Ok(reply)) => _ = self.output.shaped(&reply, shape),
             }
         }
         has_written

@@ -6,7 +6,7 @@ use crate::{
     Client, Options, Watch,
     client::Connection,
     commands::Command,
-    listener::{Config, output::Output, output_limits::OutputLimits},
+    listener::{Config, output::Output, output_limits::OutputLimits, shape::Shape},
     sys::clock,
 };
 
@@ -56,7 +56,9 @@ pub(in crate::listener) enum SessionState {
 
 /// What to do with the bus's answer to a request.
 pub(super) enum ReplyAction {
-    Reply,
+    Reply(Shape),
+    /// The replies of commands that ran as one transaction, each written by itself.
+    Replies(Vec<Shape>),
     /// Confirmations come in the stream, so only an error is written.
     Change,
     /// Comes once the earlier messages have been written.
@@ -77,6 +79,16 @@ pub(in crate::listener) struct Session {
     pub(super) info: ClientInfo,
     pub(super) transaction: Option<Transaction>,
     pub(super) execution: Option<Execution>,
+    pub(super) replies: ReplyMode,
+}
+
+/// What `CLIENT REPLY` sets.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ReplyMode {
+    On,
+    Off,
+    SkipsNext,
+    SkipsThis,
 }
 
 /// How far the session's events have been written.
@@ -145,6 +157,8 @@ pub(super) struct Transaction {
 pub(super) struct Execution {
     pub rest: vec::IntoIter<Queued>,
     pub bytes: usize,
+    /// Whether all of it is one transaction of the bus.
+    pub is_whole: bool,
     /// Messages, which must not land among the replies.
     pub deferred: Output,
 }

@@ -1,7 +1,11 @@
 //! `MULTI`, `EXEC` and `DISCARD`.
 
-use super::state::{Execution, LoopContext, Queued, Session, Transaction};
-use crate::{Error, Result, commands::Command, listener::output::Output};
+use super::state::{Execution, LoopContext, Queued, ReplyAction, Session, Transaction};
+use crate::{
+    Error, Reply, Request, Result,
+    commands::{Command, Handler, Kind},
+    listener::{output::Output, shape::Shape},
+};
 
 impl Session {
     pub(super) fn multi(&mut self) -> Result<()> {
@@ -23,8 +27,13 @@ impl Session {
         if has_failed {
             return Err(Error::response("EXECABORT Transaction discarded because of previous errors."));
         }
-        self.output.array(commands.len());
-        self.execution = Some(Execution { rest: commands.into_iter(), bytes, deferred: Output::default() });
+        // If the bus gets all of it, the reply's length waits for the outcome, since it may be refused as a whole.
+        let is_whole = commands.iter().all(is_for_the_bus) && commands.iter().any(uses_keys);
+        if !is_whole {
+            self.output.array(commands.len());
+        }
+        self.execution =
+            Some(Execution { rest: commands.into_iter(), bytes, is_whole, deferred: Output::default() });
         Ok(())
     }
 
@@ -38,10 +47,41 @@ impl Session {
     }
 
     pub(super) fn continue_execution(&mut self, context: &mut dyn LoopContext) {
-        if let Some((command, words)) = self.execution.as_mut().and_then(|execution| execution.rest.next()) {
-            self.execute(command, words, context);
+        let Some(execution) = &mut self.execution else { return };
+        let rest = execution.rest.as_slice();
+        let run = &rest[..rest.iter().take_while(|queued| is_for_the_bus(queued)).count()];
+        if run.iter().any(uses_keys) {
+            let (length, last) = (run.len(), run[run.len() - 1].0);
+            let (shapes, commands) = execution
+                .rest
+                .by_ref()
+                .take(length)
+                .map(|(command, words)| (Shape::of(command), words))
+                .unzip();
+            self.info.note_command(last.name);
+            self.connection.push(Request::transaction(commands), ReplyAction::Replies(shapes));
+        } else if let Some((command, words)) = execution.rest.next() {
+            self.unless_silent(|session| session.execute(command, words, context));
         } else if let Some(execution) = self.execution.take() {
             self.output.raw(execution.deferred.buffer.unread());
+        }
+    }
+
+    pub(super) fn write_part_of_execution(&mut self, shapes: &[Shape], replies: Result<Reply>) {
+        let is_whole = self.execution.as_ref().is_some_and(|execution| execution.is_whole);
+        match replies {
+            Ok(Reply::Array(replies)) => {
+                if is_whole {
+                    self.output.array(replies.len());
+                }
+                replies.iter().zip(shapes).for_each(|(reply, &shape)| _ = self.output.shaped(reply, shape));
+            }
+            failure => {
+                let error = failure
+                    .err()
+                    .unwrap_or_else(|| Error::response("EXECABORT Transaction discarded by the server"));
+                (0..if is_whole { 1 } else { shapes.len() }).for_each(|_| _ = self.output.error(&error));
+            }
         }
     }
 
@@ -57,4 +97,15 @@ impl Session {
         }
         self.output.error(&error);
     }
+}
+
+fn uses_keys((command, _): &Queued) -> bool {
+    command.access().is_some()
+}
+
+/// Whether the session has no part in answering it.
+fn is_for_the_bus((command, _): &Queued) -> bool {
+    !matches!(command.handler, Handler::Listener)
+        && !matches!(command.kind, Kind::Subscribe(_) | Kind::Unsubscribe(_))
+        && !command.name.starts_with("config|")
 }

@@ -1,0 +1,93 @@
+//! Commands that an embedded bus runs in one transaction of its store.
+
+use super::{Access, Call, Embedded, Handler, Kind};
+use crate::{
+    Error, Options, Reply, Result, Scope, Step,
+    keyspace::{KeyCall, Keys, is_refusal},
+    limits,
+};
+
+/// The most commands of a pipeline, and about the most bytes, that share a transaction. Other writers wait for it.
+const MOST_IN_A_RUN: usize = 256;
+const BYTES_IN_A_RUN: usize = 1 << 20;
+
+/// `MULTI` and `EXEC`.
+pub(crate) struct Transaction {
+    calls: Vec<Call>,
+    progress: KeyCall,
+}
+
+impl Transaction {
+    pub fn new(calls: Vec<Call>) -> Self {
+        Self { calls, progress: KeyCall::default() }
+    }
+
+    /// Call it again after [`Step::Wait`].
+    pub fn attempt(&mut self, bus: &dyn Embedded, options: &Options) -> Result<Step<Reply>> {
+        let calls = &self.calls;
+        let run = |keys: &mut Keys<'_>| {
+            let growing = calls.iter().filter(|call| call.access() == Some(Access::Grows));
+            if growing.clone().next().is_some() {
+                let bytes = growing.map(Call::bytes).sum();
+                let discarded =
+                    |oom| Error::response(format!("EXECABORT Transaction discarded because of: {oom}"));
+                keys.promise_room(bytes)
+                    .map_err(|error| if is_refusal(&error) { discarded(error) } else { error })?;
+            }
+            let replies = calls.iter().map(|call| match run_one(bus, keys, call) {
+                Err(error) if is_refusal(&error) => Ok(Reply::Error(error.to_string())),
+                other => other,
+            });
+            let replies = replies.collect::<Result<_>>().map(Reply::Array);
+            keys.blocked = None;
+            replies
+        };
+        let mut step = self.progress.attempt(bus.keyspace(), options, true, run)?;
+        if let Step::Done(Reply::Array(replies)) = &mut step {
+            for (call, reply) in calls.iter().zip(replies) {
+                if let (Kind::Publish { sharded }, Reply::Integer(number)) = (call.kind(), &*reply) {
+                    // If another process had to publish it, the subscribers are counted now.
+                    let known = self.progress.deliveries_of(*number as u64);
+                    *reply = Reply::count(known.map_or_else(|| bus.deliveries(sharded, &call.words[1]), Ok)?);
+                }
+            }
+        }
+        Ok(step)
+    }
+}
+
+/// A publish gives its number in the outbox.
+fn run_one(bus: &dyn Embedded, keys: &mut Keys<'_>, call: &Call) -> Result<Reply> {
+    let command = call.check()?;
+    match (command.kind, command.handler, &call.words[..]) {
+        (Kind::Publish { sharded }, _, [_, channel, data]) => {
+            limits::check_name(Scope::Channel, channel).and(limits::check_payload(data))?;
+            keys.publish(channel, data, sharded).map(Reply::count)
+        }
+        (_, Handler::Bus(run), words) => run(bus, words),
+        _ => call.run_on(keys),
+    }
+}
+
+/// Runs the key commands at the front of a pipeline in one transaction, if the store is free. Each
+/// then has its reply ready. If that fails, nothing has happened, and each can be attempted alone.
+pub(crate) fn run_ahead<'a>(
+    bus: &dyn Embedded,
+    options: &Options,
+    calls: impl Iterator<Item = &'a mut Call>,
+) {
+    let (mut bytes, mut run) = (0, Vec::new());
+    for call in calls.take(MOST_IN_A_RUN).take_while(|call| call.can_run_ahead()) {
+        if bytes < BYTES_IN_A_RUN {
+            bytes += call.bytes();
+            run.push(call);
+        }
+    }
+    if run.len() > 1 {
+        let writes = run.iter().any(|call| call.access() != Some(Access::Reads));
+        let outcomes = KeyCall::run_many(bus.keyspace(), options, writes, run.len(), |keys, index| {
+            run[index].run_on(keys)
+        });
+        run.into_iter().zip(outcomes).for_each(|(call, outcome)| call.progress.set_outcome(outcome));
+    }
+}

@@ -1,0 +1,165 @@
+//! A stream's entries, as rows of the store.
+//!
+//! The key's value row holds a [`StreamState`]. Every other row of the stream begins with its
+//! number, so that they lie together and a stream that is made anew shares none with the old one.
+
+use std::{iter, ops::RangeInclusive};
+
+use super::{
+    Key, Keys, StreamState,
+    store::{Row, RowId, wrong_type},
+};
+use crate::{Result, limits, stream_id::StreamId};
+
+/// About what an entry's row takes beyond its fields.
+const ENTRY_OVERHEAD: u64 = 48;
+
+/// What follows a stream's number in a row's id. Entries come last, so that adding one appends.
+pub(super) mod part {
+    pub const GROUP: u8 = 0;
+    pub const OF_GROUP: u8 = 1;
+    pub const ENTRY: u8 = 2;
+}
+
+/// A stream that has been looked up. Changes to `state` last once it is saved.
+pub(crate) struct Stream<'a> {
+    pub key: Key<'a>,
+    pub state: StreamState,
+    saved: StreamState,
+}
+
+/// An entry's field names and values, in turn.
+#[derive(Clone, Copy)]
+pub(crate) struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    pub fn iter(mut self) -> impl Iterator<Item = &'a [u8]> {
+        iter::from_fn(move || {
+            let length = u32::from_be_bytes(*self.0.split_off(..4)?.first_chunk()?);
+            self.0.split_off(..length as usize)
+        })
+    }
+}
+
+/// The entry's id that a row's id ends with.
+pub(super) fn id_in(row_id: &[u8]) -> StreamId {
+    StreamId(row_id.last_chunk().copied().map_or(0, u128::from_be_bytes))
+}
+
+fn entry_cost(row: &[u8]) -> u64 {
+    row.len() as u64 + ENTRY_OVERHEAD
+}
+
+impl Stream<'_> {
+    fn entry_rows(&self) -> RowId {
+        self.state.rows().then(&[part::ENTRY])
+    }
+}
+
+impl Keys<'_> {
+    /// Fails if the key holds a string. One that does not exist gives an empty stream, which saving creates.
+    pub fn stream<'n>(&self, key: Key<'n>) -> Result<Stream<'n>> {
+        let state = match key.entry {
+            None => StreamState::default(),
+            Some(entry) if entry.is_stream => self.stream_state(key.key_id)?,
+            Some(_) => return Err(wrong_type()),
+        };
+        Ok(Stream { key, state, saved: state })
+    }
+
+    /// Call before adding rows of about `bytes`. It fails if they do not fit, and else creates the stream if need be.
+    pub fn grow_stream(&mut self, stream: &mut Stream<'_>, bytes: usize) -> Result<()> {
+        limits::check_key(&stream.key.name)?;
+        self.make_room(&stream.key, stream_cost(stream) + bytes as u64 + ENTRY_OVERHEAD, bytes)?;
+        if !stream.key.exists() {
+            self.notify(b'n', "new", &stream.key)?;
+            stream.state.number = self.next_number();
+        }
+        Ok(())
+    }
+
+    /// Does nothing if the state has not changed.
+    pub fn save_stream(&mut self, stream: &mut Stream<'_>) -> Result<()> {
+        if std::mem::replace(&mut stream.saved, stream.state) == stream.state {
+            return self.touch(&mut stream.key);
+        }
+        self.table.put(&stream.key.key_id.value_id(), &stream.state.write())?;
+        let (deadline, cost) = (stream.key.deadline(), stream_cost(stream));
+        self.update(&mut stream.key, deadline, cost, true)
+    }
+
+    /// `id` is above the stream's last.
+    pub fn add_entry(&mut self, stream: &mut Stream<'_>, id: StreamId, fields: &[Vec<u8>]) -> Result<()> {
+        let bytes = fields.iter().map(Vec::len).sum();
+        limits::check_entry(bytes)?;
+        let mut row = Vec::with_capacity(bytes + 4 * fields.len());
+        for field in fields {
+            row.extend_from_slice(&(field.len() as u32).to_be_bytes());
+            row.extend_from_slice(field);
+        }
+        self.grow_stream(stream, row.len())?;
+        self.table.put(&stream.entry_rows().with_id(id), &row)?;
+        let state = &mut stream.state;
+        (state.last_id, state.length) = (id, state.length + 1);
+        (state.entries_added, state.entries_cost) =
+            (state.entries_added + 1, state.entries_cost + entry_cost(&row));
+        self.wake_readers(&stream.key);
+        Ok(())
+    }
+
+    pub fn entry(&self, stream: &Stream<'_>, id: StreamId) -> Result<Option<Fields<'_>>> {
+        Ok(self.table.get(&stream.entry_rows().with_id(id))?.map(Fields))
+    }
+
+    /// Visits the entries with these ids while `visit` returns true.
+    pub fn entries(
+        &self,
+        stream: &Stream<'_>,
+        ids: RangeInclusive<StreamId>,
+        is_reversed: bool,
+        mut visit: impl FnMut(StreamId, Fields<'_>) -> bool,
+    ) -> Result<()> {
+        let rows = stream.entry_rows();
+        let visit = &mut |(id, row): Row<'_>| {
+            id.starts_with(&rows) && ids.contains(&id_in(id)) && visit(id_in(id), Fields(row))
+        };
+        match is_reversed {
+            _ if stream.state.length == 0 => Ok(()),
+            true => self.table.scan_back(&rows.with_id(*ids.end()), visit),
+            false => self.table.scan(&rows.with_id(*ids.start()), visit),
+        }
+    }
+
+    /// The id of the first entry, or with `is_reversed` of the last.
+    pub fn edge_id(&self, stream: &Stream<'_>, is_reversed: bool) -> Result<Option<StreamId>> {
+        let mut found = None;
+        self.entries(stream, StreamId::MIN..=StreamId::MAX, is_reversed, |id, _| {
+            found.replace(id).is_some()
+        })?;
+        Ok(found)
+    }
+
+    /// Deletes entries from the id `from` on, while `goes` says so. Returns how many.
+    pub fn delete_entries(
+        &mut self,
+        stream: &mut Stream<'_>,
+        from: StreamId,
+        mut goes: impl FnMut(StreamId) -> bool,
+    ) -> Result<u64> {
+        let (rows, length) = (stream.entry_rows(), stream.state.length);
+        let state = &mut stream.state;
+        self.table.delete_while(&rows.with_id(from), &mut |(id, row)| {
+            let goes = id.starts_with(&rows) && goes(id_in(id));
+            if goes {
+                state.length = state.length.saturating_sub(1);
+                state.entries_cost = state.entries_cost.saturating_sub(entry_cost(row));
+            }
+            goes
+        })?;
+        Ok(length - state.length)
+    }
+}
+
+fn stream_cost(stream: &Stream<'_>) -> u64 {
+    stream.key.bare_cost() + stream.state.entries_cost + stream.state.groups_cost
+}

@@ -82,6 +82,11 @@ pub fn server_address(host: Option<&str>, port: Option<i64>, socket: Option<&Pat
     })
 }
 
+/// The address as [`Client::address`](crate::Client::address) would give it, without joining the bus.
+pub fn describe_address(text: &str) -> Result<String> {
+    Address::parse(text).map(|(address, _)| address.to_string())
+}
+
 /// `scheme://authority/path?query#fragment`, with nothing decoded.
 pub(crate) struct Parts<'a> {
     pub scheme: String,

@@ -1,7 +1,7 @@
 //! What only the C, Python and Node bindings use. It may change in any release.
 
 pub use crate::{
-    address::server_address,
+    address::{describe_address, server_address},
     broker::Payload,
     client::Connection,
     limits::copy,

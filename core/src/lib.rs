@@ -80,7 +80,7 @@ pub use event::{Event, Message, Scope};
 pub use loan::Loan;
 #[doc(hidden)]
 pub use low_level::*;
-pub use options::{Options, Pem, ServerOptions, Tls};
+pub use options::{Options, Pem, SentinelOptions, ServerOptions, Tls};
 pub use publication::Publication;
 pub use reply::Reply;
 pub use snapshot::Backlog;

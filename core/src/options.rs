@@ -54,6 +54,19 @@ pub struct ServerOptions {
     pub heartbeat: Option<Duration>,
 }
 
+/// Sentinels have users, passwords and TLS settings of their own.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct SentinelOptions {
+    /// The ACL user, unless the address names one.
+    pub username: Option<String>,
+    /// The password, unless the address has one.
+    pub password: Option<String>,
+    /// Turns TLS on. `rediss+sentinel://` does too, by default with the primary's settings.
+    pub tls: Option<Tls>,
+}
+
+debug_as_name!(SentinelOptions);
+
 impl ServerOptions {
     pub(crate) fn bears_on_security(&self) -> bool {
         self.username.is_some() || self.password.is_some() || self.tls.is_some()

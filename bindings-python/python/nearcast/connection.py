@@ -74,7 +74,8 @@ def parse_url(url: str) -> dict[str, Any]:
 
     options: dict[str, Any] = {}
     parts = urlsplit(address := take_query(url, options))
-    if parts.scheme in ("memory", "local"):
+    has_one_host = not parts.scheme.endswith("+sentinel") and "," not in parts.netloc.rpartition("@")[2]
+    if parts.scheme in ("memory", "local") or not has_one_host:
         return {**options, "url": address}
     found: dict[str, Any] = {"username": parts.username, "password": parts.password}
     if parts.scheme == "unix":

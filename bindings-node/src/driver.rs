@@ -128,7 +128,10 @@ impl ConnectionDriver {
                 Ok(None) => return Ok(NextRead::WhenWoken),
                 Err(error) => {
                     // A server's refusal comes once, and the stream goes on after it.
-                    let goes_on = matches!(error.kind(), ErrorKind::Authentication | ErrorKind::Response);
+                    let goes_on = matches!(
+                        error.kind(),
+                        ErrorKind::Authentication | ErrorKind::Response | ErrorKind::Connection
+                    );
                     batch.push_value(Kind::Failure, Value::Error(error));
                     return Ok(if goes_on { NextRead::Now } else { NextRead::WhenWoken });
                 }

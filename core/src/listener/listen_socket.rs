@@ -61,7 +61,11 @@ impl ListenSocket {
             parts.authority.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
         let (host, port) = with_port.unwrap_or((parts.authority, DEFAULT_PORT));
         let host = host.trim_matches(['[', ']']);
-        let ip = if host == "localhost" { Ok(Ipv4Addr::LOCALHOST.into()) } else { host.parse::<IpAddr>() };
+        let ip = if matches!(host, "localhost" | "") {
+            Ok(Ipv4Addr::LOCALHOST.into())
+        } else {
+            host.parse::<IpAddr>()
+        };
         !matches!(&*parts.scheme, "memory" | "local")
             && port == own.port()
             && ip.is_ok_and(|ip| ip == own.ip() || ip.is_loopback() && own.ip().is_unspecified())

@@ -395,6 +395,12 @@ nearcast_status nearcast_options_set_keep_latest(nearcast_options *options, size
 nearcast_status nearcast_options_set_db(nearcast_options *options, uint32_t db);
 
 /**
+ * Has every write to a key be on disk before it is acknowledged. It needs a local:// folder on a
+ * disk, whose store is then durable for all who use it. Default: false.
+ */
+nearcast_status nearcast_options_set_durable(nearcast_options *options, bool durable);
+
+/**
  * A server's ACL user, unless the address names one. NULL means none.
  */
 nearcast_status nearcast_options_set_username(nearcast_options *options, const char *username);

@@ -12,6 +12,7 @@ pub struct Settings {
     pub mailbox_limit: Option<f64>,
     pub memory_limit: Option<f64>,
     pub pacing: Option<bool>,
+    pub durable: Option<bool>,
     pub keep_latest: Option<f64>,
     pub username: Option<String>,
     pub password: Option<String>,
@@ -58,6 +59,7 @@ impl TryFrom<Settings> for Client {
             mailbox_limit: settings.mailbox_limit.map_or(defaults.mailbox_limit, |bytes| bytes as usize),
             memory_limit: settings.memory_limit.map(|bytes| bytes as usize),
             pacing: settings.pacing.unwrap_or(defaults.pacing),
+            durable: settings.durable.unwrap_or(defaults.durable),
             keep_latest: settings.keep_latest.map(|messages| messages as usize),
             db: settings.db.unwrap_or(defaults.db),
             server: ServerOptions {

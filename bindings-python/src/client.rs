@@ -3,15 +3,17 @@
 use std::{
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     thread,
+    time::Duration,
 };
 
-use nearcast::{Publication, Step, bindings::Connection};
+use nearcast::{Error, ErrorKind, Publication, Request, Step, bindings::Connection};
 use pyo3::{
     IntoPyObjectExt,
     exceptions::{PyRuntimeError, PyValueError},
+    intern,
     prelude::*,
     types::PyDict,
 };
@@ -23,6 +25,7 @@ use crate::{
     guarded::Guarded,
     options, protect_thread,
     queue::{self, RequestQueue},
+    requests,
 };
 
 /// A smaller payload is published with the GIL held, as getting it back can take longer than the copy.
@@ -41,6 +44,27 @@ pub fn prepare(py: Python<'_>) -> PyResult<()> {
 pub struct ClientState {
     client: Guarded<nearcast::Client>,
     pub codec: Codec,
+    times_closed: AtomicU64,
+}
+
+/// How often a call that blocks for as long as its caller likes looks whether the client has been closed.
+pub const LOOK_FOR_CLOSE: Duration = Duration::from_millis(250);
+
+/// Notices that a client has been closed since this was made.
+#[derive(Clone, Copy)]
+pub struct CloseWatch(u64);
+
+impl CloseWatch {
+    pub fn new(state: &ClientState) -> Self {
+        Self(state.times_closed.load(Relaxed))
+    }
+
+    pub fn check(self, state: &ClientState) -> nearcast::Result<()> {
+        match self.0 == state.times_closed.load(Relaxed) {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::Closed, "the client was closed while this call was blocked")),
+        }
+    }
 }
 
 impl ClientState {
@@ -68,7 +92,8 @@ impl Client {
         protect_thread();
         let (options, codec) = (options::read(settings)?, settings.extract()?);
         let client = nearcast::Client::connect_with(address, options).or_raise_configuration(py)?;
-        self.set_state(Arc::new(ClientState { client: Guarded::new(py, client)?, codec }))
+        let client = Guarded::new(py, client)?;
+        self.set_state(Arc::new(ClientState { client, codec, times_closed: AtomicU64::new(0) }))
     }
 
     /// Makes this new client a copy of `original`.
@@ -77,8 +102,9 @@ impl Client {
         self.set_state(original.state()?.clone())
     }
 
-    /// Releases the bus until the client is next used.
+    /// Releases the bus until the client is next used, and ends the calls that are blocked.
     fn _detach(&self, py: Python<'_>) -> PyResult<()> {
+        self.state()?.times_closed.fetch_add(1, Relaxed);
         drop(self.state()?.client.with(py, |client| std::mem::replace(client, client.detached())));
         Ok(())
     }
@@ -115,6 +141,14 @@ impl Client {
         message: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
         send(slf, shard_channel, message, true)
+    }
+
+    /// Runs one command, and returns its reply unconverted.
+    fn _run<'py>(&self, command: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, state) = (command.py(), self.state()?);
+        let mut connection = Connection::new(state.client(py));
+        connection.push(Request::from(requests::words(&state.codec, command)?), ());
+        only_reply(py, state, connection)
     }
 
     /// A payload of `size` bytes to fill in place. On `local://`, a large one is published with no copy.
@@ -208,17 +242,26 @@ fn wait_for_delivery<'py>(
     }
     let mut connection = Connection::new(client);
     connection.take_over(&publication, step, ());
-    if has_greenlets {
+    only_reply(py, state, connection)
+}
+
+fn only_reply<'py>(
+    py: Python<'py>,
+    state: &Arc<ClientState>,
+    mut connection: Connection<()>,
+) -> PyResult<Bound<'py, PyAny>> {
+    if may_have_greenlets(py)? {
         return py
             .import("nearcast._blocking")?
             .call_method1("result", (RequestQueue::with(py, state, connection)?,));
     }
-    queue::finish(py, &mut connection)?;
+    queue::finish(py, state, &mut connection)?;
     let ((), reply) = connection.next_reply().expect("every request has its reply");
     state.codec.value(py, reply.or_raise(py)?)
 }
 
 fn may_have_greenlets(py: Python<'_>) -> PyResult<bool> {
     let modules = MODULES.get().expect("the module was initialised").bind(py);
-    Ok(modules.contains("gevent.monkey")? || modules.contains("eventlet.patcher")?)
+    Ok(modules.contains(intern!(py, "gevent.monkey"))?
+        || modules.contains(intern!(py, "eventlet.patcher"))?)
 }

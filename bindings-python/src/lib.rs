@@ -8,12 +8,14 @@ mod client;
 mod codec;
 mod error;
 mod event;
+mod follow;
 mod guarded;
 mod listener;
 mod options;
 mod poller;
 mod queue;
 mod reader;
+mod requests;
 mod wait;
 
 use nearcast::bindings::park_if_ended_in_here as protect_thread;
@@ -31,6 +33,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(listener::run_command, module)?)?;
     module.add_function(wrap_pyfunction!(options::server_address, module)?)?;
     module.add_function(wrap_pyfunction!(wait::monotonic, module)?)?;
+    module.add_function(wrap_pyfunction!(requests::convert_replies, module)?)?;
+    module.add_class::<follow::Follower>()?;
+    module.add_class::<requests::Requests>()?;
     module.add_class::<listener::Listener>()?;
     module.add_class::<poller::Poller>()?;
     module.add_class::<poller::TimeSlice>()?;

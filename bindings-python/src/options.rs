@@ -28,6 +28,7 @@ pub fn read(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
         pacing: setting(settings, "pacing")?.unwrap_or(defaults.pacing),
         keep_latest: None,
         db: setting(settings, "db")?.unwrap_or(defaults.db),
+        durable: setting(settings, "durable")?.unwrap_or(defaults.durable),
         server: ServerOptions {
             username: setting(settings, "username")?,
             password: setting(settings, "password")?,

@@ -1,27 +1,45 @@
 //! Requests in flight, driven by a blocked thread or by an event loop.
 
-use std::{iter, mem, sync::Arc};
+use std::{iter, mem, sync::Arc, time::Duration};
 
 use nearcast::{Request, Scope, bindings::Connection};
 use pyo3::prelude::*;
 
 use crate::{
-    client::{Client, ClientState},
+    client::{Client, ClientState, CloseWatch, LOOK_FOR_CLOSE},
     error::OrRaise,
     guarded::Guarded,
     poller::Watch,
     protect_thread,
     reader::Reader,
+    requests::Requests,
     wait,
 };
 
 /// Blocks until every request has its reply.
-pub fn finish(py: Python<'_>, connection: &mut Connection<()>) -> PyResult<()> {
-    let sleep = |limit| {
-        connection.advance_blocking(limit);
-        (connection.unanswered() == 0).then_some(())
+pub fn finish(py: Python<'_>, state: &ClientState, connection: &mut Connection<()>) -> PyResult<()> {
+    let close = CloseWatch::new(state);
+    let sleep = |limit| match look_for_close(connection, close, state, limit) {
+        Ok(limit) => {
+            connection.advance_blocking(limit);
+            (connection.unanswered() == 0).then_some(Ok(()))
+        }
+        Err(closed) => Some(Err(closed)),
     };
-    wait::block(py, None, sleep).map(drop)
+    wait::block(py, None, sleep)?.transpose().map(drop).or_raise(py)
+}
+
+/// Fails if a command is blocked and the client has been closed. Else it returns how long to wait.
+fn look_for_close(
+    connection: &Connection<()>,
+    close: CloseWatch,
+    state: &ClientState,
+    pause: Option<Duration>,
+) -> nearcast::Result<Option<Duration>> {
+    match connection.may_block() {
+        true => close.check(state).map(|()| pause.into_iter().chain([LOOK_FOR_CLOSE]).min()),
+        false => Ok(pause),
+    }
 }
 
 /// Runs requests in order. Each `push_*` method returns how many replies it will produce.
@@ -29,11 +47,16 @@ pub fn finish(py: Python<'_>, connection: &mut Connection<()>) -> PyResult<()> {
 pub struct RequestQueue {
     state: Arc<ClientState>,
     connection: Guarded<Connection<()>>,
+    close: CloseWatch,
 }
 
 impl RequestQueue {
     pub fn with(py: Python<'_>, state: &Arc<ClientState>, connection: Connection<()>) -> PyResult<Self> {
-        Ok(Self { state: state.clone(), connection: Guarded::new(py, connection)? })
+        Ok(Self {
+            state: state.clone(),
+            connection: Guarded::new(py, connection)?,
+            close: CloseWatch::new(state),
+        })
     }
 
     fn push(
@@ -63,17 +86,8 @@ impl RequestQueue {
         self.connection.with(py, |connection| connection.unanswered() == 0)
     }
 
-    /// Encodes all commands before it queues any, so that a bad value sends none.
-    fn push_commands(&self, commands: &Bound<'_, PyAny>, is_transaction: bool) -> PyResult<usize> {
-        protect_thread();
-        let (py, codec) = (commands.py(), &self.state.codec);
-        let commands = commands.try_iter()?.map(|words| codec.encode_all(&words?));
-        Ok(match is_transaction {
-            true => self.push(py, [Request::transaction(commands.collect::<PyResult<_>>()?)]),
-            false => {
-                self.push(py, commands.map(|words| words.map(Request::from)).collect::<PyResult<Vec<_>>>()?)
-            }
-        })
+    fn push_requests(&self, py: Python<'_>, requests: &Requests) -> usize {
+        self.push(py, requests.0.with(py, mem::take))
     }
 
     /// Converting a number may run Python code, so it is done only after `protect_thread`.
@@ -125,10 +139,12 @@ impl RequestQueue {
 
     /// Does what needs no waiting. Call it again when `watch` is due, or after the seconds returned.
     #[pyo3(signature = (watch=None))]
-    fn advance(&self, py: Python<'_>, watch: Option<&Watch>) -> Option<f64> {
-        self.connection
-            .with(py, |connection| connection.advance(watch.map(|watch| &watch.0)))
-            .map(|pause| pause.as_secs_f64())
+    fn advance(&self, py: Python<'_>, watch: Option<&Watch>) -> PyResult<Option<f64>> {
+        let pause = self.connection.with(py, |connection| {
+            let pause = connection.advance(watch.map(|watch| &watch.0));
+            look_for_close(connection, self.close, &self.state, pause)
+        });
+        Ok(pause.or_raise(py)?.map(|pause| pause.as_secs_f64()))
     }
 
     /// Blocks until every request has its reply.
@@ -139,7 +155,7 @@ impl RequestQueue {
         // The wait releases the GIL, which `Guarded::with` forbids, so the connection is moved out.
         let empty = Connection::new(self.state.client(py));
         let mut taken = self.connection.with(py, |connection| mem::replace(connection, empty));
-        finish(py, &mut taken)?;
+        finish(py, &self.state, &mut taken)?;
         self.connection.with(py, |connection| *connection = taken);
         Ok(())
     }

@@ -33,9 +33,15 @@ pub(crate) enum Place {
     Folder(PathBuf),
 }
 
+/// The options that an address can hold. They win over a client's.
+pub(crate) struct InAddress {
+    pub db: Option<u32>,
+    pub durable: Option<bool>,
+}
+
 impl Address {
-    /// The address and the database number in it. Blank text means `$NEARCAST_URL`, else `local://`.
-    pub fn parse(text: &str) -> Result<(Address, Option<u32>)> {
+    /// Blank text means `$NEARCAST_URL`, else `local://`.
+    pub fn parse(text: &str) -> Result<(Address, InAddress)> {
         let mut text = text.trim().to_owned();
         if text.is_empty() {
             let from_environment = env::var_os("NEARCAST_URL").unwrap_or_default();
@@ -50,7 +56,8 @@ impl Address {
         // The text may hold a password, so no error repeats it.
         let parts =
             Parts::of(&text).ok_or_else(|| invalid("it must look like local://name or redis://host:6379"))?;
-        match &*parts.scheme {
+        let durable = durability(&parts)?;
+        let (address, db) = match &*parts.scheme {
             "memory" | "local" => parse_embedded(&parts),
             "redis" | "rediss" | "valkey" | "valkeys" | "unix" => {
                 let db = database(&parts, parts.scheme != "unix")?;
@@ -59,7 +66,8 @@ impl Address {
             scheme => Err(invalid(format!(
                 "unknown scheme '{scheme}'; use memory://, local://, redis://, rediss://, valkey:// or unix://"
             ))),
-        }
+        }?;
+        Ok((address, InAddress { db, durable }))
     }
 }
 
@@ -121,7 +129,7 @@ fn parse_embedded(url: &Parts<'_>) -> Result<(Address, Option<u32>)> {
     if host.contains(['@', ':']) {
         return Err(invalid(format!("{scheme}:// takes no user, password or port")));
     }
-    if let Some((key, _)) = url.options().find(|(key, _)| key != "db") {
+    if let Some((key, _)) = url.options().find(|(key, _)| key != "db" && key != "durable") {
         return Err(invalid(format!("{scheme}:// has no option {key:?}")));
     }
     if url.has_fragment {
@@ -155,6 +163,16 @@ fn bus_name(host: &str) -> Result<String> {
              for a folder write local:///abs/dir"
         )))
     }
+}
+
+fn durability(url: &Parts<'_>) -> Result<Option<bool>> {
+    let value = url.options().find(|(key, _)| key == "durable");
+    let read = |text: &str| match &*text.trim().to_ascii_lowercase() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(invalid("the option 'durable' must be true or false")),
+    };
+    value.map(|(_, text)| read(&text)).transpose()
 }
 
 fn database(url: &Parts<'_>, path_is_db: bool) -> Result<Option<u32>> {

@@ -63,6 +63,13 @@ pub extern "C" fn nearcast_options_set_db(options: Option<&mut Options>, db: u32
     set(options, Ok(db), |options| &mut options.db)
 }
 
+/// Has every write to a key be on disk before it is acknowledged. It needs a local:// folder on a
+/// disk, whose store is then durable for all who use it. Default: false.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_options_set_durable(options: Option<&mut Options>, durable: bool) -> Status {
+    set(options, Ok(durable), |options| &mut options.durable)
+}
+
 /// A server's ACL user, unless the address names one. NULL means none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nearcast_options_set_username(

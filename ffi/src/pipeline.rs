@@ -21,6 +21,8 @@ use crate::{
     status::Status,
 };
 
+const GATHERED_COMMANDS: usize = 256;
+
 /// Publishes and commands that never block, and that run in the order given. It is for poll
 /// loops, and for sending a server many requests in one round trip.
 ///
@@ -67,6 +69,19 @@ impl Pipeline {
         match self.connection.publish(publication, || ()) {
             Some(deliveries) => self.connection.keep(deliveries, ()),
             None => self.set_readable_if_watched(),
+        }
+    }
+
+    /// A key command that is behind an untaken result waits for others, with which it can share a transaction.
+    fn push(&mut self, request: Request) {
+        let connection = &mut self.connection;
+        let may_wait = connection.replies() > 0
+            && connection.unanswered() < GATHERED_COMMANDS
+            && connection.client().is_embedded()
+            && request.uses_keys();
+        connection.push(request, ());
+        if !may_wait {
+            self.advance();
         }
     }
 
@@ -157,8 +172,8 @@ pub unsafe extern "C" fn nearcast_pipeline_command(
 ) -> Status {
     Pipeline::with(pipeline, |pipeline| {
         // SAFETY: the header.
-        pipeline.connection.push(Request::from(unsafe { words(argc, argv, argv_len) }?), ());
-        pipeline.advance();
+        let request = Request::from(unsafe { words(argc, argv, argv_len) }?);
+        pipeline.push(request);
         Ok(())
     })
 }

@@ -53,6 +53,7 @@ class BaseRedis(metaclass=ClientType):
         - `mailbox_limit`: the unread bytes that a `PubSub` holds before it loses messages (32 MiB).
         - `memory_limit`: the same for all of this process's subscribers on the bus (1 GiB).
         - `pacing`: whether publishers slow down for a reader that has fallen behind (`True`).
+        - `durable`: whether writes to keys are on disk before they return. It needs `local:///a/folder`.
         """
         options.update(host=host, port=port, db=db, password=password, decode_responses=decode_responses)
         options.update(mailbox_limit=mailbox_limit, memory_limit=memory_limit, pacing=pacing)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._native import RequestQueue
+from ._native import Follower, RequestQueue
 from ._replies import checked
 
 if TYPE_CHECKING:
@@ -36,17 +36,21 @@ def retried(retry: AbstractRetry | None, attempt: Callable[..., _T], *args: Any)
     return outcome
 
 
+def finish(work: RequestQueue | Follower) -> None:
+    if (poller_class := hub_poller_class()) is None:
+        work.finish()
+        return
+    notifier = None
+    while not work.is_finished():
+        notifier = poller_class.notifier_for_thread(notifier)
+        pause = work.advance(notifier.watch)
+        if not work.is_finished():
+            notifier.wait(pause)
+
+
 def replies(queue: RequestQueue) -> list[Any]:
     """Wait for every reply. A failure is there as its exception."""
-    if (poller_class := hub_poller_class()) is None:
-        queue.finish()
-        return queue.replies()
-    notifier = None
-    while not queue.is_finished():
-        notifier = poller_class.notifier_for_thread(notifier)
-        pause = queue.advance(notifier.watch)
-        if not queue.is_finished():
-            notifier.wait(pause)
+    finish(queue)
     return queue.replies()
 
 

@@ -1,45 +1,20 @@
-"""The commands, under redis-py's names. Clients run them and pipelines collect them."""
+"""The commands of channels and keys, under redis-py's names."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import nearcast
 
-from ._types import Encodable
-
-# What a command returns in place of an int, a bool, or any other reply.
-Int = TypeVar("Int")
-Bool = TypeVar("Bool")
-Other = TypeVar("Other")
-
-_SECOND = timedelta(seconds=1)
-_MILLISECOND = timedelta(milliseconds=1)
+from ._arguments import MILLISECOND, SECOND, expiry, flags, flattened, given, in_units
+from ._command_base import Bool, Int, Other
+from ._stream_commands import StreamCommands
+from ._types import Encodable, Names
 
 
-def _in_units(time: Any, unit: timedelta) -> Any:
-    if isinstance(time, datetime):
-        time = timedelta(seconds=time.timestamp())
-    return int(time / unit) if isinstance(time, timedelta) else time
-
-
-def _flags(**flags: bool) -> list[str]:
-    return [name for name, is_set in flags.items() if is_set]
-
-
-def _expiry(word: str, time: Any, unit: timedelta) -> list[Encodable]:
-    if time is None:
-        return []
-    if word in ("EX", "PX") and not isinstance(time, timedelta | int) and not str(time).isdecimal():
-        raise nearcast.DataError(f"{word.lower()} must be datetime.timedelta, int, or a digit string")
-    return [word, _in_units(time, unit)]
-
-
-class Commands(Generic[Int, Bool, Other]):
-    def execute_command(self, *args: Encodable, **options: Any) -> Any:
-        raise NotImplementedError
-
+class Commands(StreamCommands[Int, Bool, Other]):
     def ping(self) -> Bool:
         """Check that the bus answers."""
         return self.execute_command("PING")
@@ -94,31 +69,65 @@ class Commands(Generic[Int, Bool, Other]):
         It expires after `ex` seconds or `px` milliseconds, or at the Unix time `exat` or `pxat`.
         `nx` sets only a new key, `xx` only an existing one, and `keepttl` keeps the key's expiry.
         """
-        if sum(time is not None for time in (ex, px, exat, pxat)) + bool(keepttl) > 1:
-            raise nearcast.DataError(
-                "``ex``, ``px``, ``exat``, ``pxat``, and ``keepttl`` are mutually exclusive."
-            )
+        if ex is px is exat is pxat is None and not (nx or xx or keepttl or get):
+            return self.execute_command("SET", name, value)
+        lifetime = expiry(ex, px, exat, pxat, "KEEPTTL", keepttl)
+        if not (nx or xx or get):
+            return self.execute_command("SET", name, value, *lifetime)
         if nx and xx:
             raise nearcast.DataError("``nx`` and ``xx`` are mutually exclusive.")
-        return self.execute_command(
-            "SET",
-            name,
-            value,
-            *_flags(NX=nx, XX=xx, GET=get, KEEPTTL=keepttl),
-            *_expiry("EX", ex, _SECOND),
-            *_expiry("PX", px, _MILLISECOND),
-            *_expiry("EXAT", exat, _SECOND),
-            *_expiry("PXAT", pxat, _MILLISECOND),
-            get=get,
-        )
+        return self.execute_command("SET", name, value, *flags(NX=nx, XX=xx, GET=get), *lifetime, get=get)
+
+    def setnx(self, name: Encodable, value: Encodable) -> Bool:
+        """Set a key if it is missing, and say whether it was."""
+        return self.execute_command("SETNX", name, value)
+
+    def mset(self, mapping: Mapping[Any, Encodable]) -> Bool:
+        """Set several keys at once."""
+        return self.execute_command("MSET", *(word for pair in mapping.items() for word in pair))
+
+    def psetex(self, name: Encodable, time_ms: int | timedelta, value: Encodable) -> Bool:
+        """Like `setex`, in milliseconds."""
+        return self.execute_command("PSETEX", name, in_units(time_ms, MILLISECOND), value)
 
     def setex(self, name: Encodable, time: int | timedelta, value: Encodable) -> Bool:
         """Set a key that expires after `time` seconds."""
-        return self.execute_command("SETEX", name, _in_units(time, _SECOND), value)
+        return self.execute_command("SETEX", name, in_units(time, SECOND), value)
 
     def get(self, name: Encodable) -> Other:
         """Return a key's value, or `None`."""
         return self.execute_command("GET", name)
+
+    def mget(self, keys: Names, *args: Encodable) -> Other:
+        """List each key's value, or `None`."""
+        if names := flattened((keys, *args)):
+            return self.execute_command("MGET", *names)
+        # Redis refuses an empty list, and a pipeline still needs a reply in its place.
+        return self.execute_command("PING", convert=lambda _: [])
+
+    def getdel(self, name: Encodable) -> Other:
+        """Delete a key, and return the value that it had."""
+        return self.execute_command("GETDEL", name)
+
+    def getex(
+        self,
+        name: Encodable,
+        ex: int | str | timedelta | None = None,
+        px: int | str | timedelta | None = None,
+        exat: int | datetime | None = None,
+        pxat: int | datetime | None = None,
+        persist: bool = False,
+    ) -> Other:
+        """Return a key's value, and set its expiry as `set` does, or with `persist` take that away."""
+        return self.execute_command("GETEX", name, *expiry(ex, px, exat, pxat, "PERSIST", persist))
+
+    def type(self, name: Encodable) -> Other:
+        """Return what a key holds, such as `string` or `stream`, or `none`."""
+        return self.execute_command("TYPE", name)
+
+    def unlink(self, *names: Encodable) -> Int:
+        """Like `delete`."""
+        return self.execute_command("UNLINK", *names)
 
     def delete(self, *names: Encodable) -> Int:
         """Delete keys, and count those that existed."""
@@ -152,8 +161,8 @@ class Commands(Generic[Int, Bool, Other]):
 
         Only if it has no expiry (`nx`), has one (`xx`), or the new one is later (`gt`) or sooner (`lt`).
         """
-        conditions = _flags(NX=nx, XX=xx, GT=gt, LT=lt)
-        return self.execute_command("EXPIRE", name, _in_units(time, _SECOND), *conditions)
+        conditions = flags(NX=nx, XX=xx, GT=gt, LT=lt)
+        return self.execute_command("EXPIRE", name, in_units(time, SECOND), *conditions)
 
     def pexpire(
         self,
@@ -165,8 +174,8 @@ class Commands(Generic[Int, Bool, Other]):
         lt: bool = False,
     ) -> Bool:
         """Like `expire`, in milliseconds."""
-        conditions = _flags(NX=nx, XX=xx, GT=gt, LT=lt)
-        return self.execute_command("PEXPIRE", name, _in_units(time, _MILLISECOND), *conditions)
+        conditions = flags(NX=nx, XX=xx, GT=gt, LT=lt)
+        return self.execute_command("PEXPIRE", name, in_units(time, MILLISECOND), *conditions)
 
     def ttl(self, name: Encodable) -> Int:
         """Return the seconds until a key expires: -1 if it never does, -2 if it is missing."""
@@ -184,6 +193,24 @@ class Commands(Generic[Int, Bool, Other]):
         """List the keys that match `pattern`."""
         return self.execute_command("KEYS", pattern)
 
+    def scan(
+        self,
+        cursor: int = 0,
+        match: Encodable | None = None,
+        count: int | None = None,
+        _type: str | None = None,
+    ) -> Other:
+        """Return the next cursor, which is 0 at the end, and some of the keys."""
+        return self.execute_command("SCAN", cursor, *given(MATCH=match, COUNT=count, TYPE=_type))
+
+    def dbsize(self) -> Int:
+        """Count the keys in this database."""
+        return self.execute_command("DBSIZE")
+
+    def flushall(self, asynchronous: bool = False) -> Bool:
+        """Delete every key in every database."""
+        return self.execute_command("FLUSHALL", *flags(ASYNC=asynchronous))
+
     def flushdb(self, asynchronous: bool = False) -> Bool:
         """Delete every key in this database."""
-        return self.execute_command("FLUSHDB", *_flags(ASYNC=asynchronous))
+        return self.execute_command("FLUSHDB", *flags(ASYNC=asynchronous))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import nearcast
@@ -10,17 +9,14 @@ import nearcast
 from . import _replies
 from ._base import BaseRedis
 from ._commands import Commands
-from ._native import RequestQueue
-from ._types import Encodable
+from ._native import Client, Requests, convert_replies
+from ._types import Encodable, Stack
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 _Pipeline = TypeVar("_Pipeline")
-_Stack = list[tuple[tuple[Encodable, ...], dict[str, Any]]]
 _QUOTED_CHARACTERS = 100
-# Most pipelined commands are publishes, so they skip name splitting and reply conversion.
-_PUBLISH = "PUBLISH"
 
 
 class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
@@ -28,7 +24,7 @@ class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
         self._client = client
         self._is_multi = False
         self.transaction = transaction
-        self.command_stack: _Stack = []
+        self.command_stack: Stack = []
 
     def __len__(self) -> int:
         return len(self.command_stack)
@@ -43,7 +39,7 @@ class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
 
     def publish(self, channel: Encodable, message: Encodable) -> Self:
         """Add a publish. Its reply is the number of deliveries."""
-        self.command_stack.append(((_PUBLISH, channel, message), {}))
+        self.command_stack.append((("PUBLISH", channel, message), {}))
         return self
 
     def spublish(self, shard_channel: Encodable, message: Encodable) -> Self:
@@ -71,32 +67,23 @@ class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
 class CommandBatch:
     """The commands of one `execute`. They are taken out of the pipeline, and kept for any retry."""
 
-    def __init__(self, stack: _Stack, is_transaction: bool) -> None:
+    def __init__(self, stack: Stack, is_transaction: bool) -> None:
         self._stack = stack
         self._is_transaction = is_transaction
 
-    def commands(self) -> Iterator[tuple[Encodable, ...]]:
-        return (words for words, _ in self._stack)
-
-    def push_to(self, queue: RequestQueue) -> int:
-        stack = self._stack
-        commands = [words if words and words[0] is _PUBLISH else _replies.words(words) for words, _ in stack]
-        return queue.push_commands(commands, self._is_transaction)
+    def encoded(self, client: Client) -> Requests:
+        return Requests(client, self._stack, self._is_transaction)
 
     def results(self, replies: list[Any], raise_on_error: bool) -> list[Any]:
         if self._is_transaction:
             replies = _replies.checked(replies[0])
-        for index, (reply, (command, options)) in enumerate(zip(replies, self._stack, strict=True)):
-            if not isinstance(reply, Exception):
-                if command[0] is not _PUBLISH:
-                    replies[index] = _replies.converted(command, options, reply)
-            elif not isinstance(reply, nearcast.ResponseError):
-                raise reply
-            elif raise_on_error:
-                reply.args = (
-                    f"Command # {index + 1} ({_quoted(command)}) of pipeline caused error: {reply}",
-                )
-                raise reply
+        for index in convert_replies(replies, self._stack, _replies.converter):
+            if not isinstance(failure := replies[index], nearcast.ResponseError):
+                raise failure
+            if raise_on_error:
+                command = _quoted(self._stack[index][0])
+                failure.args = (f"Command # {index + 1} ({command}) of pipeline caused error: {failure}",)
+                raise failure
         return replies
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
 from . import _blocking
+from ._arguments import flattened
 from ._native import Reader, RequestQueue, monotonic
-from ._pubsub_base import CHANNEL, PATTERN, SHARD, BasePubSub, SubscriptionLock, flattened
+from ._pubsub_base import CHANNEL, PATTERN, SHARD, BasePubSub, SubscriptionLock
 from ._types import Encodable, Event, Handler, Names, Subscriptions
 
 if TYPE_CHECKING:

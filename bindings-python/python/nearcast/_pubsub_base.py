@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import nearcast
 
+from ._arguments import flattened
 from ._native import Client, Reader, RequestQueue
 from ._types import Backlog, Encodable, Event, GapHandler, Handler
 
@@ -34,17 +35,11 @@ class SubscriptionLock:
 os.register_at_fork(after_in_child=lambda: setattr(SubscriptionLock, "lock", RLock()))
 
 
-def flattened(args: tuple[Any, ...]) -> list[Any]:
-    """Let the first argument be a collection of names."""
-    is_name = not args or isinstance(args[0], str | bytes | bytearray | memoryview)
-    return [*args] if is_name or not isinstance(args[0], Iterable) else [*args[0], *args[1:]]
-
-
-def _log_gap(lost: int | None) -> None:
+def log_gap(lost: int | None) -> None:
     import logging
 
     logging.getLogger("nearcast").warning(
-        "a subscriber lost %s message(s); pass on_gap to pubsub() to handle this",
+        "a subscriber lost %s message(s); pass on_gap to pubsub() or follow() to handle this",
         "an unknown number of" if lost is None else lost,
     )
 
@@ -79,7 +74,7 @@ class BasePubSub:
         self._retry = retry
         self._client = client
         self._reader: Reader | None = None
-        self._on_gap = on_gap or _log_gap
+        self._on_gap = on_gap or log_gap
         self.shard_hint = shard_hint
         self.ignore_subscribe_messages = ignore_subscribe_messages
         # Incremented whenever blocked reads have to return.

@@ -26,6 +26,7 @@ _HONOURED: dict[str, Callable[[str], Any]] = {
     "client_name": str,
     "db": int,
     "decode_responses": _flag,
+    "durable": _flag,
     "encoding": str,
     "encoding_errors": str,
     "health_check_interval": float,
@@ -143,7 +144,7 @@ def take_query(url: str, options: dict[str, Any]) -> str:
     rest = []
     for pair in query.split("&"):
         name, _, text = map(unquote_plus, pair.partition("="))
-        if name == "db" or name not in _KNOWN or "#" in pair:
+        if name in ("db", "durable") or name not in _KNOWN or "#" in pair:
             rest.append(pair)
             continue
         try:

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple, TypeAlias
 from ._native import Loan
 
 Encodable: TypeAlias = bytes | bytearray | memoryview | str | int | float | Loan
+Entry: TypeAlias = tuple[Any, dict[Any, Any]]
 Event: TypeAlias = dict[str, Any]
 Handler: TypeAlias = Callable[[Event], Any]
+# A pipeline's commands, each with its options.
+Stack: TypeAlias = list[tuple[tuple[Encodable, ...], dict[str, Any]]]
 GapHandler: TypeAlias = Callable[[int | None], Any]
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from . import _blocking, _replies
 from ._base import BaseRedis
 from ._commands import Commands
+from ._follow import BEGIN, Follower
 from ._native import Client, RequestQueue
 from ._pipeline import BasePipeline, CommandBatch
 from ._pubsub import PubSub, PubSubWorkerThread
@@ -17,7 +19,7 @@ from .connection import ConnectionPool
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["Pipeline", "PubSub", "PubSubWorkerThread", "Redis", "StrictRedis"]
+__all__ = ["Follower", "Pipeline", "PubSub", "PubSubWorkerThread", "Redis", "StrictRedis"]
 
 
 class _NativeClient(Client):
@@ -83,6 +85,38 @@ class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
         """
         return PubSub(self, shard_hint, ignore_subscribe_messages, on_gap, self._retry, keep_latest, copy)
 
+    def follow(
+        self,
+        name: Encodable,
+        after: Encodable | None = "$",
+        *,
+        group: Encodable | None = None,
+        consumer: Encodable | None = None,
+        claim_after: float | None = None,
+        on_gap: GapHandler | None = None,
+    ) -> Follower:
+        """Iterate over a stream's entries as `(id, fields)`: those after `after`, then each as it comes.
+
+        `after` is an id, `"0"` for all, `"+"` for the last entry on, or `"$"` or `None` for new ones only.
+        Where entries were trimmed before they were read, it calls `on_gap` as a subscriber does.
+
+        With `group`, each entry goes to one member, and is acknowledged when the loop asks for the
+        next. One that a member has held for `claim_after` seconds (300) goes to another.
+        """
+        options = {"after": after, "group": group, "consumer": consumer, "claim_after": claim_after}
+        follower = Follower(self, name, on_gap, **options)
+        follower._reach(BEGIN)
+        return follower
+
+    def scan_iter(
+        self, match: Encodable | None = None, count: int | None = None, _type: str | None = None
+    ) -> Iterator[Any]:
+        """Iterate over the keys, `count` at a time."""
+        cursor = None
+        while cursor != 0:
+            cursor, keys = self.scan(cursor or 0, match, count, _type)
+            yield from keys
+
     def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> Pipeline:
         """Collect commands to run together."""
         return Pipeline(self, transaction)
@@ -91,7 +125,8 @@ class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
         """Run any command, such as `("PUBSUB NUMSUB", "prices")`. A server takes all of its own."""
         retry = self._retry
         reply = self._run(args) if retry is None else _blocking.retried(retry, self._run, args)
-        return _replies.converted(args, options, reply)
+        convert = _replies.converter(args[0], options)
+        return reply if convert is None else convert(reply)
 
     _original_execute_command = execute_command
 
@@ -103,11 +138,6 @@ class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
         queue = RequestQueue(self)
         queue.push_wait_for_subscribers(channel, count, timeout)
         return int(_blocking.result(queue))
-
-    def _run(self, args: tuple[Encodable, ...]) -> Any:
-        queue = RequestQueue(self)
-        queue.push_commands([_replies.words(args)], False)
-        return _blocking.result(queue)
 
 
 StrictRedis = Redis
@@ -139,5 +169,5 @@ class Pipeline(BasePipeline["Pipeline"]):
 
     def _run(self, batch: CommandBatch, raise_on_error: bool) -> list[Any]:
         queue = RequestQueue(self._client)
-        batch.push_to(queue)
+        queue.push_requests(batch.encoded(self._client))
         return batch.results(_blocking.replies(queue), raise_on_error)

@@ -66,6 +66,11 @@ impl<T> Connection<T> {
         self.queue.is_blocked()
     }
 
+    /// Whether one is under way or still to start.
+    pub fn may_block(&self) -> bool {
+        self.is_blocked() || self.queue.waiting.iter().any(|(_, request)| request.may_block())
+    }
+
     /// How many replies have come and have not been taken.
     #[inline]
     pub fn replies(&self) -> usize {

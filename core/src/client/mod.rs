@@ -63,8 +63,9 @@ impl Client {
 
     /// Like [`Client::connect`], with settings.
     pub fn connect_with(address: &str, mut options: Options) -> Result<Self> {
-        let (address, db) = Address::parse(address)?;
-        options.db = db.unwrap_or(options.db);
+        let (address, given) = Address::parse(address)?;
+        options.db = given.db.unwrap_or(options.db);
+        options.durable = given.durable.unwrap_or(options.durable);
         if options.server.bears_on_security() && !matches!(address, Address::Server(_)) {
             let refusal = format!("{address} has no server, so it cannot use a username, password or TLS");
             return Err(Error::new(ErrorKind::Argument, refusal));

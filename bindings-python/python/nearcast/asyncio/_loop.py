@@ -9,7 +9,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
-from .._native import Client, RequestQueue, TimeSlice
+from .._native import Client, Follower, RequestQueue, TimeSlice
 from .._poller import LoopPoller, Notifier
 from ._timer import Timer, call_later, resolve
 
@@ -67,6 +67,13 @@ class ReadNotifier(AsyncioNotifier):
             if timer is not None:
                 timer.cancel()
 
+    async def finish(self, work: RequestQueue | Follower) -> None:
+        """Only the caller's task moves `work` on, so it reads nothing once that is cancelled."""
+        pause = work.advance(self.watch)
+        while not work.is_finished():
+            await self.wait(pause)
+            pause = work.advance(self.watch)
+
 
 class AsyncQueue(AsyncioNotifier):
     """Runs requests in order. A future's result is the reply, or the exception for a failure."""
@@ -98,12 +105,6 @@ class AsyncQueue(AsyncioNotifier):
             self.poller.busy_queues.add(self)
         else:
             self.poller.busy_queues.discard(self)
-
-    def abandon(self) -> None:
-        """Stop running requests."""
-        if self._timer is not None:
-            self._timer.cancel()
-        self.poller.busy_queues.discard(self)
 
 
 class RequestSender:

@@ -7,8 +7,9 @@ from collections.abc import AsyncGenerator, Callable
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
+from .._arguments import flattened
 from .._native import Reader, RequestQueue, TimeSlice, monotonic
-from .._pubsub_base import CHANNEL, PATTERN, SHARD, BasePubSub, flattened
+from .._pubsub_base import CHANNEL, PATTERN, SHARD, BasePubSub
 from .._replies import checked
 from .._types import Encodable, Event, Handler, Names, Subscriptions
 from ._loop import ReadNotifier, RequestSender

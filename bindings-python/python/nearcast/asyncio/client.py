@@ -3,38 +3,37 @@
 from __future__ import annotations
 
 from asyncio import get_running_loop
-from collections.abc import Callable, Coroutine, Generator, Iterable
+from collections.abc import AsyncIterator, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from .. import _replies
 from .._base import BaseRedis
 from .._commands import Commands
-from .._native import Client, Loan, RequestQueue, TimeSlice
+from .._native import Client, Loan, RequestQueue, Requests, TimeSlice
 from .._pipeline import BasePipeline, CommandBatch
 from .._types import Encodable, GapHandler
-from ._loop import AsyncQueue, RequestSender
+from ._follow import Follower
+from ._loop import AsyncQueue, ReadNotifier, RequestSender
 from ._pubsub import PubSub
 from .connection import ConnectionPool
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["ConnectionPool", "Pipeline", "PubSub", "Redis", "StrictRedis"]
+__all__ = ["ConnectionPool", "Follower", "Pipeline", "PubSub", "Redis", "StrictRedis"]
 
 _T = TypeVar("_T")
 _Coroutine: TypeAlias = Coroutine[Any, Any, _T]
-_KEYLESS_COMMANDS = frozenset({"PUBLISH", "SPUBLISH", "PUBSUB", "PING", "ECHO"})
 
 
 async def _ready(value: _T) -> _T:
     return value
 
 
-def _may_use_keys(command: tuple[Encodable, ...]) -> bool:
-    name = command[0] if command else None
-    if isinstance(name, bytes | bytearray | memoryview):
-        name = str(name, "latin-1")
-    return not isinstance(name, str) or name.partition(" ")[0].upper() not in _KEYLESS_COMMANDS
+async def _run_alone(queue: RequestQueue) -> list[Any]:
+    """For requests that would hold up every later call in a shared queue."""
+    await ReadNotifier().finish(queue)
+    return queue.replies()
 
 
 class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool], _Coroutine[Any]]):
@@ -131,13 +130,46 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
             self._client, shard_hint, ignore_subscribe_messages, on_gap, self._retry, keep_latest, copy
         )
 
+    def follow(
+        self,
+        name: Encodable,
+        after: Encodable | None = "$",
+        *,
+        group: Encodable | None = None,
+        consumer: Encodable | None = None,
+        claim_after: float | None = None,
+        on_gap: GapHandler | None = None,
+    ) -> Follower:
+        """Iterate over a stream's entries as `(id, fields)`: those after `after`, then each as it comes.
+
+        `after` is an id, `"0"` for all, `"+"` for the last entry on, or `"$"` or `None` for new ones only.
+        Where entries were trimmed before they were read, it calls `on_gap` as a subscriber does.
+
+        With `group`, each entry goes to one member, and is acknowledged when the loop asks for the
+        next. One that a member has held for `claim_after` seconds (300) goes to another.
+        """
+        options = {"after": after, "group": group, "consumer": consumer, "claim_after": claim_after}
+        return Follower(self._client, name, on_gap, **options)
+
+    async def scan_iter(
+        self, match: Encodable | None = None, count: int | None = None, _type: str | None = None
+    ) -> AsyncIterator[Any]:
+        """Iterate over the keys, `count` at a time."""
+        cursor = None
+        while cursor != 0:
+            cursor, keys = await self.scan(cursor or 0, match, count, _type)
+            for key in keys:
+                yield key
+
     def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> Pipeline:
         """Collect commands to run together."""
         return Pipeline(self, transaction)
 
     async def execute_command(self, *args: Encodable, **options: Any) -> Any:
         """Run any command, such as `("PUBSUB NUMSUB", "prices")`. A server takes all of its own."""
-        return _replies.converted(args, options, await self._retried(self._run_command, args))
+        reply = await self._retried(self._run_command, args)
+        convert = _replies.converter(args[0], options)
+        return reply if convert is None else convert(reply)
 
     _original_execute_command = execute_command
 
@@ -148,21 +180,15 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
 
         Raises `TimeoutError` after `timeout` seconds. Patterns do not count.
         """
-        # It gets its own queue, because it would delay every later call in the shared one.
-        queue = AsyncQueue(self._client)
-        try:
-            reply = await queue.expect_replies(
-                queue.requests.push_wait_for_subscribers(channel, count, timeout)
-            )[0]
-        finally:
-            queue.abandon()
-        return int(_replies.checked(reply))
+        queue = RequestQueue(self._client)
+        queue.push_wait_for_subscribers(channel, count, timeout)
+        return int(_replies.checked((await _run_alone(queue))[0]))
 
     def _publish_by_command(self) -> None:
         self._uses_execute_command = True
 
     async def _run_command(self, args: tuple[Encodable, ...]) -> Any:
-        (reply,) = await self._run([args], lambda queue: queue.push_commands([_replies.words(args)], False))
+        (reply,) = await self._run(Requests(self._client, [(args, {})], False))
         return _replies.checked(reply)
 
     async def _finish_publish(self, queue: AsyncQueue, deliveries: int | None) -> int:
@@ -171,12 +197,17 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
         await self._yield_to_loop()
         return deliveries
 
-    async def _run(
-        self, commands: Iterable[tuple[Encodable, ...]], push: Callable[[RequestQueue], int]
-    ) -> list[Any]:
-        uses_key_store = self._client._is_embedded() and any(map(_may_use_keys, commands))
+    async def _run(self, requests: Requests) -> list[Any]:
+        if requests.may_block():
+            # Yield first, so that a cancellation cannot come between the read and its caller.
+            if self._time_slice.is_over():
+                await self._yield_to_loop()
+            alone = RequestQueue(self._client)
+            alone.push_requests(requests)
+            return await _run_alone(alone)
+        uses_key_store = self._client._is_embedded() and requests.uses_keys()
         queue = (self._key_sender if uses_key_store else self)._queue_for_loop()
-        replies = [await future for future in queue.expect_replies(push(queue.requests))]
+        replies = [await future for future in queue.expect_replies(queue.requests.push_requests(requests))]
         if self._time_slice.is_over():
             await self._yield_to_loop()
         return replies
@@ -213,4 +244,4 @@ class Pipeline(BasePipeline["Pipeline"]):
         return await self._client._retried(self._run, self._take(), raise_on_error)
 
     async def _run(self, batch: CommandBatch, raise_on_error: bool) -> list[Any]:
-        return batch.results(await self._client._run(batch.commands(), batch.push_to), raise_on_error)
+        return batch.results(await self._client._run(batch.encoded(self._client._client)), raise_on_error)

@@ -1,0 +1,17 @@
+"""What the classes of commands build on. Clients run the commands and pipelines collect them."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, TypeVar
+
+from ._types import Encodable
+
+# What a command returns in place of an int, a bool, or any other reply.
+Int = TypeVar("Int")
+Bool = TypeVar("Bool")
+Other = TypeVar("Other")
+
+
+class CommandBase(Generic[Int, Bool, Other]):
+    def execute_command(self, *args: Encodable, **options: Any) -> Any:
+        raise NotImplementedError

@@ -151,7 +151,7 @@ impl Client {
         only_reply(py, state, connection)
     }
 
-    /// A payload of `size` bytes to fill in place. On `local://`, a large one is published with no copy.
+    /// A payload of `size` bytes to fill in place. On `local://`, a large one is never copied.
     fn loan(&self, size: &Bound<'_, PyAny>) -> PyResult<Loan> {
         let (py, state) = (size.py(), self.state()?);
         let size = usize::try_from(size.extract::<isize>()?);

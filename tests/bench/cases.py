@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from servers import Server
-from workers import alone, round_trip, served, throughput, to_a_sleeper
+from workers import alone, round_trip, served, stored, throughput, to_a_sleeper
 
 KIB = 1024
 
@@ -38,7 +38,8 @@ class Case:
 class Setting:
     """The addresses that contenders meet on."""
 
-    def __init__(self, folder, bus, redis, nats, listener):
+    def __init__(self, folder, bus, redis, nats, listener, disk, synced_redis):
+        self.disk, self.synced_redis = disk, synced_redis
         self.folder, self.bus, self.redis, self.nats, self.listener = folder, bus, redis, nats, listener
 
     def on_this_host(self, language, library):
@@ -108,6 +109,28 @@ def within_a_process(setting):
     yield start_up("Python", "nearcast", ["redis-py"], 2)
     yield start_up("Node", "nearcast", ["ioredis"], 2)
     yield setting.case("SET and GET", partial(alone, work="keys"), "Python", "nearcast", ["redis-py"], 2)
+
+
+def keys_and_streams(setting):
+    def case(language, work, peer, target, name=None):
+        return setting.case(name or work, partial(stored, work=work), language, "nearcast", [peer], target)
+
+    for command in ("SET", "XADD"):
+        yield case("Python", command, "redis-py", 15)
+        yield case("Python", f"{command} pipelined", "redis-py", 5)
+        yield case("C", command, "hiredis", 1, f"{command} pipelined")
+    name, peers = "XADD to a blocked reader", ["redis-py stream"]
+    yield setting.case(name, to_a_sleeper, "Python", "nearcast stream", peers, 3, unit="µs")
+    yield case("Python", "follow", "redis-py", 5)
+    yield case("Python", "follow in a group", "redis-py", 5)
+    ours = Contender("Python", "nearcast", f"local://{setting.disk}/bus?durable=true")
+    synced = Contender("Python", "redis-py", setting.synced_redis.url, "appendfsync always")
+    for work in ("XADD", "XADD pipelined"):
+        yield Case(f"Python, durable {work}", partial(stored, work=work), ours, [synced], 1)
+    ours, less = (
+        Contender("Python", "nearcast", setting.bus, f"with {count:,}", str(count)) for count in (10**7, 10**4)
+    )
+    yield Case("Python, add, read and acknowledge among 10 million", partial(stored, work=""), ours, [less])
 
 
 def through_a_server(setting):
@@ -215,6 +238,7 @@ GROUPS = {
     "Between two processes": between_processes,
     "Read in place": in_place,
     "Within a process": within_a_process,
+    "Keys and streams": keys_and_streams,
     "Through a server": through_a_server,
     "At scale": at_scale,
     "Crowds and slow readers": in_a_crowd,

@@ -51,12 +51,18 @@ def main():
     build_c_worker()
     folder, bus_folder = Path(tempfile.mkdtemp()), tempfile.mkdtemp(dir="/dev/shm")
     bus = f"local://{bus_folder}"
+    disk = Path(tempfile.mkdtemp(dir=ROOT / "build"))
     try:
-        with servers.redis(folder) as redis, servers.nats(folder) as nats, servers.listener(bus) as listener:
-            outcomes = run(Setting(folder, bus, redis, nats, listener), options)
+        with (
+            servers.redis(folder) as redis,
+            servers.nats(folder) as nats,
+            servers.listener(bus) as listener,
+            servers.redis(disk, "--appendonly", "yes", "--appendfsync", "always") as synced,
+        ):
+            outcomes = run(Setting(folder, bus, redis, nats, listener, disk, synced), options)
     finally:
-        shutil.rmtree(folder)
-        shutil.rmtree(bus_folder)
+        for made in (folder, bus_folder, disk):
+            shutil.rmtree(made)
     if options.chart:
         options.chart.write_text(chart([each for each in outcomes if CHARTED.fullmatch(each.case.name)]))
 

@@ -45,9 +45,9 @@ def answers(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def redis(folder):
+def redis(folder, *more):
     settings = ["--save", "", "--dir", folder, "--unixsocket", folder / "redis.sock"]
-    settings += ["--client-output-buffer-limit", "pubsub 0 0 0"]
+    settings += ["--client-output-buffer-limit", "pubsub 0 0 0", *more]
     return running(lambda port: ["redis-server", "--bind", "127.0.0.1", "--port", port, *settings])
 
 

@@ -83,6 +83,15 @@ def alone(contender, seconds, work):
     return {"value": float(subprocess.check_output([*command, str(seconds)], timeout=DEADLINE_SECONDS))}
 
 
+def stored(contender, seconds, work):
+    """Commands or entries a second, on keys or a stream."""
+    if contender.language == "C":
+        return play(contender, [work], 64, seconds)[0]
+    command = [sys.executable, HERE / "python" / "stores.py", contender.library, contender.work or work]
+    output = subprocess.check_output([*command, contender.address, str(seconds)], timeout=DEADLINE_SECONDS)
+    return {"value": float(output)}
+
+
 def served(contender, seconds, subscribers):
     """Deliveries for each CPU-second of the server, to sockets that only count their bytes."""
     channel = new_channel()

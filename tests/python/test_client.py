@@ -80,8 +80,8 @@ def test_a_missing_command_is_named(client):
     with pytest.raises(nearcast.ResponseError, match=r"^unknown command 'NOSUCH'") as caught:
         client.execute_command("NOSUCH", "x")
     assert caught.value.status_code == "ERR"
-    with pytest.raises(AttributeError, match="xadd"):
-        client.xadd("stream", {})
+    with pytest.raises(AttributeError, match="hset"):
+        client.hset("hash", "a", 1)
     with pytest.raises(nearcast.DataError, match="needs a name"):
         client.execute_command()
 

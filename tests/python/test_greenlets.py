@@ -62,6 +62,16 @@ def test_blocked_greenlets_let_others_run_and_leave_the_hub_free_to_end(run_patc
     assert run_patched(source, url).splitlines() == ["1 None None", "[['m'], ['m'], ['m']]", "[] True"]
 
 
+def test_greenlets_that_wait_for_a_stream_let_others_run(run_patched, url):
+    source = """
+        waiters = [spawn(r.xread, {"s": "0"}, block=0), spawn(next, r.follow("s", group="g"))]
+        sleep(0.02)
+        r.xadd("s", {"n": 1}, id=1)
+        print(*map(result, waiters))
+    """
+    assert run_patched(source, url) == "[['s', [('1-0', {'n': '1'})]]] ('1-0', {'n': '1'})"
+
+
 def test_a_wait_for_the_first_subscription_lets_others_run(run_patched, url):
     source = """
         p = r.pubsub()

@@ -25,7 +25,7 @@ class Client:
     def spublish(self, shard_channel: Encodable, message: Encodable) -> int:
         """Publish `message` on a shard channel, and return the number of deliveries."""
     def loan(self, size: int) -> Loan:
-        """A payload of `size` bytes to fill in place. On `local://`, a large one is published with no copy."""
+        """A payload of `size` bytes to fill in place. On `local://`, a large one is never copied."""
 
 @final
 class Loan:

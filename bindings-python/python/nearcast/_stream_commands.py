@@ -22,7 +22,9 @@ def _trimming(maxlen: int | None, minid: Encodable | None, approximate: bool, li
     return words if limit is None else [*words, "LIMIT", limit]
 
 
-def _reading(command: str, streams: Mapping[Any, Encodable], count: int | None, block: int | None) -> list[Any]:
+def _reading(
+    command: str, streams: Mapping[Any, Encodable], count: int | None, block: int | None
+) -> list[Any]:
     if not isinstance(streams, Mapping) or not streams:
         raise nearcast.DataError(f"{command} streams must be a non empty dict")
     limits = given(COUNT=whole(f"{command} count", count, 1), BLOCK=whole(f"{command} block", block))
@@ -91,7 +93,7 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
         block: int | None = None,
         noack: bool = False,
     ) -> Other:
-        """Like `xread`, for a group's member. The id `>` reads new entries, and any other its pending ones."""
+        """Like `xread`, for a group's member. The id `>` reads new entries, any other pending ones."""
         words = (*flags(NOACK=noack), *_reading("XREADGROUP", streams, count, block))
         return self.execute_command("XREADGROUP", "GROUP", groupname, consumername, *words)
 
@@ -183,7 +185,7 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
         force: bool = False,
         justid: bool = False,
     ) -> Other:
-        """Take over the pending entries that have been held for `min_idle_time` milliseconds, and list them."""
+        """Take over and list the pending entries that have been held for `min_idle_time` milliseconds."""
         if not isinstance(message_ids, list | tuple) or not message_ids:
             raise nearcast.DataError("XCLAIM message_ids must be a non empty list or tuple of message IDs")
         return self.execute_command(
@@ -204,7 +206,7 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
         count: int | None = None,
         justid: bool = False,
     ) -> Other:
-        """Like `xclaim`, for those from `start_id` on. Return the next start, the entries and the deleted ids."""
+        """Like `xclaim`, from `start_id` on. Return the next start, the entries and the deleted ids."""
         whole("XAUTOCLAIM min_idle_time", int(min_idle_time))
         whole("XAUTOCLAIM count", int(count or 0))
         return self.execute_command(

@@ -37,4 +37,6 @@ mod pacing;
 mod patterns;
 #[path = "../support/servers.rs"]
 mod servers;
+#[cfg(feature = "keyspace")]
+mod streams;
 mod threads;

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "keyspace")]
 
+mod durable;
 mod events;
 mod fixture;
 #[cfg(feature = "failpoints")]
@@ -13,4 +14,5 @@ mod processes;
 #[path = "../support/servers.rs"]
 mod servers;
 mod store_file;
+mod stream_kills;
 mod takeover;

@@ -2,6 +2,7 @@
 
 mod access;
 mod administration;
+mod blocking;
 mod comparison;
 mod fork;
 mod frames;
@@ -11,4 +12,5 @@ mod relay;
 #[path = "../support/servers.rs"]
 mod servers;
 mod slow_clients;
+mod stream_comparison;
 mod wire;

@@ -37,13 +37,19 @@ static void open_link(const char *address, const char *outgoing, const char *inc
 }
 
 static void send_block(const char *data, size_t size, int messages, bool is_pipelined) {
-  const char *command[] = {"PUBLISH", channel, data};
+  const char *words[] = {"PUBLISH", channel, data};
   const size_t lengths[] = {strlen("PUBLISH"), strlen(channel), size};
   for (int sent = 0; sent < messages; sent++) {
-    redisAppendCommandArgv(publisher, 3, command, lengths);
+    redisAppendCommandArgv(publisher, 3, words, lengths);
     if (!is_pipelined) read_reply(publisher);
   }
   for (int unread = is_pipelined ? messages : 0; unread > 0; unread--) read_reply(publisher);
 }
 
-const link_ops hiredis_link = {open_link, NULL, send_block, receive};
+static void command(int count, const char **words, const size_t *lengths) {
+  redisAppendCommandArgv(publisher, count, words, lengths);
+}
+
+static void reply(void) { read_reply(publisher); }
+
+const link_ops hiredis_link = {open_link, NULL, send_block, receive, command, reply};

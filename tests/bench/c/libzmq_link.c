@@ -43,4 +43,4 @@ static size_t receive(void) {
   return zmq_msg_size(&message);
 }
 
-const link_ops libzmq_link = {open_link, wait_for_subscription, send_block, receive};
+const link_ops libzmq_link = {open_link, wait_for_subscription, send_block, receive, NULL, NULL};

@@ -15,6 +15,9 @@ typedef struct {
   void (*send)(const char *data, size_t size, int messages, bool is_pipelined);
   /* Gives the size of the next message, which by then is in this process's own memory. */
   size_t (*receive)(void);
+  /* Queues a command, and reads the oldest reply. Both are NULL for a library that has no keys. */
+  void (*command)(int count, const char **words, const size_t *lengths);
+  void (*reply)(void);
 } link_ops;
 
 extern const link_ops nearcast_link, hiredis_link, libzmq_link;

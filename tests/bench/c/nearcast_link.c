@@ -36,4 +36,13 @@ static void send_block(const char *data, size_t size, int messages, bool is_pipe
   REQUIRE(!is_pipelined || nearcast_pipeline_flush(pipeline, -1, &receivers) == NEARCAST_OK);
 }
 
-const link_ops nearcast_link = {open_link, NULL, send_block, receive};
+static void command(int count, const char **words, const size_t *lengths) {
+  REQUIRE(nearcast_pipeline_command(pipeline, (size_t)count, words, lengths) == NEARCAST_OK);
+}
+
+static void reply(void) {
+  const nearcast_reply *taken;
+  REQUIRE(nearcast_pipeline_receive(pipeline, -1, &taken) == NEARCAST_OK);
+}
+
+const link_ops nearcast_link = {open_link, NULL, send_block, receive, command, reply};

@@ -150,6 +150,19 @@ class Scattered(RedisApi):
             client.publish(channel, data)
 
 
+class Streamed(RedisApi):
+    def __init__(self, module, address, outgoing, incoming, size):
+        super().__init__(module, address, outgoing, None, size)
+        self.incoming, self.last, self.unread = incoming, "0", []
+        self.send = lambda payload: self.client.xadd(outgoing, {"data": payload})
+
+    def receive(self):
+        if not self.unread:
+            [(_, self.unread)] = self.client.xread({self.incoming: self.last}, block=0)
+        self.last, fields = self.unread.pop(0)
+        return fields[b"data"]
+
+
 class AsyncRedisApi(Link):
     def __init__(self, module, address, outgoing, incoming, size):
         self.run = asyncio.new_event_loop().run_until_complete
@@ -302,6 +315,7 @@ STYLES = {
     " asyncio": AsyncRedisApi,
     " loans": Loaned,
     " scattered": Scattered,
+    " stream": Streamed,
 }
 LINKS = {
     "pyzmq": ZeroMq,

@@ -106,7 +106,7 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
         return deliveries
 
     def loan(self, size: int) -> Loan:
-        """A payload of `size` bytes to fill in place. On `local://`, a large one is published with no copy."""
+        """A payload of `size` bytes to fill in place. On `local://`, a large one is never copied."""
         return self._client.loan(size)
 
     def pubsub(

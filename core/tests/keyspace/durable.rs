@@ -1,0 +1,162 @@
+//! A store whose writes are on disk before they are acknowledged.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use nearcast::{Client, ErrorKind, Options};
+use tempfile::TempDir;
+
+use crate::{
+    fixture::{Bus, Child},
+    stream_kills::{assert_acknowledged_adds_are_there, harass},
+};
+
+/// The temporary folder may be in memory, and the build's is not.
+fn on_disk() -> Bus {
+    let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    Bus { address: format!("local://{}", folder.path().display()), folder }
+}
+
+fn durable(bus: &Bus) -> Client {
+    Client::connect(&format!("{}?durable=true", bus.address)).unwrap()
+}
+
+fn store(bus: &Bus) -> PathBuf {
+    bus.folder.path().join("durable.keys")
+}
+
+fn lose_the_other_files(bus: &Bus) {
+    let files = fs::read_dir(bus.folder.path()).unwrap().map(|file| file.unwrap().path());
+    files.filter(|file| *file != store(bus)).for_each(|file| fs::remove_file(file).unwrap());
+}
+
+#[test]
+fn every_acknowledged_write_survives_kills_and_the_loss_of_the_other_files() {
+    let (bus, journals, mut entries) = (on_disk(), TempDir::new().unwrap(), 0);
+    for seed in 1..=2 {
+        harass(|| durable(&bus), journals.path(), seed, Duration::ZERO);
+        lose_the_other_files(&bus);
+        let before = std::mem::replace(
+            &mut entries,
+            assert_acknowledged_adds_are_there(&bus.client(), journals.path()),
+        );
+        assert!(entries > before);
+    }
+}
+
+#[test]
+fn keys_from_before_it_was_durable_are_kept() {
+    let bus = on_disk();
+    let earlier = bus.client();
+    earlier.set("old", "1").unwrap();
+    Child::fork(|| durable(&bus).set("new", "2").unwrap()).succeeds();
+    assert_eq!(earlier.incr("new"), Ok(3));
+    assert_eq!(bus.stores(), [store(&bus)]);
+    drop(earlier);
+    lose_the_other_files(&bus);
+    assert_eq!((bus.client().incr("old"), bus.client().incr("new")), (Ok(2), Ok(4)));
+}
+
+#[test]
+fn what_cannot_be_durable_says_so() {
+    let options = Options { durable: true, ..Options::default() };
+    let mut addresses = vec![("memory://durable".to_owned(), "ends with the process")];
+    #[cfg(feature = "redis")]
+    addresses.push((format!("redis://127.0.0.1:{}", crate::servers::free_port()), "appendfsync"));
+    #[cfg(target_os = "linux")]
+    let in_memory = TempDir::new_in("/dev/shm").unwrap();
+    #[cfg(target_os = "linux")]
+    addresses.push((format!("local://{}", in_memory.path().display()), "memory"));
+    for (address, cause) in addresses {
+        let refusal = Client::connect_with(&address, options.clone()).unwrap_err();
+        assert!(refusal.kind() == ErrorKind::Argument && refusal.message().contains(cause), "{refusal}");
+    }
+    assert_eq!(Client::connect("local://x?durable=maybe").unwrap_err().kind(), ErrorKind::Address);
+}
+
+#[test]
+fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
+    let harms: [fn(&mut Vec<u8>); 4] = [
+        |bytes| bytes.fill(0xa5),
+        |bytes| bytes.truncate(10_000),
+        Vec::clear,
+        |bytes| {
+            let marks: Vec<_> =
+                (0..bytes.len() - 16).filter(|&at| bytes[at..].starts_with(b"nearkeys")).collect();
+            marks.into_iter().for_each(|at| bytes[at + 15] = 99);
+        },
+    ];
+    for harm in harms {
+        let bus = on_disk();
+        Child::fork(|| durable(&bus).set("key", "1").unwrap()).succeeds();
+        let whole = fs::read(store(&bus)).unwrap();
+        let mut harmed = whole.clone();
+        harm(&mut harmed);
+        fs::write(store(&bus), &harmed).unwrap();
+        Child::fork(|| {
+            let refusal = bus.client().set("other", "1").unwrap_err();
+            assert!(
+                refusal.kind() == ErrorKind::Format && refusal.message().contains("durable.keys"),
+                "{refusal}"
+            );
+            assert_eq!(bus.client().publish("news", "1"), Ok(0));
+        })
+        .succeeds();
+        assert!(fs::read(store(&bus)).unwrap() == harmed);
+        fs::write(store(&bus), whole).unwrap();
+        assert_eq!(bus.client().incr("key"), Ok(2));
+    }
+}
+
+#[cfg(feature = "failpoints")]
+#[test]
+fn a_kill_while_the_store_is_made_durable_or_compacted_costs_no_key() {
+    use crate::interruptions::stopped_at;
+
+    let bus = on_disk();
+    Child::fork(|| bus.client().set("kept", "1").unwrap()).succeeds();
+    drop(stopped_at("keys.linked", || drop(durable(&bus))));
+    Child::fork(|| durable(&bus).set("large", vec![7; 8 << 20]).unwrap()).succeeds();
+    drop(stopped_at("keys.compacted", || _ = bus.client().del(["large"])));
+    assert_eq!((bus.client().keys("*").unwrap(), bus.stores()), (vec![b"kept".to_vec()], vec![store(&bus)]));
+}
+
+/// LMDB is linked into this program, so it calls this in place of the C library's function.
+#[cfg(target_os = "linux")]
+mod syncs {
+    use std::cell::Cell;
+
+    use super::*;
+
+    thread_local! {
+        static SYNCS: Cell<u32> = const { Cell::new(0) };
+        static FAILS: Cell<bool> = const { Cell::new(false) };
+    }
+
+    #[unsafe(no_mangle)]
+    extern "C" fn msync(start: *mut u8, length: usize, flags: libc::c_int) -> libc::c_int {
+        SYNCS.set(SYNCS.get() + u32::from(flags == libc::MS_SYNC));
+        // SAFETY: it changes no memory. Flags of -1 make it fail.
+        unsafe { libc::syscall(libc::SYS_msync, start, length, if FAILS.get() { -1 } else { flags }) as libc::c_int }
+    }
+
+    #[test]
+    fn the_sync_comes_before_the_reply_for_every_client_of_the_folder() {
+        let bus = on_disk();
+        let plain = bus.client();
+        plain.incr("n").unwrap();
+        assert_eq!(SYNCS.take(), 0);
+        Child::fork(|| drop(durable(&bus))).succeeds();
+        for client in [plain, durable(&bus)] {
+            client.get("n").unwrap();
+            SYNCS.take();
+            client.xadd("s", [("a", "b")]).unwrap();
+            assert_eq!(SYNCS.take(), 2, "one for the rows, and one for the page that points to them");
+            let length = client.xlen("s").unwrap();
+            assert_eq!(SYNCS.take(), 0);
+            FAILS.set(true);
+            assert_eq!(client.xadd("s", [("a", "b")]).unwrap_err().kind(), ErrorKind::Io);
+            FAILS.set(false);
+            assert_eq!(client.xlen("s"), Ok(length));
+        }
+    }
+}

@@ -1,0 +1,79 @@
+"""Runs each program in examples/streams, and the samples of docs/streams.md."""
+
+from contextlib import ExitStack
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
+
+import nearcast
+import pytest
+from tools.programs import ROOT
+from tools.servers import PATIENCE, answers, free_port
+
+from .support import line_of, output_of, python, run_script, samples_in, wait_until
+
+EXAMPLES = ROOT / "examples" / "streams"
+
+
+def web_worker(stack, url):
+    port = free_port()
+    arguments = ("-m", "uvicorn", "--app-dir", EXAMPLES, "events:app", "--port", port, "--log-level", "error")
+    worker = stack.enter_context(python(*arguments, url=url))
+    wait_until(lambda: answers(port))
+
+    def call(data=None, **headers):
+        request = Request(f"http://127.0.0.1:{port}/events", data, headers)
+        return stack.enter_context(build_opener(ProxyHandler({})).open(request, timeout=PATIENCE))
+
+    return worker, call
+
+
+def next_frame(response):
+    return [line.decode().strip() for line in iter(response.readline, b"\n")]
+
+
+def test_server_sent_events_resume_on_another_worker(shared_url):
+    with ExitStack() as stack:
+        (first, on_first), (_, on_second) = web_worker(stack, shared_url), web_worker(stack, shared_url)
+        events = on_first()
+        assert next_frame(events) == [f": worker {first.pid}"]
+        on_second(b"one")
+        id_line, data = next_frame(events)
+        assert data == "data: one"
+        first.kill()
+        on_second(b"two\nlines")
+        seen = {"Last-Event-ID": id_line.removeprefix("id: ")}
+        events = on_second(**seen)
+        on_second(b"three")
+        frames = [next_frame(events)[1:] for _ in range(3)]
+        assert frames == [[], ["data: two", "data: lines"], ["data: three"]]
+
+        nearcast.from_url(shared_url).xtrim("events", 1, approximate=False)
+        events = on_second(**{"Last-Event-ID": "1-0"})
+        assert [next_frame(events)[-1] for _ in range(3)][1:] == ["data:", "data: three"]
+        with pytest.raises(HTTPError, match="400"):
+            on_second(**{"Last-Event-ID": "nonsense"})
+
+
+def test_a_job_outlives_its_worker(shared_url):
+    def jobs(*arguments):
+        return python(EXAMPLES / "jobs.py", *arguments, url=shared_url)
+
+    with jobs("add", "slow", 1) as producer:
+        assert output_of(producer) == ""
+    with jobs("work") as killed:
+        assert line_of(killed) == "started slow"
+    with jobs("work") as survivor:
+        assert [line_of(survivor), line_of(survivor)] == ["started slow", "finished slow"]
+        wait_until(lambda: nearcast.from_url(shared_url).xpending("jobs", "workers")["pending"] == 0)
+
+
+def test_a_request_gets_its_reply_from_a_server_that_starts_later(shared_url):
+    with python(EXAMPLES / "request_reply.py", "ask", "héllo", url=shared_url) as asker:
+        wait_until(lambda: nearcast.from_url(shared_url).xlen("requests"))
+        with python(EXAMPLES / "request_reply.py", "serve", url=shared_url):
+            assert output_of(asker) == "HÉLLO"
+    assert nearcast.from_url(shared_url).keys() == [b"requests"]
+
+
+def test_the_manuals_sample_prints_the_last_value(local_url):
+    assert run_script(samples_in("streams.md")[0], url=local_url) == "{'price': '43'}"

@@ -65,6 +65,34 @@ static void play_echo(void) {
   puts("{}");
 }
 
+/* Pipelines of 100 commands, whose word at `key_at`, unless that is 0, is one of 10,000 keys. */
+static void play_commands(int count, const char **words, int key_at) {
+  size_t lengths[16];
+  char key[16];
+  long done = 0;
+  double start = now();
+  if (key_at) words[key_at] = key;
+  for (; now() - start < seconds; done += 100) {
+    for (int sent = 0; sent < 100; sent++) {
+      snprintf(key, sizeof key, "user:%d", rand() % 10000);
+      for (int at = 0; at < count; at++) lengths[at] = words[at] == payload ? size : strlen(words[at]);
+      ops->command(count, words, lengths);
+    }
+    for (int read = 0; read < 100; read++) ops->reply();
+  }
+  double rate = done / (now() - start);
+  ops->command(1, (const char *[]){"FLUSHDB"}, (size_t[]){strlen("FLUSHDB")});
+  ops->reply();
+  printf("{\"value\": %f}\n", rate);
+}
+
+static void play_set(void) { play_commands(3, (const char *[]){"SET", NULL, payload}, 1); }
+
+static void play_xadd(void) {
+  const char *words[] = {"XADD", "bench", "MAXLEN", "~", "10000", "*", "kind", "order", "body", payload};
+  play_commands(sizeof words / sizeof *words, words, 0);
+}
+
 int main(int argc, char **argv) {
   REQUIRE(argc == 8);
   const char *library = argv[1], *role = argv[2], *address = argv[3], *channel = argv[4];
@@ -82,6 +110,8 @@ int main(int argc, char **argv) {
   } roles[] = {{"send", play_send, channel, NULL},
                {"receive", play_receive, NULL, channel},
                {"ping", play_ping, channel, back},
+               {"SET", play_set, NULL, NULL},
+               {"XADD", play_xadd, NULL, NULL},
                {"echo", play_echo, back, channel}},
     *chosen = roles;
   while (strcmp(chosen->name, role) != 0) REQUIRE(++chosen < roles + sizeof roles / sizeof *roles);

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import importlib
 import random
+import time
 from contextlib import aclosing
 from functools import partial
 from itertools import cycle
@@ -271,6 +272,10 @@ class Iceoryx2(Link):
             messages, events = open_service(incoming)
             self.subscriber = messages.subscriber_builder().create()
             self.listener = events.listener_builder().create()
+
+    def connect(self):
+        # A publisher drops what does not fit until the subscriber has first tried to receive.
+        time.sleep(0.05 if hasattr(self, "publisher") else 0)
 
     def send(self, payload):
         sample = self.publisher.loan_uninit()

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use super::{
     Keys, Stream,
     entry::{Digest, digest},
-    store::{RowId, damaged, pack, unpack},
-    stream::{id_in, part},
+    store::{RowId, damaged, pack, part, unpack},
+    stream::id_in,
 };
 use crate::{Result, limits, stream_id::StreamId};
 

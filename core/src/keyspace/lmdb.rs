@@ -6,6 +6,7 @@
 //! file's space before it is mapped.
 
 use std::{
+    cell::Cell,
     ffi::{CStr, c_int},
     io,
     marker::PhantomData,
@@ -16,7 +17,7 @@ use std::{
 
 use lmdb_master_sys::*;
 
-use super::store::{Row, Table};
+use super::store::{REGIONS, Row, Table, region};
 use crate::{Error, ErrorKind, Result, sys::LmdbFile};
 
 /// Deleting copies pages too. This much is kept free for it, or less in a small store.
@@ -100,10 +101,20 @@ impl Lmdb {
         // SAFETY: the handle is open, and `&mut self` rules out another transaction.
         check(unsafe { mdb_txn_begin(self.env, ptr::null_mut(), 0, &mut txn) })?;
         let (file_system_bytes, env) = (self.file_system_bytes, self.env);
-        let mut transaction =
-            LmdbTransaction { txn, dbi: 0, size, file_system_bytes, is_synced: false, env: PhantomData };
+        let mut transaction = LmdbTransaction {
+            txn,
+            dbi: 0,
+            cursors: Default::default(),
+            size,
+            file_system_bytes,
+            is_synced: false,
+            env: PhantomData,
+        };
         // SAFETY: the transaction is live.
-        check(unsafe { mdb_dbi_open(txn, ptr::null(), 0, &mut transaction.dbi) })?;
+        unsafe {
+            check(mdb_dbi_open(txn, ptr::null(), 0, &mut transaction.dbi))?;
+            check(mdb_set_compare(txn, transaction.dbi, Some(compare)))?;
+        }
         let before = transaction.used_bytes()?;
         work(&mut transaction)?;
         let (used_bytes, is_synced) = (transaction.used_bytes()?, transaction.is_synced);
@@ -140,6 +151,8 @@ impl Lmdb {
 struct LmdbTransaction<'a> {
     txn: *mut MDB_txn,
     dbi: MDB_dbi,
+    /// A cursor that is on the right page already spares a search from the root. LMDB frees them with the transaction.
+    cursors: [Cell<*mut MDB_cursor>; REGIONS],
     size: usize,
     file_system_bytes: u64,
     is_synced: bool,
@@ -155,6 +168,16 @@ impl LmdbTransaction<'_> {
             stat.assume_init()
         };
         Ok((stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages) * stat.ms_psize as usize)
+    }
+
+    #[inline]
+    fn cursor_near(&self, id: &[u8]) -> Result<*mut MDB_cursor> {
+        let cursor = &self.cursors[region(id)];
+        if cursor.get().is_null() {
+            // SAFETY: the transaction is live.
+            check(unsafe { mdb_cursor_open(self.txn, self.dbi, cursor.as_ptr()) })?;
+        }
+        Ok(cursor.get())
     }
 
     /// Shows `visit` the rows from `from` on, going by `step`, while it returns success. A row lasts until the next write.
@@ -203,19 +226,22 @@ impl Table for LmdbTransaction<'_> {
         let mut contents = lend(&[]);
         // SAFETY: the transaction is live, and `contents` is read only once LMDB has filled it in.
         unsafe {
-            Ok(found(mdb_get(self.txn, self.dbi, &mut lend(id), &mut contents))?
+            Ok(found(mdb_cursor_get(self.cursor_near(id)?, &mut lend(id), &mut contents, MDB_SET))?
                 .then(|| self.bytes(&contents)))
         }
     }
 
     fn put(&mut self, id: &[u8], contents: &[u8]) -> Result<()> {
         // SAFETY: the transaction is live, and LMDB only reads what is lent.
-        check(unsafe { mdb_put(self.txn, self.dbi, &mut lend(id), &mut lend(contents), 0) })
+        check(unsafe { mdb_cursor_put(self.cursor_near(id)?, &mut lend(id), &mut lend(contents), 0) })
     }
 
     fn delete(&mut self, id: &[u8]) -> Result<()> {
-        // SAFETY: as in `put`.
-        found(unsafe { mdb_del(self.txn, self.dbi, &mut lend(id), ptr::null_mut()) }).map(drop)
+        if self.get(id)?.is_none() {
+            return Ok(());
+        }
+        // SAFETY: the transaction is live, and `get` has left the cursor at the row.
+        check(unsafe { mdb_cursor_del(self.cursor_near(id)?, 0) })
     }
 
     fn scan<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()> {
@@ -255,6 +281,22 @@ impl Drop for LmdbTransaction<'_> {
         // SAFETY: a transaction that was committed is forgotten, so this one is live.
         unsafe { mdb_txn_abort(self.txn) }
     }
+}
+
+/// LMDB's own order, which is that of the bytes, without a call to `memcmp`.
+unsafe extern "C" fn compare(one: *const MDB_val, other: *const MDB_val) -> c_int {
+    // SAFETY: LMDB passes two ids, which are never empty.
+    let [mut one, mut other] =
+        [one, other].map(|id| unsafe { slice::from_raw_parts((*id).mv_data.cast::<u8>(), (*id).mv_size) });
+    while let (Some((own, rest)), Some((theirs, their_rest))) =
+        (one.split_first_chunk(), other.split_first_chunk())
+    {
+        if own != theirs {
+            return u64::from_be_bytes(*own).cmp(&u64::from_be_bytes(*theirs)) as c_int;
+        }
+        (one, other) = (rest, their_rest);
+    }
+    one.iter().cmp(other) as c_int
 }
 
 fn lend(bytes: &[u8]) -> MDB_val {

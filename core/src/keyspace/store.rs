@@ -72,6 +72,27 @@ pub(super) mod kind {
     pub const STREAM: u8 = 5;
 }
 
+/// What follows a stream's number in a row's id. Entries come last, so that adding one appends.
+pub(super) mod part {
+    pub const GROUP: u8 = 0;
+    pub const OF_GROUP: u8 = 1;
+    pub const ENTRY: u8 = 2;
+}
+
+pub(super) const REGIONS: usize = 12;
+
+/// Rows that one command uses in turn tend to be in different regions. Any answer is correct.
+#[inline]
+pub(super) fn region(id: &[u8]) -> usize {
+    let byte = |at| usize::from(id.get(at).copied().unwrap_or(0));
+    match id.first() {
+        // After the stream's number comes a part, and after a group's number another.
+        Some(&kind::STREAM) if byte(9) == usize::from(part::OF_GROUP) => 9 + byte(18) % 3,
+        Some(&kind::STREAM) => 5 + byte(9) % 4,
+        _ => byte(0) % 5,
+    }
+}
+
 /// A row's id, or the start of many, built with no allocation.
 #[derive(Clone, Copy)]
 pub(super) struct RowId {

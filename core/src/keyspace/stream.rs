@@ -7,19 +7,12 @@ use std::{iter, ops::RangeInclusive};
 
 use super::{
     Key, Keys, StreamState,
-    store::{Row, RowId, wrong_type},
+    store::{Row, RowId, part, wrong_type},
 };
 use crate::{Result, limits, stream_id::StreamId};
 
 /// About what an entry's row takes beyond its fields.
 const ENTRY_OVERHEAD: u64 = 48;
-
-/// What follows a stream's number in a row's id. Entries come last, so that adding one appends.
-pub(super) mod part {
-    pub const GROUP: u8 = 0;
-    pub const OF_GROUP: u8 = 1;
-    pub const ENTRY: u8 = 2;
-}
 
 /// A stream that has been looked up. Changes to `state` last once it is saved.
 pub(crate) struct Stream<'a> {

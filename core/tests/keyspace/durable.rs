@@ -136,7 +136,9 @@ mod syncs {
     extern "C" fn msync(start: *mut u8, length: usize, flags: libc::c_int) -> libc::c_int {
         SYNCS.set(SYNCS.get() + u32::from(flags == libc::MS_SYNC));
         // SAFETY: it changes no memory. Flags of -1 make it fail.
-        unsafe { libc::syscall(libc::SYS_msync, start, length, if FAILS.get() { -1 } else { flags }) as libc::c_int }
+        unsafe {
+            libc::syscall(libc::SYS_msync, start, length, if FAILS.get() { -1 } else { flags }) as libc::c_int
+        }
     }
 
     #[test]

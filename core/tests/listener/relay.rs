@@ -23,9 +23,8 @@ fn a_pipeline_keeps_its_order_through_a_server() {
     let (_listener, [mut subscriber, mut publisher]) = relay(&redis);
     subscriber.call("SUBSCRIBE a");
     let publishes: String = (0..3000).map(|number| format!("PUBLISH a {number}\r\n")).collect();
-    publisher.send(
-        publishes + "PING\r\nSELECT 3\r\nMULTI\r\nSET k v\r\nPUBLISH b x\r\nEXEC\r\nSAVE\r\nQUIT\r\n",
-    );
+    publisher
+        .send(publishes + "PING\r\nSELECT 3\r\nMULTI\r\nSET k v\r\nPUBLISH b x\r\nEXEC\r\nSAVE\r\nQUIT\r\n");
     let end = "+PONG\r\n+OK\r\n+OK\r\n+QUEUED\r\n+QUEUED\r\n*2\r\n+OK\r\n:0\r\n-ERR unknown command 'SAVE'\r\n+OK\r\n";
     assert_eq!(publisher.rest_as_text(), ":1\r\n".repeat(3000) + end);
     (0..3000).for_each(|number| assert_eq!(subscriber.frame(), message("a", number.to_string())));

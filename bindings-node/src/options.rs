@@ -3,7 +3,9 @@
 use std::{path::Path, time::Duration};
 
 use napi_derive::napi;
-use nearcast::{Client, Error, Options, Pem, ServerOptions, Tls};
+use nearcast::{Client, Error, Options, Pem, SentinelOptions, ServerOptions, Tls};
+
+use crate::values::{CodedError, coded_error};
 
 #[napi(object, object_to_js = false)]
 pub struct Settings {
@@ -16,6 +18,10 @@ pub struct Settings {
     pub username: Option<String>,
     pub password: Option<String>,
     pub tls: Option<TlsSettings>,
+    pub extra_roots: Option<String>,
+    pub sentinel_username: Option<String>,
+    pub sentinel_password: Option<String>,
+    pub sentinel_tls: Option<TlsSettings>,
     pub client_name: Option<String>,
     pub connect_timeout: Option<f64>,
     pub command_timeout: Option<f64>,
@@ -28,6 +34,7 @@ pub struct TlsSettings {
     pub cert: Option<String>,
     pub key: Option<String>,
     pub insecure: bool,
+    pub server_name: Option<String>,
 }
 
 /// The address that these options name, or an empty string.
@@ -35,6 +42,13 @@ pub struct TlsSettings {
 pub fn server_address(host: Option<String>, port: Option<i64>, path: Option<String>) -> napi::Result<String> {
     let address = nearcast::bindings::server_address(host.as_deref(), port, path.as_deref().map(Path::new));
     address.map_err(|error| napi::Error::from_reason(error.message()))
+}
+
+/// The address as a client shows it, without any password.
+#[napi(catch_unwind)]
+#[cfg_attr(test, expect(dead_code, reason = "napi registers nothing in a test build"))]
+pub fn describe_address(address: String) -> Result<String, CodedError> {
+    nearcast::bindings::describe_address(&address).map_err(coded_error)
 }
 
 /// `None`, which waits for ever, if the time is infinite.
@@ -48,12 +62,13 @@ impl TryFrom<Settings> for Client {
     fn try_from(settings: Settings) -> Result<Self, Error> {
         let defaults = Options::default();
         let pem = |text: Option<String>| text.map(|text| Pem::Text(text.into_bytes()));
-        let tls = settings.tls.map(|tls| Tls {
+        let tls = |tls: TlsSettings| Tls {
             ca: pem(tls.ca),
             certificate: pem(tls.cert),
             key: pem(tls.key),
             insecure: tls.insecure,
-        });
+            server_name: tls.server_name,
+        };
         let options = Options {
             mailbox_limit: settings.mailbox_limit.map_or(defaults.mailbox_limit, |bytes| bytes as usize),
             memory_limit: settings.memory_limit.map(|bytes| bytes as usize),
@@ -63,7 +78,13 @@ impl TryFrom<Settings> for Client {
             server: ServerOptions {
                 username: settings.username,
                 password: settings.password,
-                tls,
+                tls: settings.tls.map(tls),
+                extra_roots: pem(settings.extra_roots),
+                sentinel: SentinelOptions {
+                    username: settings.sentinel_username,
+                    password: settings.sentinel_password,
+                    tls: settings.sentinel_tls.map(tls),
+                },
                 client_name: settings.client_name,
                 connect_timeout: duration(settings.connect_timeout),
                 response_timeout: duration(settings.command_timeout),

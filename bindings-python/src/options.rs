@@ -36,6 +36,7 @@ pub fn read(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
             connect_timeout: seconds("socket_connect_timeout")?,
             response_timeout: seconds("socket_timeout")?,
             heartbeat: seconds("health_check_interval")?,
+            ..ServerOptions::default()
         },
     })
 }
@@ -48,6 +49,7 @@ fn tls(settings: &Bound<'_, PyDict>) -> PyResult<Tls> {
         certificate: file("ssl_certfile")?,
         key: file("ssl_keyfile")?,
         insecure: setting(settings, "insecure")?.unwrap_or(false),
+        server_name: None,
     })
 }
 

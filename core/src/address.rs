@@ -52,12 +52,17 @@ impl Address {
             Parts::of(&text).ok_or_else(|| invalid("it must look like local://name or redis://host:6379"))?;
         match &*parts.scheme {
             "memory" | "local" => parse_embedded(&parts),
-            "redis" | "rediss" | "valkey" | "valkeys" | "unix" => {
+            "redis" | "rediss" | "valkey" | "valkeys" | "unix" | "redis+sentinel" | "rediss+sentinel"
+            | "valkey+sentinel" | "valkeys+sentinel" => {
+                if parts.authority.ends_with(':') && parts.path.starts_with("//") {
+                    return Err(invalid("write the scheme only once, as in redis://a:6379,b:6379"));
+                }
                 let db = database(&parts, parts.scheme != "unix")?;
                 Ok((Address::Server(text), db))
             }
             scheme => Err(invalid(format!(
-                "unknown scheme '{scheme}'; use memory://, local://, redis://, rediss://, valkey:// or unix://"
+                "unknown scheme '{scheme}'; use memory://, local://, redis://, rediss://, redis+sentinel://, \
+                 valkey:// or unix://"
             ))),
         }
     }
@@ -91,9 +96,9 @@ pub fn describe_address(text: &str) -> Result<String> {
 pub(crate) struct Parts<'a> {
     pub scheme: String,
     pub authority: &'a str,
-    path: &'a str,
-    query: &'a str,
-    has_fragment: bool,
+    pub path: &'a str,
+    pub query: &'a str,
+    pub has_fragment: bool,
 }
 
 impl<'a> Parts<'a> {
@@ -107,7 +112,19 @@ impl<'a> Parts<'a> {
         Some(Self { scheme, authority, path, query, has_fragment })
     }
 
-    fn options(&self) -> form_urlencoded::Parse<'a> {
+    pub fn is_sentinel(&self) -> bool {
+        self.scheme.ends_with("+sentinel")
+    }
+
+    /// The two parts of the path. Only an address of Sentinels has the name, which is the primary's.
+    pub fn name_and_database(&self) -> (&'a str, &'a str) {
+        let path = self.path.trim_matches('/');
+        let (name, database) =
+            if self.is_sentinel() { path.split_once('/').unwrap_or((path, "")) } else { ("", path) };
+        (name.trim(), database.trim())
+    }
+
+    pub fn options(&self) -> form_urlencoded::Parse<'a> {
         form_urlencoded::parse(self.query.as_bytes())
     }
 }
@@ -159,11 +176,15 @@ fn bus_name(host: &str) -> Result<String> {
 
 fn database(url: &Parts<'_>, path_is_db: bool) -> Result<Option<u32>> {
     let in_query = url.options().find(|(key, _)| key == "db").map(|(_, value)| value);
-    let in_path = Some(url.path.trim_matches('/')).filter(|path| path_is_db && !path.is_empty());
+    let in_path = Some(url.name_and_database().1).filter(|path| path_is_db && !path.is_empty());
     let parse = |text: &str| {
-        text.parse().map_err(|_| {
-            invalid("what follows the name must be a database number; for a folder write local:///abs/dir")
-        })
+        let hint = match &*url.scheme {
+            "memory" | "local" => "for a folder write local:///abs/dir",
+            _ => "in a password write '/' as %2F",
+        };
+        text.trim()
+            .parse()
+            .map_err(|_| invalid(format!("what follows the name must be a database number; {hint}")))
     };
     in_query.as_deref().or(in_path).map(parse).transpose()
 }

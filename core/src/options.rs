@@ -52,6 +52,10 @@ pub struct ServerOptions {
     pub response_timeout: Option<Duration>,
     /// How often a quiet link is checked. `None` is the default.
     pub heartbeat: Option<Duration>,
+    /// Roots to trust beside the system's, wherever those are used. It does not turn TLS on.
+    pub extra_roots: Option<Pem>,
+    /// How to reach the Sentinels of a `redis+sentinel://` address. The settings above are for the primary.
+    pub sentinel: SentinelOptions,
 }
 
 /// Sentinels have users, passwords and TLS settings of their own.
@@ -69,7 +73,10 @@ debug_as_name!(SentinelOptions);
 
 impl ServerOptions {
     pub(crate) fn bears_on_security(&self) -> bool {
-        self.username.is_some() || self.password.is_some() || self.tls.is_some()
+        self.username.is_some()
+            || self.password.is_some()
+            || self.tls.is_some()
+            || self.sentinel != SentinelOptions::default()
     }
 }
 
@@ -95,6 +102,8 @@ pub struct Tls {
     pub key: Option<Pem>,
     /// Accepts any server certificate.
     pub insecure: bool,
+    /// The name to send, and to look for in the server's certificate, in place of the address's host.
+    pub server_name: Option<String>,
 }
 
 /// Where PEM text comes from.

@@ -2,7 +2,7 @@
 
 use std::{ffi::c_char, mem::MaybeUninit, time::Duration};
 
-use nearcast::{Error, ErrorKind, Pem, Result, Tls};
+use nearcast::{Error, ErrorKind, Pem, Result};
 
 use crate::{
     boundary::{create, free, given, guard, path, text},
@@ -97,7 +97,7 @@ pub unsafe extern "C" fn nearcast_options_set_tls(
         // SAFETY: the header.
         let file = |start| unsafe { path(start) }.map(Pem::File);
         let tls = given(options, "options")?.0.server.tls.get_or_insert_default();
-        *tls = Tls { ca: file(ca_file), certificate: file(certificate_file), key: file(key_file), ..*tls };
+        (tls.ca, tls.certificate, tls.key) = (file(ca_file), file(certificate_file), file(key_file));
         Ok(())
     })
 }

@@ -156,7 +156,7 @@ def take_query(url: str, options: dict[str, Any]) -> str:
 def _tls(address: str, options: dict[str, Any]) -> dict[str, Any]:
     certificates = {name: options.get(name) or None for name in _CERTIFICATES}
     scheme = (address.strip() or os.environ.get("NEARCAST_URL", "")).strip().lower().partition(":")[0]
-    if not (options.get("ssl") or scheme in ("rediss", "valkeys")):
+    if not (options.get("ssl") or scheme.removesuffix("+sentinel") in ("rediss", "valkeys")):
         if given := [name for name, value in certificates.items() if value]:
             raise nearcast.ConfigurationError(f"{given[0]} needs ssl=True or a rediss:// address")
         return {"ssl": False}

@@ -8,7 +8,7 @@ use std::{
 use super::{
     blocking::BlockingCalls,
     commands::{Commands, SharedCommands},
-    net::{COMMANDS, Network, PollSchedule, TICK, Token, is_blocking_token},
+    net::{COMMANDS, Network, PollSchedule, TICK, TOPOLOGY, Token, is_blocking_token},
     settings::ServerSettings,
     subscribers::Subscribers,
 };
@@ -65,12 +65,14 @@ impl EngineThread {
 
     pub fn suspend(&self) {
         self.engine.set_state(EngineState::Suspended);
+        self.engine.network.monitor.set_paused(true);
         if !self.thread.lock().as_ref().is_some_and(Thread::is_current) {
             drop(self.engine.work_lock.lock());
         }
     }
 
     pub fn resume(&self) -> bool {
+        self.engine.network.monitor.set_paused(false);
         self.engine.set_state(EngineState::InUse)
     }
 
@@ -138,7 +140,7 @@ impl Engine {
                 let is_needed = || self.broker.lock().has_passive_waiters();
                 woken = reactor.sleep(schedule.pause_length(Instant::now(), polling, is_needed));
             } else if !self.wait_for_a_client() {
-                return;
+                return self.network.monitor.end();
             }
         }
     }
@@ -165,6 +167,11 @@ impl Engine {
                 }
                 self.subscribers.lock().tick(&self.broker);
                 self.schedule_tick();
+            }
+            TOPOLOGY => {
+                self.commands.with(Commands::reroute);
+                self.blocking.reroute();
+                self.subscribers.lock().reroute(&self.broker);
             }
             _ if is_blocking_token(token) => self.blocking.advance(token),
             _ => self.subscribers.lock_in_turn().advance(&self.broker, token),

@@ -1,9 +1,12 @@
-//! `redis://` and related schemes: a bus on a Redis or Valkey server, or on a cluster of them.
+//! `redis://` and related schemes: a bus on a Redis or Valkey server, alone, behind Sentinels or in a cluster.
 //!
 //! All [`commands`] share one pipelined connection to each node. Each of the [`subscribers`] has connections
 //! of its own, so that the server's counts are the true ones, and so has each [`blocking`] command. Callers
 //! that wait read the sockets themselves. One background thread, started at the first use, does the I/O when
 //! no caller is waiting (see `net::polling`).
+//!
+//! The [`topology`] says where each request goes. For a cluster, for Sentinels, and for an address that leads
+//! to a replica, one more thread keeps it up to date (see `net::monitor`).
 //!
 //! The `redis` crate decodes replies and hashes slots, but the sockets are ours: its connections
 //! can neither be closed in a forked child, nor stop reading for a slow subscriber, nor be read by
@@ -16,7 +19,9 @@ mod blocking;
 mod command_filter;
 mod commands;
 mod engine;
+mod layout;
 mod net;
+mod node;
 mod routing;
 mod settings;
 mod subscribers;

@@ -1,159 +1,229 @@
-//! Chooses the server for a command: the one in the address, or the cluster node that owns a slot.
+//! What is known of the servers behind an address, and so where each request goes. Does no I/O.
+//!
+//! Plain channels live on the *home* node. That is a single server, the primary that Sentinels name, or the
+//! primary of one of a cluster's shards. The shard is fixed by a slot, so that processes with the same address
+//! count each other's subscribers, whether they started before a failover or after it.
 
-use std::{fmt, net::IpAddr, path::PathBuf, sync::Arc};
+use std::{iter, time::Instant};
 
-pub(super) use ::redis::cluster_routing::Slot;
 use foldhash::HashMap;
+use indexmap::IndexSet;
 
-use crate::{Error, ErrorKind, Reply};
+use super::{
+    layout::ClusterLayout,
+    node::{Destination, Location, Node, Slot},
+};
+use crate::{Error, Reply};
 
-pub(super) type Node = Arc<NodeAddress>;
+/// Only so much of the first channel's name is kept.
+const LONGEST_HINT: usize = 200;
 
-#[derive(PartialEq, Eq)]
-pub(super) enum NodeAddress {
-    Tcp(String, u16),
-    Unix(PathBuf),
-}
-
-impl NodeAddress {
-    pub fn is_on_this_host(&self) -> bool {
-        match self {
-            NodeAddress::Tcp(host, _) => {
-                host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-            }
-            NodeAddress::Unix(_) => true,
-        }
-    }
-
-    /// The node at an address that this node gave. An empty host means this node's host.
-    fn resolve_peer(&self, host: &str, port: u16) -> Node {
-        let host = match (host, self) {
-            ("", NodeAddress::Tcp(own, _)) => own,
-            ("", NodeAddress::Unix(_)) => "localhost",
-            _ => host,
-        };
-        Arc::new(NodeAddress::Tcp(host.to_owned(), port))
-    }
-}
-
-impl fmt::Display for NodeAddress {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            NodeAddress::Tcp(host, port) if host.contains(':') => write!(formatter, "[{host}]:{port}"),
-            NodeAddress::Tcp(host, port) => write!(formatter, "{host}:{port}"),
-            NodeAddress::Unix(path) => path.display().fmt(formatter),
-        }
-    }
-}
-
-/// An error that says that a cluster did not run a command, which can therefore be sent again.
-pub(super) enum Redirect {
-    Moved(Slot, Node),
-    /// Applies to one command only, while the slot is migrating.
-    Ask(Slot, Node),
-    TryLater,
-}
-
-impl Redirect {
-    pub fn of(error: &Error, from: &NodeAddress) -> Option<Self> {
-        let mut words = error.message().split(' ');
-        let code = words.next().filter(|_| error.kind() == ErrorKind::Response)?;
-        let mut target = || {
-            let slot = Slot::new(words.next()?.parse().ok()?)?;
-            let (host, port) = words.next()?.rsplit_once(':')?;
-            Some((slot, from.resolve_peer(host, port.parse().ok()?)))
-        };
-        match code {
-            "MOVED" => target().map(|(slot, node)| Redirect::Moved(slot, node)),
-            "ASK" => target().map(|(slot, node)| Redirect::Ask(slot, node)),
-            "CLUSTERDOWN" | "TRYAGAIN" => Some(Redirect::TryLater),
-            _ => None,
-        }
-    }
-}
-
-/// A cluster as one of its nodes sees it.
-#[derive(Default)]
-pub(super) struct ClusterLayout {
-    owners: HashMap<Slot, Node>,
-    /// Primaries and replicas.
-    nodes: Vec<Node>,
-}
-
-impl ClusterLayout {
-    /// Reads the reply to `CLUSTER SLOTS`. What it leaves out is learnt from redirections.
-    pub fn new(ranges: &[Reply], from: &NodeAddress) -> Self {
-        let mut layout = Self::default();
-        for range in ranges {
-            let Reply::Array(range) = range else { continue };
-            let [Reply::Integer(first), Reply::Integer(last), servers @ ..] = &range[..] else { continue };
-            let servers: Vec<_> = servers.iter().filter_map(|server| layout.add_node(server, from)).collect();
-            if let Some(primary) = servers.first() {
-                let slots = (*first..=*last).map_while(|number| Slot::new(number.try_into().ok()?));
-                layout.owners.extend(slots.map(|slot| (slot, primary.clone())));
-            }
-        }
-        layout
-    }
-
-    fn add_node(&mut self, server: &Reply, from: &NodeAddress) -> Option<Node> {
-        let Reply::Array(fields) = server else { return None };
-        let [host, Reply::Integer(port), ..] = &fields[..] else { return None };
-        let host = if let Reply::Bulk(host) = host { str::from_utf8(host).ok()? } else { "" };
-        let node = from.resolve_peer(host, (*port).try_into().ok()?);
-        if !self.nodes.contains(&node) {
-            self.nodes.push(node.clone());
-        }
-        Some(node)
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// No server has answered yet.
+    Unknown,
+    Single,
+    Sentinel,
+    Cluster,
 }
 
 pub(super) struct Topology {
-    /// The node for everything that belongs to no slot.
-    pub default_node: Node,
-    /// `None` for a single server, and before the first connection.
-    cluster: Option<ClusterLayout>,
-    is_known: bool,
-    /// Whether a thread is asking other nodes about one that cannot be reached.
-    pub is_refreshing: bool,
+    pub mode: Mode,
+    pub home: Location,
+    /// Rises with each change, so that a connection can tell what has happened since it was made.
+    pub version: u64,
+    /// The version at which each node last lost its place.
+    replaced_at: HashMap<Node, u64>,
+    pub single: SingleServer,
+    /// In the order in which to ask them.
+    pub sentinels: Vec<Location>,
+    /// Set while the Sentinels refuse our password or our question.
+    pub sentinel_refusal: Option<Error>,
+    pub cluster: Cluster,
+    /// The first channel or pattern that was used, which hints at the names that the user has a right to.
+    pub first_channel: Option<Vec<u8>>,
+}
+
+/// A name or a proxy may lead to one server now, and to another after a failover.
+#[derive(Default)]
+pub(super) struct SingleServer {
+    /// Since when connections have been on a replica, with none to a primary made after that.
+    pub on_replica_since: Option<Instant>,
+    /// The version at which that last ended.
+    pub primary_found_at: u64,
+    pub has_seen_a_demotion: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Cluster {
+    pub layout: ClusterLayout,
+    owners: HashMap<Slot, Location>,
+    /// Whether redirects have made `owners` differ from the layout.
+    has_corrections: bool,
+    /// Every node that a redirect has named. With no layout, they are all that is known.
+    named: IndexSet<Location>,
+    home_slot: Option<Slot>,
+    /// The node that an address with one host led to.
+    pub addressed: Option<AddressedNode>,
+}
+
+pub(super) struct AddressedNode {
+    pub dialled: Location,
+    /// Where the cluster says that it is, if the cluster lists it.
+    pub announced: Option<Location>,
+    /// Set while `dialled` is another way to it. That may be the only way from here, as through a tunnel.
+    pub id: Option<Reply>,
 }
 
 impl Topology {
-    pub fn new(seed: Node) -> Self {
-        Self { default_node: seed, cluster: None, is_known: false, is_refreshing: false }
+    pub fn new(seeds: &[Location]) -> Self {
+        Self {
+            mode: Mode::Unknown,
+            home: seeds[0].clone(),
+            version: 0,
+            replaced_at: HashMap::default(),
+            single: SingleServer::default(),
+            sentinels: seeds.to_vec(),
+            sentinel_refusal: None,
+            cluster: Cluster::default(),
+            first_channel: None,
+        }
     }
 
-    /// The server's address, once it is known not to be part of a cluster.
+    /// Whether another node may take the place of one that cannot be reached.
+    pub fn can_fail_over(&self) -> bool {
+        matches!(self.mode, Mode::Sentinel | Mode::Cluster)
+    }
+
+    pub fn route(&self, destination: &Destination) -> Node {
+        let location = match destination {
+            Destination::Home => None,
+            Destination::Slot(slot) => self.cluster.owners.get(slot),
+            Destination::Replica(location) => Some(location),
+            Destination::Addressed => {
+                self.cluster.addressed.as_ref().and_then(|node| match &node.announced {
+                    Some(announced) => self.cluster.layout.has(announced).then_some(announced),
+                    None => Some(&node.dialled),
+                })
+            }
+        };
+        location.filter(|&location| *location != self.home).cloned().map_or(Node::Home, Node::At)
+    }
+
+    pub fn was_replaced(&self, node: &Node, since_version: u64) -> bool {
+        self.replaced_at.get(node).is_some_and(|&version| version > since_version)
+    }
+
+    pub fn replace(&mut self, node: Node) {
+        self.version += 1;
+        self.replaced_at.insert(node, self.version);
+    }
+
+    pub fn move_home(&mut self, home: &Location) {
+        if self.home != *home {
+            self.home = home.clone();
+            self.replace(Node::Home);
+        }
+    }
+
+    /// A new connection has found that the address leads to a primary.
+    pub fn note_primary(&mut self) {
+        if self.single.on_replica_since.take().is_some() {
+            self.version += 1;
+            self.single.primary_found_at = self.version;
+        }
+    }
+
+    /// `first` is the node that answered. Without `home_slot`, the first shard is home.
+    pub fn begin_cluster(
+        &mut self,
+        layout: ClusterLayout,
+        first: &Location,
+        home_slot: Option<Slot>,
+        addressed: Option<AddressedNode>,
+    ) {
+        self.mode = Mode::Cluster;
+        self.cluster = Cluster { home_slot, addressed, ..Cluster::default() };
+        self.set_layout(layout);
+        self.home = self.home_primary().unwrap_or(first).clone();
+    }
+
     #[inline]
-    pub fn single_server(&self) -> Option<&Node> {
-        (self.is_known && self.cluster.is_none()).then_some(&self.default_node)
+    pub fn note_channel(&mut self, name: &[u8]) {
+        self.first_channel.get_or_insert_with(|| name.iter().copied().take(LONGEST_HINT).collect());
     }
 
-    pub fn is_cluster(&self) -> bool {
-        self.cluster.is_some()
-    }
-
-    pub fn route(&self, slot: Option<Slot>) -> Node {
-        let owner = self.cluster.as_ref().zip(slot).and_then(|(layout, slot)| layout.owners.get(&slot));
-        owner.unwrap_or(&self.default_node).clone()
-    }
-
-    pub fn nodes(&self) -> Vec<Node> {
-        self.cluster.as_ref().map(|layout| layout.nodes.clone()).unwrap_or_default()
-    }
-
-    /// Records the layout that a new connection was given.
-    pub fn update(&mut self, cluster: Option<ClusterLayout>) {
-        self.is_known = true;
-        // A node that has only just started knows less than we do.
-        if self.cluster.is_none() || cluster.as_ref().is_none_or(|layout| !layout.nodes.is_empty()) {
-            self.cluster = cluster;
+    /// The home node has told a slot of its shard. The first layout may come long after the first connection.
+    pub fn note_home_slot(&mut self, slot: Option<Slot>) {
+        if self.cluster.layout.shards.is_empty() && self.cluster.addressed.is_some() {
+            self.cluster.home_slot = slot;
         }
     }
 
-    pub fn follow(&mut self, redirect: &Redirect) {
-        if let Redirect::Moved(slot, node) = redirect {
-            self.cluster.get_or_insert_default().owners.insert(*slot, node.clone());
+    /// In a cluster with no layout, a node that fails is forgotten, so that another is asked and redirects.
+    pub fn forget_if_unlisted(&mut self, location: &Location, seeds: &[Location]) {
+        let Cluster { layout, owners, named, .. } = &mut self.cluster;
+        if self.mode != Mode::Cluster || !layout.shards.is_empty() {
+            return;
         }
+        named.extend(seeds.iter().cloned());
+        let next = named[named.get_index_of(location).map_or(0, |index| index + 1) % named.len()].clone();
+        let owned = owners.len();
+        owners.retain(|_, owner| owner != location);
+        if *location == self.home {
+            self.move_home(&next);
+        } else if owners.len() < owned {
+            self.replace(Node::At(location.clone()));
+        }
+    }
+
+    /// The node that is home unless it is down.
+    pub fn home_primary(&self) -> Option<&Location> {
+        let Cluster { layout, home_slot, .. } = &self.cluster;
+        home_slot.map_or(layout.shards.first(), |slot| layout.shard_with(slot)).map(|shard| &shard.primary)
+    }
+
+    /// The cluster's nodes, in the order in which they are to be home. A primary's likely successor is early.
+    pub fn candidates(&self) -> impl Iterator<Item = &Location> {
+        let (layout, primary) = (&self.cluster.layout, self.home_primary());
+        let successors =
+            primary.and_then(|primary| layout.shard_of(primary)).map_or(&[][..], |shard| &shard.replicas);
+        let preferred = primary.into_iter().chain(iter::once(&self.home)).chain(successors);
+        preferred.chain(layout.primaries()).chain(layout.replicas())
+    }
+
+    pub fn set_layout(&mut self, layout: ClusterLayout) {
+        let is_new = layout != self.cluster.layout;
+        if !is_new && !self.cluster.has_corrections {
+            return;
+        }
+        let old = std::mem::replace(&mut self.cluster.layout, layout);
+        let Cluster { layout, owners, has_corrections, .. } = &mut self.cluster;
+        let is_primary = |node: &Location| layout.primaries().any(|primary| primary == node);
+        // Only redirects know of the slots that a sample leaves out.
+        owners.retain(|_, owner| layout.refusal.is_some() && is_primary(owner));
+        for shard in &layout.shards {
+            owners.extend(shard.slots.iter().map(|&slot| (slot, shard.primary.clone())));
+        }
+        *has_corrections = false;
+        let gone = old
+            .primaries()
+            .filter(|node| !is_primary(node))
+            .chain(old.replicas().filter(|node| !layout.has(node)));
+        let gone: Vec<_> = gone.cloned().map(Node::At).collect();
+        gone.into_iter().for_each(|node| self.replace(node));
+        self.version += u64::from(is_new);
+    }
+
+    /// Returns whether the redirect shows that the layout is out of date.
+    pub fn note_move(&mut self, slot: Slot, owner: &Location) -> bool {
+        if self.mode == Mode::Single {
+            // The server has no command that would have told us.
+            self.mode = Mode::Cluster;
+        }
+        let Cluster { layout, owners, has_corrections, named, .. } = &mut self.cluster;
+        *has_corrections = true;
+        named.extend(layout.shards.is_empty().then(|| owner.clone()));
+        owners.insert(slot, owner.clone()).is_some_and(|old| old != *owner) || !layout.has(owner)
     }
 }

@@ -77,6 +77,6 @@ fn debug_output_shows_no_private_key() {
     let tls = nearcast::Tls { key: Some(nearcast::Pem::Text(b"secret".to_vec())), ..Default::default() };
     assert_eq!(
         format!("{tls:?}"),
-        "Tls { ca: None, certificate: None, key: Some(Text(..)), insecure: false }"
+        "Tls { ca: None, certificate: None, key: Some(Text(..)), insecure: false, server_name: None }"
     );
 }

@@ -22,6 +22,12 @@ fn every_form_of_address_reaches_the_server() {
     let addresses = [
         format!("127.0.0.1:{port}"),
         format!("valkey://127.0.0.1:{port}/0"),
+        format!("redis://:{port}"),
+        format!("redis://:secret@:{port}/0"),
+        format!("redis://default@:{port}/ 1"),
+        format!("redis://LocalHost:{port}, localhost:{port},"),
+        format!("unix://default@{}", server.socket().display()),
+        format!("unix://default:se@cret@{}", server.socket().display()),
         format!("redis://:@127.0.0.1:{port}?protocol=3&socket_keepalive=true&socket_timeout=1e9"),
         format!("unix://{}?db=1", server.socket().display()),
     ];
@@ -49,6 +55,10 @@ fn options_that_cannot_be_honoured_are_refused() {
         ("?socket_timeout=-1", "number of seconds"),
         ("?ssl_cert_reqs=maybe", "required or none"),
         ("?secret@elsewhere", "%3F"),
+        ("?secret=x@elsewhere", "%3F"),
+        ("/secret@elsewhere", "%2F"),
+        (",redis://127.0.0.1:1", "scheme only once"),
+        (",127.0.0.1:secret", "port"),
         ("#insecure", "%23"),
     ];
     for (suffix, cause) in cases {

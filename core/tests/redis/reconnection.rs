@@ -101,9 +101,9 @@ fn heartbeats_keep_a_quiet_link_and_never_reach_the_user() {
     let client = with_heartbeat(&server.url());
     let mut subscriber = listen(&client, Channel, &["c"]);
     let connection = client.execute(["CLIENT", "ID"]);
-    eventually("both links have been pinged three times", || {
+    eventually("both links have had three heartbeats since their greeting", || {
         thread::sleep(Duration::from_millis(100));
-        server.statistic("cmdstat_ping:calls=") >= 6
+        server.statistic("cmdstat_hello:calls=") >= 2 + 6
     });
     assert_eq!(client.execute(["CLIENT", "ID"]), connection);
     assert_eq!(drain(&mut subscriber), []);

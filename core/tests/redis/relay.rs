@@ -5,7 +5,7 @@ use std::{
     net::{Shutdown, TcpListener, TcpStream},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU16, Ordering::SeqCst},
     },
     thread,
 };
@@ -14,6 +14,7 @@ use crate::servers::Server;
 
 pub struct Relay {
     port: u16,
+    target: Arc<AtomicU16>,
     /// `None` once the relay is dropped.
     links: Arc<Mutex<Option<Vec<Link>>>>,
 }
@@ -27,13 +28,16 @@ struct Link {
 impl Relay {
     pub fn to(server: &Server) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay =
-            Self { port: listener.local_addr().unwrap().port(), links: Arc::new(Mutex::new(Some(vec![]))) };
-        let (links, target) = (relay.links.clone(), server.port);
+        let relay = Self {
+            port: listener.local_addr().unwrap().port(),
+            target: Arc::new(server.port.into()),
+            links: Arc::new(Mutex::new(Some(vec![]))),
+        };
+        let (links, target) = (relay.links.clone(), relay.target.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Some(links) = &mut *links.lock().unwrap() else { return };
-                let server = TcpStream::connect(("127.0.0.1", target)).unwrap();
+                let Ok(server) = TcpStream::connect(("127.0.0.1", target.load(SeqCst))) else { continue };
                 let (loses_requests, loses_replies) = (forward(&client, &server), forward(&server, &client));
                 links.push(Link { client, loses_requests, loses_replies });
             }
@@ -43,6 +47,16 @@ impl Relay {
 
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    /// New connections go to `server`, and those made so far stay where they are.
+    pub fn switch_to(&self, server: &Server) {
+        self.target.store(server.port, SeqCst);
+    }
+
+    /// How many connections have been made.
+    pub fn links(&self) -> usize {
+        self.links.lock().unwrap().iter().flatten().count()
     }
 
     /// The connections made so far stay open, and carry nothing.

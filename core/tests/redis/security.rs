@@ -1,15 +1,20 @@
 //! Passwords, ACL users and TLS.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf};
 
 use nearcast::{
     Client, ErrorKind, Pem, Publication, Reply, Request,
     Scope::{Channel, Pattern},
     ServerOptions, Tls,
 };
-use tempfile::TempDir;
 
-use crate::{UNKNOWN_GAP, assert_fails, connect, connect_with, fixture::*, servers::Server};
+use crate::{
+    UNKNOWN_GAP, assert_fails,
+    certificates::Certificates,
+    connect, connect_with,
+    fixture::*,
+    servers::{PATIENCE, Server},
+};
 
 const PASSWORD: &str = "secret/#@ 1";
 const PASSWORD_IN_URL: &str = "secret%2F%23%40%201";
@@ -17,46 +22,22 @@ const PASSWORD_IN_URL: &str = "secret%2F%23%40%201";
 /// A server with a password, whose TLS port wants a client certificate.
 struct Guarded {
     server: Server,
-    files: TempDir,
+    files: Certificates,
 }
 
 impl Guarded {
     fn start() -> Self {
-        let files = TempDir::new().unwrap();
-        let certify = |name: &str, more: &str| {
-            let arguments = format!(
-                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} \
-                 -keyout {name}.key -out {name}.crt {more}"
-            );
-            let output = Command::new("openssl")
-                .args(arguments.split_whitespace())
-                .current_dir(&files)
-                .output()
-                .unwrap();
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        };
-        let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName";
-        certify("ca", "");
-        certify("stranger", "");
-        certify("server", &format!("{leaf}=IP:127.0.0.1"));
-        certify("client", &format!("{leaf}=DNS:client.invalid"));
-        let path = |name| files.path().join(name).display().to_string();
-        let (ca, certificate, key) = (path("ca.crt"), path("server.crt"), path("server.key"));
-        let tls = [
-            "--tls-port",
-            "{port}",
-            "--tls-ca-cert-file",
-            &ca,
-            "--tls-cert-file",
-            &certificate,
-            "--tls-key-file",
-            &key,
-        ];
-        Self { server: Server::start_with(&[&tls[..], &["--requirepass", PASSWORD]].concat()), files }
+        let files = Certificates::new();
+        files.self_signed("stranger", "stranger", "");
+        files.issue("server", "IP:127.0.0.1");
+        files.issue("client", "DNS:client.invalid");
+        let tls = files.settings("server", "");
+        let settings: Vec<_> = tls.iter().map(String::as_str).chain(["--requirepass", PASSWORD]).collect();
+        Self { server: Server::start_with(&settings), files }
     }
 
     fn file(&self, name: &str) -> PathBuf {
-        self.files.path().join(name)
+        self.files.path(name).into()
     }
 
     fn url(&self) -> String {
@@ -66,7 +47,7 @@ impl Guarded {
     /// Settings that the server accepts.
     fn tls(&self) -> Tls {
         let pem = |name| Some(Pem::File(self.file(name)));
-        Tls { ca: pem("ca.crt"), certificate: pem("client.crt"), key: pem("client.key"), insecure: false }
+        Tls { ca: pem("ca.crt"), certificate: pem("client.crt"), key: pem("client.key"), ..Tls::default() }
     }
 
     fn ping_with(&self, tls: Tls) -> nearcast::Result<()> {
@@ -168,7 +149,7 @@ fn a_wrong_or_missing_password_is_an_authentication_error() {
 
 #[test]
 fn no_password_is_shown_even_when_the_server_repeats_it() {
-    let server = Server::start_with(&["--rename-command", "AUTH", ""]);
+    let server = Server::start_with(&["--rename-command", "AUTH", "", "--rename-command", "HELLO", ""]);
     let options = ServerOptions { password: Some("secret3".into()), ..ServerOptions::default() };
     let client =
         connect_with(&format!("redis://u:secret1@127.0.0.1:{}?password=secret2", server.port), options)
@@ -197,7 +178,7 @@ fn a_denied_channel_fails_its_whole_call_and_nothing_else() {
 }
 
 #[test]
-fn a_revoked_channel_does_not_keep_the_others_from_coming_back() {
+fn a_revoked_channel_is_reported_and_does_not_keep_the_others_from_coming_back() {
     let server = Server::start();
     let allow = |channels| {
         connect(&server.url()).execute(words(&format!("ACL SETUSER app on nopass +@pubsub {channels}")))
@@ -208,6 +189,9 @@ fn a_revoked_channel_does_not_keep_the_others_from_coming_back() {
     for (channels, back) in [("resetchannels &b", "b"), ("&a", "a")] {
         allow(channels).unwrap();
         assert_eq!(next(&mut subscriber), UNKNOWN_GAP);
+        if back == "b" {
+            assert_fails(subscriber.receive(Some(PATIENCE)), ErrorKind::Response, "NOPERM");
+        }
         assert_eq!(client.publish(back, "x"), Ok(1));
         assert_eq!(next(&mut subscriber), message(back, "x"));
     }

@@ -8,7 +8,8 @@
 use std::{
     env,
     fs::{self, File},
-    net::TcpListener,
+    io::Write,
+    net::{TcpListener, TcpStream},
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::LazyLock,
@@ -50,6 +51,8 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+const SENTINEL_FILE: &str = "sentinel.conf";
+
 pub struct Server {
     /// The port without TLS.
     pub port: u16,
@@ -66,6 +69,15 @@ impl Server {
     /// Starts a server with more arguments, such as `["--requirepass", "secret"]`.
     /// Each `"{port}"` among them becomes a free port, which [`Server::setting`] tells.
     pub fn start_with(settings: &[&str]) -> Self {
+        Self::start_as(None, settings)
+    }
+
+    /// Starts a Sentinel, whose file begins as `configuration`.
+    pub fn start_sentinel(configuration: &str, settings: &[&str]) -> Self {
+        Self::start_as(Some(configuration), settings)
+    }
+
+    fn start_as(sentinel: Option<&str>, settings: &[&str]) -> Self {
         let fill = |word: &&str| word.replace("{port}", &free_port().to_string());
         let mut log = String::new();
         // Another test may take a port between its release and the server's start.
@@ -73,6 +85,7 @@ impl Server {
             let settings = settings.iter().map(fill).collect();
             let mut server =
                 Self { port: free_port(), settings, folder: TempDir::new().unwrap(), process: None };
+            sentinel.inspect(|text| fs::write(server.folder.path().join(SENTINEL_FILE), text).unwrap());
             if server.launch() {
                 return server;
             }
@@ -113,10 +126,28 @@ impl Server {
 
     /// Runs `work` while the server's process is stopped, with its connections open.
     pub fn while_paused(&self, work: impl FnOnce()) {
-        let pid = Pid::from_child(self.process.as_ref().unwrap());
-        kill_process(pid, Signal::STOP).unwrap();
+        self.pause();
         work();
-        kill_process(pid, Signal::CONT).unwrap();
+        self.resume();
+    }
+
+    pub fn pause(&self) {
+        kill_process(Pid::from_child(self.process.as_ref().unwrap()), Signal::STOP).unwrap();
+    }
+
+    pub fn resume(&self) {
+        kill_process(Pid::from_child(self.process.as_ref().unwrap()), Signal::CONT).unwrap();
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.cli(&["ROLE"]).starts_with("master")
+    }
+
+    /// A subscriber that is no client of ours, and stays on this server until it is dropped.
+    pub fn subscribe(&self, channel: &str) -> TcpStream {
+        let mut connection = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        write!(connection, "SUBSCRIBE {channel}\r\n").unwrap();
+        connection
     }
 
     /// Kills the server, with no goodbye to its clients.
@@ -137,7 +168,9 @@ impl Server {
     fn launch(&mut self) -> bool {
         let program = env::var_os("NEARCAST_TEST_SERVER").unwrap_or_else(|| "redis-server".into());
         let log = File::create(self.folder.path().join("log")).unwrap();
+        let is_sentinel = self.folder.path().join(SENTINEL_FILE).exists();
         let process = Command::new(&program)
+            .args([SENTINEL_FILE, "--sentinel"].into_iter().filter(|_| is_sentinel))
             .args(["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--save", "", "--unixsocket"])
             .arg(self.socket())
             .args(&self.settings)
@@ -150,7 +183,8 @@ impl Server {
         self.process = Some(process);
         let mut is_ready = false;
         eventually("the server is ready", || {
-            is_ready = self.log().contains("Ready to accept connections");
+            is_ready =
+                self.log().contains(if is_sentinel { "+monitor" } else { "Ready to accept connections" });
             is_ready || self.process.as_mut().unwrap().try_wait().unwrap().is_some()
         });
         is_ready

@@ -1,6 +1,7 @@
 //! One blocking command, from its first attempt to its answer.
 
 use std::{
+    mem,
     ops::ControlFlow::{Break, Continue},
     sync::Arc,
     time::{Duration, Instant},
@@ -13,9 +14,9 @@ use crate::{
         answer::AnswerCell,
         command_filter::Block,
         net::{DEAD_AFTER_TICKS, Network, PING_AFTER_TICKS, Retries, ServerConnection, Token, wire},
-        routing,
+        node::{Destination, Node, Redirect},
+        routing::{self, Plan},
         settings::LONGEST_TIMEOUT,
-        topology::{Node, Redirect, Slot},
     },
 };
 
@@ -28,13 +29,14 @@ pub(super) struct BlockingCall {
     token: Token,
     bytes: Vec<u8>,
     block: Block,
-    slot: Option<Slot>,
+    destination: Destination,
     /// The node that an `ASK` redirect named.
     ask_target: Option<Node>,
     /// `None` between attempts.
     connection: Option<ServerConnection<()>>,
     not_before: Option<Instant>,
     retries: Retries,
+    has_met_a_demotion: bool,
     quiet_ticks: u32,
 }
 
@@ -54,11 +56,16 @@ impl BlockingCall {
             token,
             bytes,
             block,
-            slot: routing::slot(words),
+            destination: if let Plan::To(destination) = routing::plan(words) {
+                destination
+            } else {
+                Destination::Home
+            },
             ask_target: None,
             connection: None,
             not_before: None,
             retries: Retries::default(),
+            has_met_a_demotion: false,
             quiet_ticks: 0,
         }
     }
@@ -74,16 +81,29 @@ impl BlockingCall {
             return None;
         }
         let mut connection = self.connection.take().unwrap_or_else(|| self.begin_attempt(pool));
-        let error = match exchange(&mut connection) {
+        let outcome = match exchange(&mut connection) {
+            Ok(None) if connection.is_replaced() && !connection.role.is_demoted => {
+                Err(connection.replaced_error())
+            }
+            outcome => outcome,
+        };
+        let error = match outcome {
+            // The server was a replica before it got the command, so it has taken nothing.
+            Ok(None | Some(Err(_)))
+                if connection.role.is_demoted && !mem::replace(&mut self.has_met_a_demotion, true) =>
+            {
+                connection.replaced_error()
+            }
             Ok(None) => {
                 self.connection = Some(connection);
                 return None;
             }
             Ok(Some(Err(error))) if is_about_demotion(&error) => {
-                return Some(Err(connection.lost_error("it is no longer the primary")));
+                return Some(Err(connection.replaced_error()));
             }
             Ok(Some(outcome)) => {
-                let redirect = outcome.as_ref().err().and_then(|error| Redirect::of(error, &connection.node));
+                let redirect =
+                    outcome.as_ref().err().and_then(|error| Redirect::of(error, &connection.location));
                 pool.give_back(connection);
                 match (outcome, redirect) {
                     (Err(error), Some(redirect)) => {
@@ -107,7 +127,8 @@ impl BlockingCall {
 
     fn begin_attempt(&mut self, pool: &mut Pool) -> ServerConnection<()> {
         let ask_target = self.ask_target.take();
-        let node = ask_target.clone().unwrap_or_else(|| self.network.topology.lock().route(self.slot));
+        let node =
+            ask_target.clone().unwrap_or_else(|| self.network.topology.lock().route(&self.destination));
         let mut connection = pool.take(&node, self.token);
         connection.reply_limit = match self.block {
             Block::For(time) => {
@@ -115,6 +136,7 @@ impl BlockingCall {
             }
             Block::ForEver => None,
         };
+        connection.renew_role();
         if ask_target.is_some() {
             connection.push(&["ASKING"], None);
         }
@@ -125,10 +147,10 @@ impl BlockingCall {
     }
 
     fn follow(&mut self, redirect: Redirect) {
-        self.network.topology.lock().follow(&redirect);
+        self.network.follow(&redirect);
         match redirect {
-            Redirect::Moved(slot, _) => self.slot = Some(slot),
-            Redirect::Ask(_, node) => self.ask_target = Some(node),
+            Redirect::Moved(slot, _) => self.destination = Destination::Slot(slot),
+            Redirect::Ask(_, node) => self.ask_target = Some(Node::At(node)),
             Redirect::TryLater => {}
         }
     }
@@ -156,9 +178,9 @@ fn exchange(connection: &mut ServerConnection<()>) -> Result<Option<Result<Reply
     let mut reply = None;
     connection.flush()?;
     connection.receive(|connection| {
-        let _ = connection.each_frame(|frame, awaited| {
+        let _ = connection.each_frame(|frame, awaited, role| {
             if awaited.pop_front().flatten().is_some() {
-                reply = Some(frame.reply());
+                reply = Some(frame.reply().inspect_err(|error| _ = role.note_error(error)));
             }
             Ok(Continue(()))
         })?;

@@ -15,7 +15,7 @@ use super::{
     answer::AnswerCell,
     command_filter::Block,
     net::{self, Network, Token},
-    topology::Node,
+    node::Node,
 };
 use crate::{Pending, Reply, Result, sys::Lock};
 
@@ -77,6 +77,12 @@ impl BlockingCalls {
         let waker = outcome.and_then(|outcome| state.finish(token, outcome));
         drop(state);
         waker.into_iter().for_each(Waker::wake);
+    }
+
+    /// Has each call look whether its server has been replaced.
+    pub fn reroute(&self) {
+        let tokens: Vec<_> = self.state.lock().calls.keys().copied().collect();
+        tokens.into_iter().for_each(|token| self.advance(token));
     }
 
     /// Fails the calls whose server has gone silent, and returns the pings to send.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::redis::{
-    net::{Network, ServerConnection, Token},
-    topology::Node,
+    net::{Network, Purpose, ServerConnection, Token},
+    node::Node,
 };
 
 /// So many outlast a tick. Until then all are kept, since many loops may be between two calls at once.
@@ -30,15 +30,17 @@ impl Pool {
     pub fn take(&mut self, node: &Node, token: Token) -> ServerConnection<()> {
         while let Some(index) = self.idle.iter().rposition(|(connection, _)| connection.node == *node) {
             let (mut connection, _) = self.idle.remove(index);
-            if !connection.has_hung_up() && connection.watch_as(token).is_ok() {
+            if !connection.has_hung_up() && !connection.is_replaced() && connection.watch_as(token).is_ok() {
                 return connection;
             }
         }
-        ServerConnection::open(&self.network, node, token)
+        let mut connection = ServerConnection::open(&self.network, node, Purpose::Commands, token);
+        connection.needs_database = true;
+        connection
     }
 
     pub fn give_back(&mut self, mut connection: ServerConnection<()>) {
-        if connection.watch(false).is_ok() {
+        if !connection.role.is_demoted && connection.watch(false).is_ok() {
             self.idle.push((connection, 0));
         }
     }

@@ -11,14 +11,16 @@ use crate::{
     Error, Reply, Result,
     redis::{
         answer::AnswerCell,
-        net::{COMMANDS, Network, ServerConnection},
-        topology::Node,
+        net::{COMMANDS, Network, Purpose, ServerConnection},
+        node::{Node, NodeAddress, Redirect},
     },
     sys::Socket,
 };
 
 const GATHER_BYTES: usize = 32 << 10;
 const GATHER_TIME: Duration = Duration::from_millis(1);
+/// How long a server that has been replaced may be silent before the requests that it has are failed.
+const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 pub(super) struct CommandConnection {
     pub server: ServerConnection<SentCommand>,
@@ -31,6 +33,8 @@ pub(super) struct CommandConnection {
     previous: Option<Arc<AnswerCell>>,
     /// The first error among the replies to the oldest request's `MULTI` and queued commands.
     first_error: Option<Error>,
+    /// It takes no more requests, and is closed when it has answered those that it has.
+    pub is_retired: bool,
 }
 
 /// A socket that a caller waits on.
@@ -46,13 +50,13 @@ pub(super) struct SentCommand {
 
 pub(super) enum ReplyTarget {
     Single(Arc<AnswerCell>),
-    /// The command went to a cluster, or to a server that may turn out to be part of one.
+    /// The command is kept, in case it has to be sent to another server.
     Routed(Box<RetryableCommand>),
 }
 
 impl ReplyTarget {
     #[inline]
-    pub fn complete(self, queues: &mut SlotQueues, node: &Node, outcome: Result<Reply>) {
+    pub fn complete(self, queues: &mut SlotQueues, node: &NodeAddress, outcome: Result<Reply>) {
         match self {
             ReplyTarget::Single(answer) => queues.wakers.extend(answer.set_without_waking(outcome)),
             ReplyTarget::Routed(command) => queues.complete(node, command, outcome),
@@ -72,13 +76,21 @@ pub(super) fn push_retryable(server: &mut ServerConnection<SentCommand>, command
 impl CommandConnection {
     pub fn open(network: &Arc<Network>, node: &Node) -> Self {
         Self {
-            server: ServerConnection::open(network, node, COMMANDS),
+            server: ServerConnection::open(network, node, Purpose::Commands, COMMANDS),
             borrower: None,
             last_borrowed: None,
             gathers_until: None,
             previous: None,
             first_error: None,
+            is_retired: false,
         }
+    }
+
+    pub fn retire(&mut self) {
+        self.is_retired = true;
+        self.server.reply_limit =
+            Some(self.server.reply_limit.map_or(LAST_REPLIES, |limit| limit.min(LAST_REPLIES)));
+        self.server.restart_reply_clock();
     }
 
     /// Returns whether the request is alone on the connection, and has been written.
@@ -90,6 +102,7 @@ impl CommandConnection {
     ) -> bool {
         let previous = self.previous.replace(answer.clone());
         let is_alone = self.server.awaited.is_empty() && previous.is_none_or(|answer| answer.is_collected());
+        self.server.renew_role();
         push(&mut self.server);
         // The background thread writes once the connection is made, or has room again.
         if !self.server.is_writable() {
@@ -125,21 +138,37 @@ impl CommandConnection {
         if self.borrower.is_some() {
             return flushed.and(self.server.check_reply_clock());
         }
-        let node = self.server.node.clone();
+        let (location, was_demoted) = (self.server.location.clone(), self.server.role.is_demoted);
+        let mut redirect = None;
         self.server.receive(|server| {
-            let flow = server.each_frame(|frame, awaited| {
+            let flow = server.each_frame(|frame, awaited, role| {
                 let outcome = frame.reply();
                 if let Some(Some(SentCommand { leading_replies: left @ 1.., .. })) = awaited.front_mut() {
                     *left -= 1;
                     self.first_error = self.first_error.take().or(outcome.err());
                 } else if let Some(Some(sent)) = awaited.pop_front() {
                     // The first error names the cause, while EXEC only says that there was one.
-                    sent.target.complete(queues, &node, self.first_error.take().map_or(outcome, Err));
+                    let outcome = self.first_error.take().map_or(outcome, Err);
+                    let was_refused = outcome.as_ref().is_err_and(|error| role.note_error(error));
+                    if let (ReplyTarget::Single(_), Err(error)) = (&sent.target, &outcome) {
+                        redirect = Redirect::of(error, &location);
+                    }
+                    match sent.target {
+                        ReplyTarget::Routed(command) if role.is_demoted => {
+                            queues.complete_on_demoted(&location, command, outcome, was_refused);
+                        }
+                        target => target.complete(queues, &location, outcome),
+                    }
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
             Ok(if server.awaited.is_empty() { ControlFlow::Break(()) } else { flow })
         })?;
+        // A server with no command that says so has turned out to be a cluster's node.
+        redirect.inspect(|redirect| self.server.network.follow(redirect));
+        if self.server.role.is_demoted && !was_demoted {
+            self.retire();
+        }
         flushed.and_then(|()| self.watch_if_busy())
     }
 
@@ -147,8 +176,15 @@ impl CommandConnection {
     /// wait for its next request too, so the reactor stops watching even if the answer has come.
     pub fn borrow_socket(&mut self, answer: &Arc<AnswerCell>) -> Option<BorrowedSocket> {
         let is_awaited = answer.is_awaited();
-        let is_alone = self.borrower.is_none() && self.server.awaited.len() == usize::from(is_awaited);
-        if !is_alone || !self.server.is_writable() || self.server.unsent() > 0 {
+        // The answer about the server's role comes together with the one behind it.
+        let ahead = usize::from(is_awaited && matches!(self.server.awaited.front(), Some(None)));
+        let is_alone =
+            self.borrower.is_none() && self.server.awaited.len() == ahead + usize::from(is_awaited);
+        if !is_alone
+            || self.server.has_buffered_input()
+            || !self.server.is_writable()
+            || self.server.unsent() > 0
+        {
             return None;
         }
         self.server.watch(false).ok()?;

@@ -2,10 +2,12 @@
 //!
 //! A request that comes by itself is written at once. Those of a burst are gathered until someone
 //! waits for one, there are enough for a large write, or a millisecond has passed. None is sent
-//! twice unless the server has said that it did not run it: when a connection breaks, all that
+//! twice unless the server has said that it had no effect: when a connection breaks, all that
 //! await a reply on it fail.
 
 mod connection;
+mod fan_out;
+mod gathering;
 mod outgoing;
 mod queues;
 mod waiting;
@@ -19,18 +21,24 @@ use std::{
 
 use self::{
     connection::{BorrowedSocket, CommandConnection, ReplyTarget, SentCommand, push_retryable},
-    queues::SlotQueues,
+    fan_out::{Expansion, Part},
+    gathering::{Gathering, Recipient},
+    queues::{RetryableCommand, SlotQueues},
 };
 pub(super) use self::{outgoing::Outgoing, waiting::pending};
 use super::{
     answer::AnswerCell,
     net::{COMMANDS, Network, ServerConnection},
-    topology::Node,
+    node::{Destination, Node},
+    routing::Plan,
+    topology::Mode,
 };
-use crate::{Result, sys::Lock};
+use crate::{ErrorKind, Result, sys::Lock};
 
 /// With this many bytes not yet written, callers wait.
 const MAX_UNSENT: usize = 8 << 20;
+/// On a single server, a larger request is not worth a copy.
+const LARGEST_KEPT: usize = 64 << 10;
 
 /// The commands behind their lock.
 pub(super) struct SharedCommands {
@@ -43,7 +51,13 @@ pub(super) struct SharedCommands {
 impl SharedCommands {
     pub fn new(network: &Arc<Network>) -> Self {
         let queues = SlotQueues::new(network);
-        let commands = Lock::new(Commands { network: network.clone(), connections: Vec::new(), queues });
+        let commands = Lock::new(Commands {
+            network: network.clone(),
+            connections: Vec::new(),
+            queues,
+            undecided: Vec::new(),
+            undecided_bytes: 0,
+        });
         Self { network: network.clone(), commands, is_gathering: AtomicBool::new(false) }
     }
 
@@ -65,6 +79,9 @@ pub(super) struct Commands {
     network: Arc<Network>,
     connections: Vec<CommandConnection>,
     queues: SlotQueues,
+    /// The first commands, which wait until a server has said whether it is part of a cluster.
+    undecided: Vec<(Box<RetryableCommand>, Plan)>,
+    undecided_bytes: usize,
 }
 
 impl Commands {
@@ -74,11 +91,16 @@ impl Commands {
 
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.servers().map(ServerConnection::unsent).sum::<usize>() + self.queues.waiting_bytes >= MAX_UNSENT
+        self.servers().map(ServerConnection::unsent).sum::<usize>()
+            + self.queues.waiting_bytes
+            + self.undecided_bytes
+            >= MAX_UNSENT
     }
 
     pub fn is_idle(&self) -> bool {
-        self.queues.is_empty() && self.servers().all(|server| server.awaited.is_empty())
+        self.queues.is_empty()
+            && self.undecided.is_empty()
+            && self.servers().all(|server| server.awaited.is_empty())
     }
 
     pub fn has_its_descriptors(&self) -> bool {
@@ -88,49 +110,142 @@ impl Commands {
     /// Also returns the node if the request is alone on its connection, and has been written.
     pub fn submit(&mut self, outgoing: Outgoing<'_>) -> (Arc<AnswerCell>, Option<Node>) {
         let answer = AnswerCell::new();
-        let single_server = self.network.topology.lock().single_server().cloned();
-        let solo_node = match single_server {
-            Some(node) => {
+        let mut topology = self.network.topology.lock();
+        let (mode, version) = (topology.mode, topology.version);
+        if let Outgoing::Publish(publication) = outgoing {
+            topology.note_channel(publication.channel);
+        }
+        drop(topology);
+        if mode == Mode::Single && self.queues.waiting_bytes + self.undecided_bytes == 0 {
+            let needs_database = self.network.settings.db != 0 && outgoing.needs_database();
+            let connection = self.connection(&Node::Home, needs_database);
+            // After a quiet spell the server may have been demoted, so the request is kept until that is known.
+            if !connection.server.role.is_stale() || outgoing.size() > LARGEST_KEPT {
                 let target = ReplyTarget::Single(answer.clone());
                 let sent = SentCommand { leading_replies: outgoing.leading_replies(), target };
                 let push = |server: &mut ServerConnection<_>| {
                     outgoing.encode(&mut server.output);
                     server.expect_reply(Some(sent));
                 };
-                self.connection(&node).send(&answer, push).then_some(node)
+                let is_solo = connection.send(&answer, push);
+                return (answer, is_solo.then_some(Node::Home));
             }
-            None => self.queues.enqueue(outgoing, answer.clone()).and_then(|(node, command)| {
-                self.connection(&node).send(&answer, |server| push_retryable(server, command)).then_some(node)
-            }),
-        };
+        }
+        let mut command = RetryableCommand::of(outgoing, Recipient::Caller(answer.clone()));
+        if mode == Mode::Unknown || !self.undecided.is_empty() {
+            self.undecided_bytes += command.bytes.len();
+            self.undecided.push((command, outgoing.plan()));
+            self.connection(&Node::Home, false);
+            return (answer, None);
+        }
+        match (mode == Mode::Cluster).then(|| outgoing.plan()) {
+            None => {}
+            Some(Plan::To(destination)) => command.destination = destination,
+            Some(plan) => {
+                self.dispatch(command, plan);
+                self.flush_all();
+                return (answer, None);
+            }
+        }
+        let solo_node = self.queues.enqueue(command, version).and_then(|(node, command)| {
+            let connection = self.connection(&node, command.needs_database);
+            connection.send(&answer, |server| push_retryable(server, command)).then_some(node)
+        });
         (answer, solo_node)
+    }
+
+    /// Queues a command, or its parts, for the next write.
+    fn dispatch(&mut self, mut command: Box<RetryableCommand>, plan: Plan) {
+        let topology = self.network.topology.lock();
+        let (version, expansion) = match topology.mode {
+            Mode::Cluster => {
+                (topology.version, fan_out::expand(plan, &command.bytes, &topology.cluster.layout))
+            }
+            _ => (topology.version, Ok(Expansion::Whole(Destination::Home))),
+        };
+        drop(topology);
+        let commands = match expansion {
+            Err(refusal) => return self.queues.wakers.extend(command.recipient.deliver(Err(refusal))),
+            Ok(Expansion::Whole(destination)) => {
+                command.destination = destination;
+                vec![command]
+            }
+            Ok(Expansion::Parts(parts, combine)) => {
+                let (needs_database, gathering) =
+                    (command.needs_database, Gathering::new(command.recipient, combine, parts.len()));
+                let command = |Part { destination, bytes, is_optional }| {
+                    let recipient = Recipient::Part { gathering: gathering.clone(), is_optional };
+                    let mut command = RetryableCommand::new(recipient, bytes, destination);
+                    command.needs_database = needs_database;
+                    command
+                };
+                parts.into_iter().map(command).collect()
+            }
+        };
+        for command in commands {
+            if let Some((node, command)) = self.queues.enqueue(command, version) {
+                self.push(&node, command);
+            }
+        }
+    }
+
+    fn push(&mut self, node: &Node, command: Box<RetryableCommand>) {
+        push_retryable(&mut self.connection(node, command.needs_database).server, command);
     }
 
     pub fn ping(&mut self, node: &Node, answer: Arc<AnswerCell>) {
         let sent = SentCommand { leading_replies: 0, target: ReplyTarget::Single(answer) };
-        self.connection(node).server.push(&["PING"], Some(sent));
+        self.connection(node, false).server.push(&["PING"], Some(sent));
         self.flush_all();
     }
 
     #[inline]
-    fn connection(&mut self, node: &Node) -> &mut CommandConnection {
-        let mut found = self.servers().position(|server| server.node == *node);
+    fn connection(&mut self, node: &Node, needs_database: bool) -> &mut CommandConnection {
+        let mut found = self.connections.iter().position(|one| one.server.node == *node && !one.is_retired);
         if let Some(stale) = found.take_if(|&mut index| self.connections[index].server.has_hung_up()) {
             self.connections.swap_remove(stale);
+        }
+        // A new connection gives the cause, or finds that the user has been given the right meanwhile.
+        if let Some(unfit) =
+            found.take_if(|&mut index| needs_database && self.connections[index].server.lacks_database)
+        {
+            self.connections[unfit].retire();
         }
         let index = found.unwrap_or_else(|| {
             self.connections.push(CommandConnection::open(&self.network, node));
             self.connections.len() - 1
         });
+        self.connections[index].server.needs_database |= needs_database;
         &mut self.connections[index]
     }
 
     pub fn advance(&mut self) {
         self.for_each_connection(CommandConnection::exchange);
-        for (node, command) in self.queues.release() {
-            push_retryable(&mut self.connection(&node).server, command);
-            self.network.reactor.schedule_now(COMMANDS);
+        let is_decided = !self.undecided.is_empty() && self.network.topology.lock().mode != Mode::Unknown;
+        if is_decided {
+            self.undecided_bytes = 0;
+            mem::take(&mut self.undecided)
+                .into_iter()
+                .for_each(|(command, plan)| self.dispatch(command, plan));
         }
+        let released = self.queues.release();
+        if is_decided || !released.is_empty() {
+            released.into_iter().for_each(|(node, command)| self.push(&node, command));
+            self.flush_all();
+        }
+    }
+
+    /// Leaves the servers that have been replaced.
+    pub fn reroute(&mut self) {
+        self.for_each_connection(|connection, _| match connection.server.socket() {
+            _ if connection.is_retired || !connection.server.is_replaced() => Ok(()),
+            None => Err(connection.server.replaced_error()),
+            Some(_) => {
+                connection.retire();
+                Ok(())
+            }
+        });
+        self.advance();
     }
 
     pub fn tick(&mut self) {
@@ -144,7 +259,9 @@ impl Commands {
     }
 
     fn borrow_socket(&mut self, node: &Node, answer: &Arc<AnswerCell>) -> Option<BorrowedSocket> {
-        self.connections.iter_mut().find(|connection| connection.server.node == *node)?.borrow_socket(answer)
+        let mut to_node = self.connections.iter_mut().filter(|connection| connection.server.node == *node);
+        // With a retired one beside it, the request may be on either.
+        to_node.next().filter(|_| to_node.next().is_none())?.borrow_socket(answer)
     }
 
     fn return_socket(&mut self, answer: &Arc<AnswerCell>) {
@@ -159,13 +276,27 @@ impl Commands {
         }
     }
 
-    /// Drops each connection for which `work` fails, and fails or retries its requests.
+    /// Drops each connection that is finished with. If `work` fails, its requests are failed or retried.
     fn for_each_connection(
         &mut self,
         mut work: impl FnMut(&mut CommandConnection, &mut SlotQueues) -> Result<()>,
     ) {
         self.connections.retain_mut(|connection| {
-            let Err(error) = work(connection, &mut self.queues) else { return true };
+            let error = match work(connection, &mut self.queues) {
+                Ok(()) => return !(connection.is_retired && connection.server.awaited.is_empty()),
+                Err(error) if connection.is_retired && error.kind() == ErrorKind::Timeout => {
+                    connection.server.replaced_error()
+                }
+                Err(error) => error,
+            };
+            if !self.undecided.is_empty() && self.network.topology.lock().mode == Mode::Unknown {
+                self.undecided_bytes = 0;
+                let failed = self
+                    .undecided
+                    .drain(..)
+                    .filter_map(|(command, _)| command.recipient.deliver(Err(error.clone())));
+                self.queues.wakers.extend(failed);
+            }
             let server = &mut connection.server;
             let may_retry = server.may_retry_after(&error);
             for sent in mem::take(&mut server.awaited).into_iter().flatten() {
@@ -173,7 +304,7 @@ impl Commands {
                     ReplyTarget::Routed(command) if may_retry => {
                         self.queues.retry_unsent(command, error.clone())
                     }
-                    target => target.complete(&mut self.queues, &server.node, Err(error.clone())),
+                    target => target.complete(&mut self.queues, &server.location, Err(error.clone())),
                 }
             }
             self.network.reactor.schedule_now(COMMANDS);

@@ -2,8 +2,12 @@
 
 use crate::{
     Publication,
-    commands::{Call, Kind, syntax::is},
-    redis::{net::wire, topology::Slot},
+    commands::{Call, syntax::is},
+    redis::{
+        net::wire,
+        node::{Destination, Slot},
+        routing::{self, Plan},
+    },
 };
 
 #[derive(Clone, Copy)]
@@ -46,20 +50,29 @@ impl Outgoing<'_> {
         if let Outgoing::Transaction(commands) = self { commands.len() + 1 } else { 0 }
     }
 
-    /// The slot of its shard channel. A command with a key learns its slot by being redirected.
-    pub(super) fn slot(self) -> Option<Slot> {
+    /// Whether its outcome may depend on the selected database.
+    #[inline]
+    pub(super) fn needs_database(self) -> bool {
         match self {
-            Outgoing::Publish(publication) => publication.sharded.then(|| Slot::for_key(publication.channel)),
-            Outgoing::Command(command) => shard_channel(command).map(Slot::for_key),
-            Outgoing::Transaction(commands) => commands.iter().find_map(shard_channel).map(Slot::for_key),
+            Outgoing::Publish(_) => false,
+            Outgoing::Command(call) => needs_database(call),
+            Outgoing::Transaction(calls) => calls.iter().any(needs_database),
+        }
+    }
+
+    /// Where it goes in a cluster.
+    pub(super) fn plan(self) -> Plan {
+        match self {
+            Outgoing::Publish(Publication { sharded: false, .. }) => Plan::To(Destination::Home),
+            Outgoing::Publish(publication) => Plan::To(Destination::Slot(Slot::for_key(publication.channel))),
+            Outgoing::Command(call) => routing::plan(&call.words),
+            Outgoing::Transaction(calls) => {
+                routing::plan_transaction(calls.iter().map(|call| &call.words[..]))
+            }
         }
     }
 }
 
-fn shard_channel(call: &Call) -> Option<&Vec<u8>> {
-    match &call.words[..] {
-        [_, channel, ..] if call.kind() == (Kind::Publish { sharded: true }) => Some(channel),
-        [name, query, channel, ..] if is(name, "pubsub") && is(query, "shardnumsub") => Some(channel),
-        _ => None,
-    }
+fn needs_database(call: &Call) -> bool {
+    !["publish", "spublish", "pubsub", "ping", "echo"].iter().any(|name| is(&call.words[0], name))
 }

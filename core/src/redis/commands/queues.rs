@@ -1,35 +1,66 @@
-//! Keeps each slot's commands in order while a cluster redirects some of them.
+//! Keeps the commands for each destination in order while some of them are sent again.
 //!
-//! A slot's commands all go to one node until it has answered them. Once one is redirected, later ones queue
-//! behind it, and all are sent again when none is left in flight.
+//! They all go to one node until it has answered them. Once one is redirected, or the topology changes, later
+//! ones queue up, and all are sent when none is left in flight.
 
-use std::{collections::BTreeMap, sync::Arc, task::Waker, time::Instant};
+use std::{collections::BTreeMap, mem, sync::Arc, task::Waker, time::Instant};
 
 use foldhash::HashMap;
 
-use super::Outgoing;
+use super::{Outgoing, gathering::Recipient};
 use crate::{
     Error, Reply, Result,
     redis::{
-        answer::AnswerCell,
         net::{COMMANDS, Network, Retries},
-        topology::{Node, Redirect, Slot},
+        node::{Destination, Location, Node, NodeAddress, Redirect},
+        topology::Mode,
     },
 };
 
 pub(super) struct RetryableCommand {
-    pub answer: Arc<AnswerCell>,
+    pub recipient: Recipient,
     pub bytes: Vec<u8>,
     pub leading_replies: usize,
+    pub needs_database: bool,
+    pub destination: Destination,
     /// The node that an `ASK` redirect named.
-    pub ask_target: Option<Node>,
-    slot: Option<Slot>,
+    pub ask_target: Option<Location>,
+    is_publish: bool,
+    has_met_a_demotion: bool,
     serial: u64,
     retries: Retries,
 }
 
+impl RetryableCommand {
+    pub fn new(recipient: Recipient, bytes: Vec<u8>, destination: Destination) -> Box<Self> {
+        Box::new(Self {
+            recipient,
+            bytes,
+            leading_replies: 0,
+            needs_database: false,
+            destination,
+            ask_target: None,
+            is_publish: false,
+            has_met_a_demotion: false,
+            serial: 0,
+            retries: Retries::default(),
+        })
+    }
+
+    pub fn of(outgoing: Outgoing<'_>, recipient: Recipient) -> Box<Self> {
+        let mut command = Self::new(recipient, Vec::new(), Destination::Home);
+        outgoing.encode(&mut command.bytes);
+        command.leading_replies = outgoing.leading_replies();
+        command.needs_database = outgoing.needs_database();
+        command.is_publish = matches!(outgoing, Outgoing::Publish(_));
+        command
+    }
+}
+
 struct SlotQueue {
     node: Node,
+    /// The topology's, when `node` was chosen.
+    version: u64,
     in_flight: usize,
     waiting: BTreeMap<u64, Box<RetryableCommand>>,
     not_before: Option<Instant>,
@@ -37,8 +68,8 @@ struct SlotQueue {
 
 pub(super) struct SlotQueues {
     network: Arc<Network>,
-    /// Only slots with an unanswered command have a queue. `None` is for commands with no slot.
-    queues: HashMap<Option<Slot>, SlotQueue>,
+    /// Only destinations with an unanswered command have a queue.
+    queues: HashMap<Destination, SlotQueue>,
     last_serial: u64,
     pub waiting_bytes: usize,
     /// Callers who have been answered, and are still to be woken.
@@ -56,25 +87,16 @@ impl SlotQueues {
         self.queues.is_empty()
     }
 
-    /// Returns the command and the node to send it to, unless it has to wait behind a retry.
+    /// Returns the command and the node to send it to, unless it has to wait. `version` is the topology's.
     pub fn enqueue(
         &mut self,
-        outgoing: Outgoing<'_>,
-        answer: Arc<AnswerCell>,
+        mut command: Box<RetryableCommand>,
+        version: u64,
     ) -> Option<(Node, Box<RetryableCommand>)> {
         self.last_serial += 1;
-        let mut command = Box::new(RetryableCommand {
-            answer,
-            bytes: Vec::new(),
-            leading_replies: outgoing.leading_replies(),
-            ask_target: None,
-            slot: outgoing.slot(),
-            serial: self.last_serial,
-            retries: Retries::default(),
-        });
-        outgoing.encode(&mut command.bytes);
-        let queue = self.queue(command.slot);
-        if queue.waiting.is_empty() {
+        command.serial = self.last_serial;
+        let queue = self.queue(&command.destination);
+        if queue.waiting.is_empty() && queue.version >= version {
             queue.in_flight += 1;
             return Some((queue.node.clone(), command));
         }
@@ -82,77 +104,111 @@ impl SlotQueues {
         None
     }
 
-    fn queue(&mut self, slot: Option<Slot>) -> &mut SlotQueue {
-        self.queues.entry(slot).or_insert_with(|| {
-            let node = self.network.topology.lock().route(slot);
-            SlotQueue { node, in_flight: 0, waiting: BTreeMap::new(), not_before: None }
+    fn queue(&mut self, destination: &Destination) -> &mut SlotQueue {
+        self.queues.entry(destination.clone()).or_insert_with(|| {
+            let topology = self.network.topology.lock();
+            let (node, version) = (topology.route(destination), topology.version);
+            SlotQueue { node, version, in_flight: 0, waiting: BTreeMap::new(), not_before: None }
         })
     }
 
     fn hold(&mut self, command: Box<RetryableCommand>, not_before: Option<Instant>) {
         self.waiting_bytes += command.bytes.len();
-        let queue = self.queue(command.slot);
+        let queue = self.queue(&command.destination);
         queue.not_before = queue.not_before.max(not_before);
         queue.waiting.insert(command.serial, command);
     }
 
-    /// Gives the caller what `node` answered, unless that is to try elsewhere or later.
-    pub fn complete(&mut self, node: &Node, mut command: Box<RetryableCommand>, outcome: Result<Reply>) {
+    /// Gives the caller what `from` answered, unless that is to try elsewhere or later.
+    pub fn complete(
+        &mut self,
+        from: &NodeAddress,
+        mut command: Box<RetryableCommand>,
+        outcome: Result<Reply>,
+    ) {
         self.note_returned(&command);
-        let redirect = outcome.as_ref().err().and_then(|error| Redirect::of(error, node));
-        redirect.as_ref().inspect(|redirect| self.network.topology.lock().follow(redirect));
-        (command.slot, command.ask_target) = match redirect {
-            Some(Redirect::Moved(slot, _)) => (Some(slot), None),
-            Some(Redirect::Ask(slot, node)) => (Some(slot), Some(node)),
+        let redirect = outcome.as_ref().err().and_then(|error| Redirect::of(error, from));
+        redirect.as_ref().inspect(|redirect| self.network.follow(redirect));
+        (command.destination, command.ask_target) = match redirect {
+            Some(Redirect::Moved(slot, _)) => (Destination::Slot(slot), None),
+            Some(Redirect::Ask(slot, node)) => (Destination::Slot(slot), Some(node)),
             // A command with no slot is not retried, because it would hold up every publish.
-            Some(Redirect::TryLater) if command.slot.is_some() => (command.slot, None),
-            _ => return self.wakers.extend(command.answer.set_without_waking(outcome)),
+            Some(Redirect::TryLater) if let Destination::Slot(slot) = command.destination => {
+                (Destination::Slot(slot), None)
+            }
+            _ => return self.wakers.extend(command.recipient.deliver(outcome)),
         };
         self.retry(command, outcome);
     }
 
-    /// Retries a command whose node could not be reached.
+    /// Like [`SlotQueues::complete`], for a server that has become a replica. What it refused is sent
+    /// again, and so is a publish that it gave to no one: outside a cluster, a replica passes none on.
+    pub fn complete_on_demoted(
+        &mut self,
+        from: &NodeAddress,
+        mut command: Box<RetryableCommand>,
+        outcome: Result<Reply>,
+        was_refused: bool,
+    ) {
+        let had_no_effect = was_refused || command.is_publish && outcome == Ok(Reply::Integer(0));
+        let is_cluster = self.network.topology.lock().mode == Mode::Cluster;
+        if had_no_effect && !is_cluster && !mem::replace(&mut command.has_met_a_demotion, true) {
+            self.note_returned(&command);
+            self.retry(command, outcome);
+        } else {
+            self.complete(from, command, outcome);
+        }
+    }
+
+    /// Retries a command whose node could not be reached, if another can take that node's place.
     pub fn retry_unsent(&mut self, mut command: Box<RetryableCommand>, error: Error) {
         self.note_returned(&command);
         command.ask_target = None;
-        self.retry(command, Err(error));
+        match command.destination {
+            Destination::Replica(_) => self.wakers.extend(command.recipient.deliver(Err(error))),
+            _ => self.retry(command, Err(error)),
+        }
     }
 
     fn note_returned(&mut self, command: &RetryableCommand) {
-        if let Some(queue) = self.queues.get_mut(&command.slot) {
+        if let Some(queue) = self.queues.get_mut(&command.destination) {
             queue.in_flight -= 1;
             if queue.in_flight == 0 && queue.waiting.is_empty() {
-                self.queues.remove(&command.slot);
+                self.queues.remove(&command.destination);
             }
         }
     }
 
     fn retry(&mut self, mut command: Box<RetryableCommand>, failure: Result<Reply>) {
         match command.retries.next(&self.network.settings) {
-            None => self.wakers.extend(command.answer.set_without_waking(failure)),
+            None => self.wakers.extend(command.recipient.deliver(failure)),
             not_before => self.hold(command, not_before),
         }
     }
 
-    /// Takes the commands that are due to be sent again, each slot's in order.
+    /// Takes the commands that are due to be sent, in the order in which they were given.
     pub fn release(&mut self) -> Vec<(Node, Box<RetryableCommand>)> {
         let mut released = Vec::new();
         if self.waiting_bytes == 0 {
             return released;
         }
         let now = Instant::now();
-        for (&slot, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.in_flight == 0) {
+        for (destination, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.in_flight == 0) {
             if let Some(time) = queue.not_before.filter(|&time| time > now) {
                 self.network.reactor.schedule_at(COMMANDS, time);
                 continue;
             }
-            queue.node = self.network.topology.lock().route(slot);
+            let topology = self.network.topology.lock();
+            (queue.node, queue.version) = (topology.route(destination), topology.version);
+            drop(topology);
             queue.in_flight = queue.waiting.len();
-            for command in std::mem::take(&mut queue.waiting).into_values() {
+            for command in mem::take(&mut queue.waiting).into_values() {
                 self.waiting_bytes -= command.bytes.len();
-                released.push((command.ask_target.as_ref().unwrap_or(&queue.node).clone(), command));
+                released
+                    .push((command.ask_target.clone().map_or_else(|| queue.node.clone(), Node::At), command));
             }
         }
+        released.sort_by_key(|(_, command)| command.serial);
         released
     }
 }

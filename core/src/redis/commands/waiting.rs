@@ -10,7 +10,7 @@ use std::{
 use super::{Commands, SharedCommands, connection::BorrowedSocket};
 use crate::{
     Pending, Reply,
-    redis::{answer::AnswerCell, topology::Node},
+    redis::{answer::AnswerCell, node::Node},
     step::ReplyReader,
     sys,
 };

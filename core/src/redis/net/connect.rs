@@ -1,37 +1,42 @@
-//! Connects and signs in. All of it blocks, so each attempt has a short-lived thread.
+//! Finds a node and connects to it. All of it blocks, so each attempt has a short-lived thread.
 
 use std::{
-    io::{self, ErrorKind::*},
-    mem,
     sync::{Arc, mpsc},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use super::{
     Network, Token,
-    transport::Transport,
-    wire::{self, FrameReader},
+    cluster_view::{self, ClusterView},
+    first_answer::first_answer,
+    sentinel::SentinelWatch,
+    session::{Purpose, Session, is_from_server},
 };
 use crate::{
-    Error, ErrorKind, Reply, Result,
+    Error, ErrorKind, Result,
     redis::{
-        settings::ServerSettings,
-        topology::{ClusterLayout, Node, NodeAddress},
+        node::{Location, Node},
+        topology::{AddressedNode, Mode},
     },
     sys::Thread,
 };
 
-/// How long each other node may take to answer when one cannot be reached.
-const REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
-
 /// The reactor schedules the token when the attempt has succeeded or failed.
-pub(super) fn start(network: &Arc<Network>, node: &Node, token: Token) -> mpsc::Receiver<Result<Transport>> {
+pub(super) fn start(
+    network: &Arc<Network>,
+    node: &Node,
+    purpose: Purpose,
+    token: Token,
+) -> mpsc::Receiver<Result<Session>> {
     let (sender, outcome) = mpsc::sync_channel(1);
     let (thread_sender, shared, node) = (sender.clone(), network.clone(), node.clone());
     let spawned = Thread::spawn("nearcast-dial", move || {
-        let transport = connect(&shared, &node, shared.settings.connect_timeout);
-        let _ = thread_sender.send(transport.inspect_err(|_| refresh_topology(&shared, &node)));
-        shared.reactor.schedule_now(token);
+        let session = connect(&shared, &node, purpose).and_then(Session::stop_blocking);
+        if shared.topology.lock().can_fail_over() {
+            shared.monitor(session.as_ref().is_err_and(|error| !is_from_server(error)));
+        }
+        let _ = thread_sender.send(session);
+        shared.reactor.schedule_if_ours(token);
     });
     if let Err(error) = spawned {
         let _ = sender.send(Err(error));
@@ -40,133 +45,88 @@ pub(super) fn start(network: &Arc<Network>, node: &Node, token: Token) -> mpsc::
     outcome
 }
 
-/// Asks the cluster's other nodes for the layout, to learn which node replaces `unreachable`.
-fn refresh_topology(network: &Network, unreachable: &Node) {
-    if mem::replace(&mut network.topology.lock().is_refreshing, true) {
-        return;
-    }
-    let mut others = network.topology.lock().nodes();
-    // The address may be a name that outlives every node that we know.
-    others.extend((!others.is_empty()).then(|| network.settings.seed.clone()));
-    let timeout = network.settings.connect_timeout.min(REFRESH_TIMEOUT);
-    let reached = others.iter().find(|&node| node != unreachable && connect(network, node, timeout).is_ok());
-    let mut topology = network.topology.lock();
-    topology.is_refreshing = false;
-    if let Some(reached) = reached.filter(|_| topology.default_node == *unreachable) {
-        topology.default_node = reached.clone();
-    }
-}
-
-/// Also brings the topology up to date.
-fn connect(network: &Network, node: &NodeAddress, timeout: Duration) -> Result<Transport> {
-    let deadline = Instant::now() + timeout;
-    let transport =
-        Transport::open(&network.settings, node, deadline).map_err(|cause| connect_error(node, cause))?;
-    let mut handshake = Handshake { transport, input: FrameReader::default(), node, deadline };
-    handshake.sign_in(&network.settings)?;
-    let cluster = handshake.ask_for_layout()?;
-    network.topology.lock().update(cluster);
-    handshake.transport.socket.set_nonblocking(true).map_err(|cause| connect_error(node, cause))?;
-    Ok(handshake.transport)
-}
-
-fn connect_error(node: &NodeAddress, cause: io::Error) -> Error {
-    let (kind, text) = match cause.kind() {
-        TimedOut | WouldBlock => (ErrorKind::Timeout, "it did not answer in time".to_owned()),
-        UnexpectedEof => (ErrorKind::Connection, "it closed the connection".to_owned()),
-        ConnectionRefused | NotFound if node.is_on_this_host() => {
-            let hint = "leave the address out to use this host's own bus, which needs no server";
-            (ErrorKind::Connection, format!("{cause}; {hint}"))
+fn connect(network: &Network, node: &Node, purpose: Purpose) -> Result<Session> {
+    let deadline = Instant::now() + network.settings.connect_timeout;
+    let is_first = network.topology.lock().mode == Mode::Unknown;
+    let at_home = if is_first { discover(network, purpose, deadline)? } else { None };
+    let topology = network.topology.lock();
+    let (mode, home) = (topology.mode, topology.home.clone());
+    drop(topology);
+    let location = if let Node::At(location) = node { location } else { &home };
+    let session = at_home.map_or_else(|| cluster_view::open(network, location, purpose, deadline), Ok);
+    let error = match session {
+        Ok(session) if mode == Mode::Sentinel && session.role.is_replica => {
+            let text = format!(
+                "cannot connect to {location}: Sentinel names it as the primary, but it is a replica"
+            );
+            Error::new(ErrorKind::Connection, text)
         }
-        _ => (ErrorKind::Connection, cause.to_string()),
+        Err(error) if !is_from_server(&error) => error,
+        Ok(session) if mode == Mode::Single && !session.role.is_replica => {
+            network.change_topology(|topology| topology.note_primary());
+            return Ok(session);
+        }
+        outcome => return outcome,
     };
-    Error::new(kind, format!("cannot connect to {node}: {text}")).caused_by(cause)
+    network.change_topology(|topology| topology.forget_if_unlisted(location, &network.settings.seeds));
+    // There may be a new primary, of which the Sentinels will not tell us.
+    Err(network.topology.lock().sentinel_refusal.clone().unwrap_or(error))
 }
 
-/// Whether the error shows that the server is there and answers.
-pub fn is_from_server(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Response | ErrorKind::Authentication)
-        || error.message().contains("ERR max number of clients")
-}
-
-/// The first commands on a connection.
-struct Handshake<'a> {
-    transport: Transport,
-    input: FrameReader,
-    node: &'a NodeAddress,
-    deadline: Instant,
-}
-
-impl Handshake<'_> {
-    fn sign_in(&mut self, settings: &ServerSettings) -> Result<()> {
-        if settings.username.is_some() || settings.password.is_some() {
-            let password = settings.password.as_deref().unwrap_or_default();
-            let command = [Some(&b"AUTH"[..]), settings.username.as_deref(), Some(password)];
-            self.ask(&command.into_iter().flatten().collect::<Vec<_>>()).map_err(|error| {
-                match error.kind() {
-                    // Redis quotes the arguments of a command that it does not know.
-                    ErrorKind::Response => {
-                        let text = error.message().split(", with args").next().unwrap_or_default();
-                        Error::new(ErrorKind::Authentication, text)
-                    }
-                    _ => error,
-                }
-            })?;
+/// Learns what kind of deployment the address names. Returns the connection if it went to the home node.
+fn discover(network: &Network, purpose: Purpose, deadline: Instant) -> Result<Option<Session>> {
+    let settings = &network.settings;
+    if let Some(sentinel) = &settings.sentinel {
+        let primary = SentinelWatch::default().find_primary(network, sentinel, deadline)?;
+        let mut topology = network.topology.lock();
+        if topology.mode == Mode::Unknown {
+            (topology.mode, topology.home) = (Mode::Sentinel, primary);
         }
-        if let Some(name) = &settings.client_name {
-            self.ask(&["CLIENT", "SETNAME", name])?;
-        }
-        if settings.db != 0 {
-            self.ask(&["SELECT", &settings.db.to_string()])?;
-        }
-        Ok(())
+        return Ok(None);
     }
-
-    /// `None` from a single server. `HELLO` needs no permission, where `INFO` and `CLUSTER` do.
-    fn ask_for_layout(&mut self) -> Result<Option<ClusterLayout>> {
-        let mode = ["mode", "cluster"].map(|word| Reply::Bulk(word.into()));
-        if !self.ask_for_list(&["HELLO", "2"])?.chunks(2).any(|field| field == mode) {
-            return Ok(None);
-        }
-        Ok(Some(ClusterLayout::new(&self.ask_for_list(&["CLUSTER", "SLOTS"])?, self.node)))
-    }
-
-    /// Empty if the server lacks the command or denies it.
-    fn ask_for_list(&mut self, command: &[&str]) -> Result<Vec<Reply>> {
-        match self.ask(command) {
-            Ok(Reply::Array(items)) => Ok(items),
-            Err(error) if error.kind() == ErrorKind::Authentication => {
-                Err(Error::new(error.kind(), "NOAUTH Authentication required."))
+    let is_only_seed = settings.seeds.len() == 1;
+    let (session, view) = first_answer(&settings.seeds, deadline, |seed, deadline| {
+        let mut session = Session::open(settings, seed, purpose, deadline)?;
+        let view = session.is_cluster.then(|| cluster_view::ask(network, &mut session)).transpose()?;
+        match &view {
+            None if !is_only_seed => {
+                Err(not_a_member(seed, "is not one; for Sentinels, write redis+sentinel://"))
             }
-            Err(error) if error.kind() != ErrorKind::Response => Err(error),
-            _ => Ok(Vec::new()),
-        }
-    }
-
-    fn ask(&mut self, command: &[impl AsRef<[u8]>]) -> Result<Reply> {
-        let reply = self.exchange(command).map_err(|cause| connect_error(self.node, cause))?;
-        // A server that turns a connection away says why, whatever it was asked.
-        let is_turned_away =
-            |text: &str| text.starts_with("DENIED") || text.starts_with("ERR max number of clients");
-        reply.map_err(|error| match is_turned_away(error.message()) {
-            true => connect_error(self.node, io::Error::other(error)),
-            false => error,
-        })
-    }
-
-    fn exchange(&mut self, command: &[impl AsRef<[u8]>]) -> io::Result<Result<Reply>> {
-        let mut bytes = Vec::new();
-        wire::encode(&mut bytes, command);
-        self.transport.limit_to(self.deadline)?;
-        self.transport.with_stream(|stream| stream.write_all(&bytes).and_then(|()| stream.flush()))?;
-        loop {
-            if let Some(frame) = self.input.frame()? {
-                let reply = frame.reply();
-                self.input.consume();
-                return Ok(reply);
+            Some(view) if !is_only_seed && view.layout.shards.is_empty() => {
+                Err(not_a_member(seed, "knows of no slots"))
             }
-            self.transport.limit_to(self.deadline)?;
-            self.transport.with_stream(|stream| self.input.fill(stream))?;
+            _ => Ok((session, view)),
         }
+    })?;
+    let mut topology = network.topology.lock();
+    let Some(ClusterView { layout, announced, id, own_slot }) = view else {
+        if topology.mode == Mode::Unknown {
+            topology.mode = Mode::Single;
+        }
+        return Ok(Some(session));
+    };
+    let reached = announced.clone().unwrap_or_else(|| session.location.clone());
+    if topology.mode == Mode::Unknown {
+        // With several hosts, the one that answers first is chance, so all processes take the first shard.
+        let dialled = session.location.clone();
+        let addressed = AddressedNode { id: id.filter(|_| reached != dialled), dialled, announced };
+        topology.begin_cluster(
+            layout,
+            &reached,
+            own_slot.filter(|_| is_only_seed),
+            is_only_seed.then_some(addressed),
+        );
+        drop(topology);
+        network.change_topology(|topology| topology.version += 1);
+    } else {
+        drop(topology);
     }
+    Ok((network.topology.lock().home == reached).then_some(session))
+}
+
+fn not_a_member(seed: &Location, fault: &str) -> Error {
+    Error::new(
+        ErrorKind::Connection,
+        format!("an address with several hosts names a cluster's nodes, but {seed} {fault}"),
+    )
 }

@@ -14,10 +14,16 @@ use std::{
 
 use super::{
     Network, Token, connect,
+    role::Role,
+    session::{Purpose, Session},
     transport::Transport,
     wire::{self, Frame, FrameReader},
 };
-use crate::{Error, ErrorKind, Result, redis::topology::Node, sys::Socket};
+use crate::{
+    Error, ErrorKind, Result,
+    redis::node::{Location, Node},
+    sys::Socket,
+};
 
 /// A tick is half a heartbeat.
 pub const PING_AFTER_TICKS: u32 = 2;
@@ -26,13 +32,22 @@ pub const DEAD_AFTER_TICKS: u32 = 4;
 const READS_PER_TURN: usize = 4;
 
 enum ConnectionState {
-    Connecting(mpsc::Receiver<Result<Transport>>),
+    Connecting(mpsc::Receiver<Result<Session>>),
     Connected(Transport),
 }
 
 /// `T` is what the owner remembers about a request.
 pub struct ServerConnection<T> {
     pub node: Node,
+    /// Where that node is, or until it has been reached, where it was.
+    pub location: Location,
+    pub role: Role,
+    /// The topology's version when the connection was begun, and when its server was last found to be a replica.
+    version: u64,
+    replica_version: u64,
+    /// Whether to fail, rather than to send anything, if the user may not select the address's database.
+    pub needs_database: bool,
+    pub lacks_database: bool,
     /// In the order of their replies. `None` is one whose reply no one needs, such as a heartbeat.
     pub awaited: VecDeque<Option<T>>,
     pub network: Arc<Network>,
@@ -45,6 +60,7 @@ pub struct ServerConnection<T> {
     is_write_blocked: bool,
     is_watched: bool,
     quiet_ticks: u32,
+    ticks_since_heartbeat: u32,
     /// The longest that the server may send nothing while a reply is due.
     pub reply_limit: Option<Duration>,
     /// When the next reply is overdue, if there is a limit.
@@ -52,19 +68,30 @@ pub struct ServerConnection<T> {
 }
 
 impl<T> ServerConnection<T> {
-    pub fn open(network: &Arc<Network>, node: &Node, token: Token) -> Self {
+    pub fn open(network: &Arc<Network>, node: &Node, purpose: Purpose, token: Token) -> Self {
+        let topology = network.topology.lock();
+        let location = if let Node::At(location) = node { location } else { &topology.home }.clone();
+        let version = topology.version;
+        drop(topology);
         Self {
             node: node.clone(),
+            location,
+            role: Role::default(),
+            version,
+            replica_version: version,
+            needs_database: false,
+            lacks_database: false,
             awaited: VecDeque::new(),
             network: network.clone(),
             token,
-            state: ConnectionState::Connecting(connect::start(network, node, token)),
+            state: ConnectionState::Connecting(connect::start(network, node, purpose, token)),
             input: FrameReader::default(),
             output: Vec::new(),
             written: 0,
             is_write_blocked: false,
             is_watched: false,
             quiet_ticks: 0,
+            ticks_since_heartbeat: 0,
             reply_limit: network.settings.response_timeout,
             reply_deadline: None,
         }
@@ -103,7 +130,7 @@ impl<T> ServerConnection<T> {
         }
     }
 
-    fn restart_reply_clock(&mut self) {
+    pub fn restart_reply_clock(&mut self) {
         let limit = self.reply_limit.filter(|_| self.socket().is_some());
         self.reply_deadline = limit.map(|limit| Instant::now() + limit);
         self.reply_deadline.inspect(|&deadline| self.network.reactor.schedule_at(self.token, deadline));
@@ -136,17 +163,64 @@ impl<T> ServerConnection<T> {
     /// Whether nothing was sent, and another node may take this one's place.
     pub fn may_retry_after(&self, error: &Error) -> bool {
         let is_unreachable = matches!(error.kind(), ErrorKind::Connection | ErrorKind::Timeout);
-        self.socket().is_none() && is_unreachable && self.network.topology.lock().is_cluster()
+        self.socket().is_none() && is_unreachable && self.network.topology.lock().can_fail_over()
+    }
+
+    /// Whether another server has taken this one's place.
+    pub fn is_replaced(&self) -> bool {
+        let topology = self.network.topology.lock();
+        topology.was_replaced(&self.node, self.version)
+            || self.role.is_replica && topology.single.primary_found_at > self.replica_version
+    }
+
+    /// Queues the question whether the server is still a primary, if the last answer is old.
+    #[inline]
+    pub fn renew_role(&mut self) {
+        if self.role.is_stale() {
+            self.ask_for_role();
+        }
+    }
+
+    pub fn ask_for_role(&mut self) {
+        if let Some(query) = self.role.ask() {
+            self.ticks_since_heartbeat = 0;
+            self.push(query, None);
+        }
+    }
+
+    #[inline]
+    pub fn report_role(&mut self) {
+        if std::mem::take(&mut self.role.has_news) {
+            self.replica_version = self.network.topology.lock().version;
+            self.network.note_replica(&self.location, self.version, self.role.is_demoted);
+        }
+    }
+
+    #[inline]
+    pub fn has_buffered_input(&self) -> bool {
+        matches!(&self.state, ConnectionState::Connected(transport) if transport.has_buffered_input())
+    }
+
+    fn begin(&mut self, session: Session) -> Result<()> {
+        self.lacks_database = session.database_refusal.is_some();
+        if let Some(refusal) = session.database_refusal.filter(|_| self.needs_database) {
+            return Err(refusal);
+        }
+        (self.location, self.role) = (session.location, session.role);
+        // A cluster's replicas are connected to on purpose.
+        self.role.has_news = self.role.is_replica && !session.is_cluster;
+        self.report_role();
+        self.state = ConnectionState::Connected(session.transport);
+        self.restart_reply_clock();
+        self.watch(true)
     }
 
     /// Writes all that the socket takes.
     pub fn flush(&mut self) -> Result<()> {
         if let ConnectionState::Connecting(attempt) = &self.state
-            && let Ok(transport) = attempt.try_recv()
+            && let Ok(session) = attempt.try_recv()
         {
-            self.state = ConnectionState::Connected(transport?);
-            self.restart_reply_clock();
-            self.watch(true)?;
+            self.begin(session?)?;
         }
         let ConnectionState::Connected(transport) = &mut self.state else { return Ok(()) };
         let before = self.written;
@@ -172,16 +246,31 @@ impl<T> ServerConnection<T> {
     #[inline]
     pub fn each_frame(
         &mut self,
-        mut handle: impl FnMut(Frame<'_>, &mut VecDeque<Option<T>>) -> Result<ControlFlow<()>>,
+        mut handle: impl FnMut(Frame<'_>, &mut VecDeque<Option<T>>, &mut Role) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
         loop {
             match self.input.frame() {
-                Ok(None) => return Ok(ControlFlow::Continue(())),
-                Ok(Some(frame)) if handle(frame, &mut self.awaited)?.is_continue() => self.input.consume(),
+                Ok(None) => {
+                    self.report_role();
+                    return Ok(ControlFlow::Continue(()));
+                }
+                Ok(Some(frame))
+                    if matches!(self.awaited.front(), Some(None))
+                        && self.role.query.is_some()
+                        && frame.is_collection() =>
+                {
+                    frame.reply().iter().for_each(|reply| self.role.note_reply(reply));
+                    self.awaited.pop_front();
+                    self.input.consume();
+                }
+                Ok(Some(frame)) if handle(frame, &mut self.awaited, &mut self.role)?.is_continue() => {
+                    self.input.consume()
+                }
                 Ok(Some(_)) => break,
                 Err(cause) => return Err(self.lost_error(cause)),
             }
         }
+        self.report_role();
         self.note_activity();
         Ok(ControlFlow::Break(()))
     }
@@ -194,7 +283,7 @@ impl<T> ServerConnection<T> {
         for reads in 0.. {
             if handle_frames(self)?.is_break() {
                 break;
-            } else if reads == READS_PER_TURN {
+            } else if reads >= READS_PER_TURN && !self.has_buffered_input() {
                 self.network.reactor.schedule_now(self.token);
                 break;
             } else if !self.read()? {
@@ -225,7 +314,10 @@ impl<T> ServerConnection<T> {
     pub fn check_reply_clock(&self) -> Result<()> {
         match self.reply_deadline.filter(|_| !self.awaited.is_empty()) {
             Some(deadline) if deadline <= Instant::now() => {
-                return Err(Error::new(ErrorKind::Timeout, format!("{} did not reply in time", self.node)));
+                return Err(Error::new(
+                    ErrorKind::Timeout,
+                    format!("{} did not reply in time", self.location),
+                ));
             }
             Some(deadline) => self.network.reactor.schedule_at(self.token, deadline),
             None => {}
@@ -246,11 +338,15 @@ impl<T> ServerConnection<T> {
             self.awaited.shrink_to_fit();
             self.output.shrink_to_fit();
         }
-        if self.quiet_ticks >= PING_AFTER_TICKS && self.awaited.is_empty() {
-            self.push(&["PING"], None);
-            self.flush()?;
+        self.ticks_since_heartbeat = self.ticks_since_heartbeat.saturating_add(1);
+        // Asking for the role serves as a ping, and is due on a busy connection too.
+        match self.role.query {
+            _ if !self.awaited.is_empty() => return Ok(()),
+            Some(_) if self.ticks_since_heartbeat >= PING_AFTER_TICKS => self.ask_for_role(),
+            None if self.quiet_ticks >= PING_AFTER_TICKS => self.push(&["PING"], None),
+            _ => return Ok(()),
         }
-        Ok(())
+        self.flush()
     }
 
     fn would_block(&self, outcome: io::Result<()>) -> Result<bool> {
@@ -262,12 +358,16 @@ impl<T> ServerConnection<T> {
         }
     }
 
+    pub fn replaced_error(&self) -> Error {
+        self.lost_error("it is no longer the primary")
+    }
+
     pub fn silence_error(&self) -> Error {
         self.lost_error("it has gone silent")
     }
 
     pub fn lost_error(&self, cause: impl Display) -> Error {
-        Error::new(ErrorKind::Connection, format!("lost the connection to {}: {cause}", self.node))
+        Error::new(ErrorKind::Connection, format!("lost the connection to {}: {cause}", self.location))
     }
 }
 

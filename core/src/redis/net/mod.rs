@@ -1,23 +1,32 @@
-//! Connections to servers: making them, keeping them alive, and the bytes on them.
+//! Connections to servers: finding them, keeping them alive, and the bytes on them.
 
+mod cluster_view;
+mod cluster_watch;
 mod connect;
 mod connection;
+mod first_answer;
+mod monitor;
+mod monitor_control;
+mod name_lookup;
 mod polling;
 mod reactor;
 mod retries;
+mod role;
+mod sentinel;
+mod session;
 mod transport;
 pub mod wire;
 
 use std::sync::Arc;
 
 pub(super) use self::{
-    connect::is_from_server,
     connection::{DEAD_AFTER_TICKS, PING_AFTER_TICKS, ServerConnection},
     polling::PollSchedule,
-    reactor::{COMMANDS, TICK, Token, blocking_token, is_blocking_token, subscriber_token},
+    reactor::{COMMANDS, TICK, TOPOLOGY, Token, blocking_token, is_blocking_token, subscriber_token},
     retries::Retries,
+    session::{Purpose, is_from_server, is_withheld},
 };
-use self::{polling::BackgroundPolling, reactor::Reactor};
+use self::{monitor_control::MonitorControl, polling::BackgroundPolling, reactor::Reactor};
 use super::{settings::ServerSettings, topology::Topology};
 use crate::{Result, step::ReplyReader, sys::Lock};
 
@@ -27,12 +36,29 @@ pub(super) struct Network {
     pub topology: Lock<Topology>,
     pub reactor: Reactor,
     pub polling: BackgroundPolling,
+    pub monitor: MonitorControl,
 }
 
 impl Network {
     pub fn new(settings: Arc<ServerSettings>) -> Result<Self> {
-        let topology = Lock::new(Topology::new(settings.seed.clone()));
-        Ok(Self { settings, topology, reactor: Reactor::new()?, polling: BackgroundPolling::default() })
+        let topology = Lock::new(Topology::new(&settings.seeds));
+        let (polling, monitor) = Default::default();
+        Ok(Self { settings, topology, reactor: Reactor::new()?, polling, monitor })
+    }
+
+    fn change_topology(&self, change: impl FnOnce(&mut Topology)) {
+        let mut topology = self.topology.lock();
+        let version = topology.version;
+        change(&mut topology);
+        drop(topology);
+        self.announce_changes_since(version);
+    }
+
+    /// Has every connection look whether it is still on the right server.
+    fn announce_changes_since(&self, version: u64) {
+        if self.topology.lock().version != version {
+            self.reactor.schedule_if_ours(TOPOLOGY);
+        }
     }
 }
 

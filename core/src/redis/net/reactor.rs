@@ -20,6 +20,7 @@ pub type Token = usize;
 
 pub const COMMANDS: Token = 0;
 pub const TICK: Token = 1;
+pub const TOPOLOGY: Token = 2;
 /// From here on, subscribers have the even tokens and blocking calls the odd ones.
 const FIRST_NUMBERED: Token = 4;
 
@@ -70,6 +71,13 @@ impl Reactor {
 
     pub fn schedule_now(&self, token: Token) {
         self.schedule_at(token, Instant::now());
+    }
+
+    /// For a thread that may outlive the last client, after which the program may close any descriptor.
+    pub fn schedule_if_ours(&self, token: Token) {
+        if self.doorbell.is_ours() {
+            self.schedule_now(token);
+        }
     }
 
     pub fn schedule_at(&self, token: Token, time: Instant) {

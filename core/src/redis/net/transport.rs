@@ -2,15 +2,15 @@
 
 use std::{
     io::{self, Read, Write},
-    net::ToSocketAddrs,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use rustls::{ClientConnection, pki_types::ServerName};
+use rustls::ClientConnection;
 
+use super::name_lookup::look_up;
 use crate::{
-    redis::{settings::ServerSettings, topology::NodeAddress},
+    redis::{node::NodeAddress, tls::TlsConnector},
     sys::Socket,
 };
 
@@ -26,16 +26,22 @@ impl<T: Read + Write> ReadWrite for T {}
 
 impl Transport {
     /// Its socket blocks at first.
-    pub fn open(settings: &ServerSettings, node: &NodeAddress, deadline: Instant) -> io::Result<Self> {
-        let (socket, mut tls) = (Arc::new(connect(node, deadline)?), None);
-        if let NodeAddress::Tcp(..) = node {
-            socket.probe_when_quiet(settings.heartbeat);
-        }
-        if let (Some(config), NodeAddress::Tcp(host, _)) = (&settings.tls, node) {
-            let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
-            tls = Some(Box::new(ClientConnection::new(config.clone(), name).map_err(io::Error::other)?));
-        }
+    pub fn open(
+        tls: Option<&TlsConnector>,
+        node: &NodeAddress,
+        heartbeat: Duration,
+        deadline: Instant,
+    ) -> io::Result<Self> {
+        let socket = Arc::new(connect(node, deadline)?);
+        node.host().inspect(|_| socket.probe_when_quiet(heartbeat));
+        let tls = tls.zip(node.host()).map(|(tls, host)| tls.begin(host).map(Box::new)).transpose()?;
         Ok(Self { socket, tls })
+    }
+
+    /// Whether TLS holds decrypted bytes, of which the socket gives no sign.
+    #[inline]
+    pub fn has_buffered_input(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| !tls.wants_read())
     }
 
     #[inline]
@@ -48,6 +54,10 @@ impl Transport {
 
     /// Makes blocking reads and writes give up at `deadline`.
     pub fn limit_to(&self, deadline: Instant) -> io::Result<()> {
+        // Threads that block may outlive the last client, after which the program may close any descriptor.
+        if !self.socket.is_ours() {
+            return Err(io::Error::other("the program has closed the socket"));
+        }
         let timeout = Some(time_left(deadline)?);
         self.socket.set_read_timeout(timeout).and(self.socket.set_write_timeout(timeout))
     }
@@ -63,7 +73,7 @@ fn time_left(deadline: Instant) -> io::Result<Duration> {
 fn connect(location: &NodeAddress, deadline: Instant) -> io::Result<Socket> {
     let addresses: Vec<_> = match location {
         NodeAddress::Unix(path) => return Socket::connect_to_file(path, time_left(deadline)?),
-        NodeAddress::Tcp(host, port) => (&**host, *port).to_socket_addrs()?.collect(),
+        NodeAddress::Tcp(host, port) => look_up(host, *port, time_left(deadline)?)?,
     };
     let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
     for (tried, &address) in addresses.iter().enumerate() {

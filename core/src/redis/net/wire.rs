@@ -1,5 +1,5 @@
-//! RESP2 as a client needs it. Counts and messages, the bulk of the traffic, are read in place;
-//! the `redis` crate decodes the rest.
+//! RESP2, and as much of RESP3 as a subscriber meets. Counts and messages, the bulk of the traffic, are
+//! read in place; the `redis` crate decodes the rest.
 
 use std::io::{self, Read};
 
@@ -48,10 +48,15 @@ fn number(digits: &[u8]) -> Option<usize> {
 pub struct Frame<'a>(&'a [u8]);
 
 impl<'a> Frame<'a> {
-    /// The strings that an array starts with.
+    /// Whether it is a list or a map, and no push.
+    pub fn is_collection(self) -> bool {
+        matches!(self.0[0], b'*' | b'%')
+    }
+
+    /// The strings that an array or a push starts with.
     #[inline]
     pub fn strings(self) -> impl Iterator<Item = &'a [u8]> {
-        let mut rest = if let Some((b'*', _, items)) = line(self.0) { items } else { &[] };
+        let mut rest = if let Some((b'*' | b'>', _, items)) = line(self.0) { items } else { &[] };
         std::iter::from_fn(move || {
             let (b'$', length, body) = line(rest)? else { return None };
             let (string, after) = body.split_at_checked(number(length)?)?;
@@ -88,7 +93,9 @@ fn convert(value: Value) -> Reply {
         Value::ServerError(error) => {
             Reply::Error([error.code()].into_iter().chain(error.details()).collect::<Vec<_>>().join(" "))
         }
-        // A frame holds no type of RESP3.
+        Value::Map(fields) => {
+            Reply::Array(fields.into_iter().flat_map(<[_; 2]>::from).map(convert).collect())
+        }
         _ => Reply::Nil,
     }
 }
@@ -138,9 +145,10 @@ impl FrameReader {
                 return if unscanned.len() < LONGEST_LINE { Ok(None) } else { Err(protocol_error()) };
             };
             let (body, items) = match (kind, text) {
-                (b'+' | b'-' | b':', _) | (b'$' | b'*', b"-1") => (0, 0),
+                (b'+' | b'-' | b':' | b'_' | b'#' | b',', _) | (b'$' | b'*', b"-1") => (0, 0),
                 (b'$', _) => (number(text).ok_or_else(protocol_error)?.saturating_add(2), 0),
-                (b'*', _) => (0, number(text).ok_or_else(protocol_error)?),
+                (b'*' | b'>' | b'~', _) => (0, number(text).ok_or_else(protocol_error)?),
+                (b'%', _) => (0, number(text).ok_or_else(protocol_error)?.saturating_mul(2)),
                 _ => return Err(protocol_error()),
             };
             let Some(left) = after.len().checked_sub(body) else { return Ok(None) };

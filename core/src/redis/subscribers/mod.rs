@@ -4,6 +4,7 @@
 //! same step there: request every subscription that no node has. [`operations`] turns that progress into
 //! confirmations, and [`subscriber`] joins both to the connections.
 
+mod key_events;
 mod operations;
 mod subscriber;
 mod topics;
@@ -52,6 +53,10 @@ impl Subscribers {
         if let Some(subscriber) = self.by_token.get_mut(&token) {
             subscriber.advance(broker);
         }
+    }
+
+    pub fn reroute(&mut self, broker: &SharedBroker) {
+        self.by_token.values_mut().for_each(|subscriber| subscriber.reroute(broker));
     }
 
     pub fn tick(&mut self, broker: &SharedBroker) {

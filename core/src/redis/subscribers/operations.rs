@@ -82,7 +82,7 @@ impl Operations {
             let (mut requested, mut is_sent) = (Vec::new(), false);
             if let OperationKind::Change(change) = &kind {
                 for name in change.confirmations.iter().filter_map(|(name, _)| name.clone()) {
-                    let topic = Topic { scope: change.scope, name };
+                    let topic = Topic::new(change.scope, name);
                     is_sent |= if change.subscribing {
                         topics.subscribe(&topic)
                     } else {
@@ -100,6 +100,7 @@ impl Operations {
 
     /// Confirms or fails the operations that have finished.
     pub(super) fn finish(&mut self, topics: &mut Topics, broker: &mut Broker) {
+        topics.spread_key_events();
         while let Some(outcome) = self.started.front_mut().and_then(|operation| operation.outcome(topics))
             && let Some(operation) = self.started.pop_front()
         {
@@ -140,10 +141,15 @@ impl Operation {
         };
         // Topics before the cursor are checked again, because one that was ready may have failed since.
         for index in (self.cursor..self.topics.len()).chain(0..self.cursor) {
-            let Topic { scope, name } = &self.topics[index];
+            let topic @ Topic { scope, name, .. } = &self.topics[index];
             let last_error = || Some(Err(topics.last_error.clone().unwrap_or_else(Error::closed)));
             match (is_subscribing, topics.get(*scope, name).map(|(_, state)| &state.phase)) {
-                (false, None) | (true, Some(Phase::Active(_))) => continue,
+                (false, None) => continue,
+                (true, Some(Phase::Active(_))) => match topics.outcome_of_copies(topic) {
+                    Some(Ok(())) => continue,
+                    Some(refusal) => return Some(refusal),
+                    None => self.cursor = index,
+                },
                 (true, Some(Phase::Refused(error))) => return Some(Err(error.clone())),
                 // An earlier operation on the same name has failed.
                 (true, None) => return last_error(),

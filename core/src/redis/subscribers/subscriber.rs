@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::{
+    key_events::is_key_event,
     operations::Operations,
     topics::{NodeCommand, Topic, Topics},
 };
@@ -17,8 +18,8 @@ use crate::{
     broker::{Broker, Change, MailboxId, SharedBroker, pacing},
     redis::{
         answer::AnswerCell,
-        net::{Network, ServerConnection, Token, wire::Frame},
-        topology::{Node, Redirect},
+        net::{Network, Purpose, ServerConnection, Token, wire::Frame},
+        node::{Node, NodeAddress, Redirect},
     },
 };
 
@@ -42,7 +43,7 @@ impl ServerSubscriber {
     /// Takes up the subscriptions that a forked child inherits, as if its connection had broken.
     pub fn restore(&mut self, change: &Change) {
         for name in change.names.iter().cloned() {
-            self.topics.inherit(&Topic { scope: change.scope, name });
+            self.topics.inherit(&Topic::new(change.scope, name));
         }
     }
 
@@ -57,13 +58,26 @@ impl ServerSubscriber {
         });
     }
 
+    /// Leaves the servers that have been replaced, and has the others say whether they have.
+    pub fn reroute(&mut self, broker: &SharedBroker) {
+        self.for_each_connection(broker, |connection, _| {
+            if connection.is_replaced() {
+                return Err(connection.replaced_error());
+            }
+            connection.ask_for_role();
+            Ok(())
+        });
+        self.topics.retry_now();
+        self.network.reactor.schedule_now(self.token);
+    }
+
     pub fn tick(&mut self, broker: &SharedBroker) {
         self.for_each_connection(broker, |connection, _| connection.tick());
     }
 
     fn send_commands(&mut self) {
         let Self { connections, network, token, topics, operations, .. } = self;
-        let open = |node: &Node| ServerConnection::open(network, node, *token);
+        let open = |node: &Node| ServerConnection::open(network, node, Purpose::Subscriptions, *token);
         let send = |connections: &mut Vec<ServerConnection<_>>, topics: &mut Topics| {
             for (node, command) in topics.commands.drain(..) {
                 let found = connections.iter().position(|connection| connection.node == node);
@@ -77,7 +91,7 @@ impl ServerSubscriber {
         operations.start(topics, network.settings.connect_timeout, |topics, needs_connection| {
             send(connections, topics);
             if connections.is_empty() && needs_connection {
-                connections.push(open(&network.topology.lock().route(None)));
+                connections.push(open(&Node::Home));
             }
             let pongs: Vec<_> = connections.iter().map(|_| AnswerCell::new()).collect();
             for (connection, pong) in connections.iter_mut().zip(&pongs) {
@@ -85,6 +99,7 @@ impl ServerSubscriber {
             }
             pongs
         });
+        topics.spread_key_events();
         send(connections, topics);
     }
 
@@ -99,14 +114,15 @@ impl ServerSubscriber {
             work(connection, self).map_err(|error| self.on_disconnect(connection, &error)).is_ok()
         });
         self.connections = connections;
-        let Self { connections, network, token, topics, operations, .. } = self;
+        let Self { connections, network, mailbox, token, topics, operations } = self;
         let next_timer = topics.run_timers();
-        if operations.any_started() || topics.has_unreported_gap {
+        if operations.any_started() || topics.has_unreported_gap || topics.unreported_denial.is_some() {
             let mut broker = broker.lock();
             operations.finish(topics, &mut broker);
             // Subscriptions that come back together share one report.
             if connections.iter().all(|one| one.awaited.is_empty() || one.socket().is_none()) {
                 operations.report_gap(topics, &mut broker);
+                topics.unreported_denial.take().into_iter().for_each(|denial| broker.fail(*mailbox, denial));
             }
         }
         if operations.can_start() || !topics.commands.is_empty() {
@@ -120,7 +136,7 @@ impl ServerSubscriber {
         // Subscribing again is harmless. It may help if the connection had worked, or after a failover.
         let may_retry = match (error.kind(), connection.socket()) {
             (ErrorKind::Connection, Some(_)) => true,
-            (ErrorKind::Connection | ErrorKind::Timeout, _) => self.network.topology.lock().is_cluster(),
+            (ErrorKind::Connection | ErrorKind::Timeout, _) => self.network.topology.lock().can_fail_over(),
             _ => false,
         };
         self.topics.on_disconnect(&connection.node, error, may_retry);
@@ -136,8 +152,8 @@ impl ServerSubscriber {
         connection: &mut ServerConnection<NodeCommand>,
         broker: &mut Broker,
     ) -> Result<ControlFlow<()>> {
-        let node = connection.node.clone();
-        connection.each_frame(|frame, awaited| {
+        let (node, location) = (connection.node.clone(), connection.location.clone());
+        connection.each_frame(|frame, awaited, _| {
             let mut strings = frame.strings();
             let (word, first, second) = (strings.next().unwrap_or_default(), strings.next(), strings.next());
             let (scope, name, channel, data) = match (word, first, second, strings.next()) {
@@ -147,16 +163,24 @@ impl ServerSubscriber {
                     (Scope::Pattern, pattern, channel, data)
                 }
                 _ => {
-                    self.take_reply(&node, frame, awaited)?;
+                    self.take_reply(&node, &location, frame, awaited)?;
                     self.operations.finish(&mut self.topics, broker);
                     return Ok(Continue(()));
                 }
             };
+            // The home node brings whatever was published, so a copy of a subscription is only for key events.
+            let mut is_copy = false;
+            if let (Node::At(primary), false) = (&node, scope == Scope::Shard) {
+                is_copy = is_key_event(channel) && self.topics.has_copy(primary, scope, name);
+                if !is_copy {
+                    return Ok(Continue(()));
+                }
+            }
             // Only while subscriptions are changing can a message be for one that is not confirmed.
             let mut pattern = None;
             let is_changing =
                 self.operations.any_started() || !self.topics.commands.is_empty() || !awaited.is_empty();
-            if scope == Scope::Pattern || is_changing {
+            if scope == Scope::Pattern || is_changing || is_copy {
                 let Some((name, _)) = self.topics.get(scope, name).filter(|(_, state)| state.is_confirmed)
                 else {
                     return Ok(Continue(()));
@@ -174,11 +198,17 @@ impl ServerSubscriber {
     }
 
     /// Fails if the reply does not match the oldest request. Reconnecting puts the two back in step.
-    fn take_reply(&mut self, node: &Node, frame: Frame<'_>, awaited: &mut AwaitedCommands) -> Result<()> {
+    fn take_reply(
+        &mut self,
+        node: &Node,
+        location: &NodeAddress,
+        frame: Frame<'_>,
+        awaited: &mut AwaitedCommands,
+    ) -> Result<()> {
         let mut strings = frame.strings();
         let (word, name) = (strings.next().unwrap_or_default(), strings.next().unwrap_or_default());
         let outcome = if word.is_empty() { frame.reply() } else { Ok(Reply::Nil) };
-        let redirect = outcome.as_ref().err().and_then(|error| Redirect::of(error, node));
+        let redirect = outcome.as_ref().err().and_then(|error| Redirect::of(error, location));
         let is_about = |command: &NodeCommand, topic: &Topic| {
             word == command.words().0.as_bytes() && *name == *topic.name
         };
@@ -186,7 +216,7 @@ impl ServerSubscriber {
             (Some(Some(command @ NodeCommand::Subscribe(topic, attempt))), outcome)
                 if outcome.is_err() || is_about(command, topic) =>
             {
-                redirect.as_ref().inspect(|redirect| self.network.topology.lock().follow(redirect));
+                redirect.as_ref().inspect(|redirect| self.network.follow(redirect));
                 let outcome = outcome.map(drop).map_err(|error| (error, redirect.is_some()));
                 self.topics.on_subscribe_reply(topic, *attempt, outcome);
             }
@@ -199,6 +229,8 @@ impl ServerSubscriber {
             // taken for the reply, and the real reply is the redirect that is skipped below.
             _ if word == b"sunsubscribe" => {
                 self.topics.on_slot_moved(name, node);
+                // A node that was demoted would take the subscription back, so it has to be found out.
+                self.network.follow(&Redirect::TryLater);
                 return Ok(());
             }
             _ if redirect.is_some() => return Ok(()),
@@ -208,7 +240,7 @@ impl ServerSubscriber {
             (Some(None), _) if matches!(word, b"" | b"pong") => {}
             (_, outcome) => {
                 let cause = outcome.as_ref().err().map_or("a reply that was not asked for", Error::message);
-                let text = format!("dropped the connection to {node}: {cause}");
+                let text = format!("dropped the connection to {location}: {cause}");
                 return Err(Error::new(ErrorKind::Connection, text));
             }
         }

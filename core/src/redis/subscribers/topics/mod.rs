@@ -1,5 +1,7 @@
 //! The subscriptions that one subscriber wants, and where each stands. Does no I/O.
 
+mod copies;
+
 use std::{
     collections::hash_map::Entry::Vacant,
     mem,
@@ -7,29 +9,43 @@ use std::{
     time::{Duration, Instant},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use super::key_events::may_hear_key_events;
 use crate::{
-    Error, Scope,
+    Error, ErrorKind, Scope,
     redis::{
         answer::AnswerCell,
-        net::Network,
-        topology::{Node, Slot},
+        net::{Network, is_withheld},
+        node::{Destination, Location, Node, Slot},
+        tls,
     },
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-#[derive(Clone)]
-pub(super) struct Topic {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Topic {
     pub scope: Scope,
     pub name: Arc<[u8]>,
+    /// Set in a copy of a subscription, which hears the key events of this primary of a cluster.
+    copy_on: Option<Location>,
+}
+
+impl Topic {
+    pub fn new(scope: Scope, name: Arc<[u8]>) -> Self {
+        Self { scope, name, copy_on: None }
+    }
+
+    fn copy_on(&self, primary: &Location) -> Self {
+        Self { copy_on: Some(primary.clone()), ..self.clone() }
+    }
 }
 
 /// A command for a node. Each has one name, so that it has one reply, and a name that is refused
 /// takes no other with it.
-pub(super) enum NodeCommand {
+pub enum NodeCommand {
     /// The number tells this attempt's reply from the reply to an earlier one.
     Subscribe(Topic, u64),
     Unsubscribe(Topic),
@@ -47,7 +63,7 @@ impl NodeCommand {
     }
 }
 
-pub(super) enum Phase {
+pub enum Phase {
     /// No node has it, so it has to be requested.
     Unsent,
     Requested(Node, u64),
@@ -66,17 +82,27 @@ impl Phase {
     }
 }
 
-pub(super) struct SubscriptionState {
+pub struct SubscriptionState {
     pub phase: Phase,
     /// Whether the subscriber has been told that it holds it.
     pub is_confirmed: bool,
     /// Whether messages are being lost because no node has it.
     is_losing: bool,
+    /// Whether the reader has been told that a server will not have it back.
+    is_denied: bool,
 }
 
-pub(super) struct Topics {
+/// By scope, and then by name.
+type States = [HashMap<Arc<[u8]>, SubscriptionState>; 3];
+
+pub struct Topics {
     network: Arc<Network>,
-    states: [HashMap<Arc<[u8]>, SubscriptionState>; 3],
+    states: States,
+    copies: HashMap<Location, States>,
+    /// The subscriptions that need copies in a cluster.
+    hearing_key_events: HashSet<Topic>,
+    /// The topology's version when the copies were made. `None` if subscriptions have changed since.
+    copied_at: Option<u64>,
     /// The subscriptions that have failed since the last retry.
     to_retry: Vec<Topic>,
     last_attempt: u64,
@@ -85,6 +111,8 @@ pub(super) struct Topics {
     pub last_error: Option<Error>,
     /// Set when a loss has ended, until the subscriber has been told.
     pub has_unreported_gap: bool,
+    /// Why a subscription cannot come back, until the subscriber has been told.
+    pub unreported_denial: Option<Error>,
     losing_count: usize,
     pause: Duration,
     retry_at: Option<Instant>,
@@ -97,6 +125,10 @@ impl Topics {
         Self {
             network,
             states: Default::default(),
+            copies: HashMap::default(),
+            hearing_key_events: HashSet::default(),
+            copied_at: None,
+            unreported_denial: None,
             to_retry: Vec::new(),
             last_attempt: 0,
             commands: Vec::new(),
@@ -115,13 +147,49 @@ impl Topics {
     }
 
     fn state(&mut self, topic: &Topic) -> Option<&mut SubscriptionState> {
-        self.states[topic.scope as usize].get_mut(&topic.name)
+        self.states_for(topic)?.get_mut(&topic.name)
+    }
+
+    fn states_for(&mut self, topic: &Topic) -> Option<&mut HashMap<Arc<[u8]>, SubscriptionState>> {
+        let states = match &topic.copy_on {
+            Some(primary) => self.copies.get_mut(primary)?,
+            None => &mut self.states,
+        };
+        Some(&mut states[topic.scope as usize])
+    }
+
+    /// The subscriptions, or the copies on one primary.
+    fn list<'a>(
+        states: &'a States,
+        copy_on: Option<&'a Location>,
+    ) -> impl Iterator<Item = (Topic, &'a SubscriptionState)> {
+        Scope::ALL.into_iter().zip(states).flat_map(move |(scope, states)| {
+            states.iter().map(move |(name, state)| {
+                (Topic { scope, name: name.clone(), copy_on: copy_on.cloned() }, state)
+            })
+        })
+    }
+
+    fn all_copies(&self) -> impl Iterator<Item = (Topic, &SubscriptionState)> {
+        self.copies.iter().flat_map(|(primary, states)| Self::list(states, Some(primary)))
     }
 
     /// Returns whether a node has to be asked.
     pub fn subscribe(&mut self, topic: &Topic) -> bool {
-        let Vacant(entry) = self.states[topic.scope as usize].entry(topic.name.clone()) else { return false };
-        entry.insert(SubscriptionState { phase: Phase::Unsent, is_confirmed: false, is_losing: false });
+        let Some(Vacant(entry)) = self.states_for(topic).map(|states| states.entry(topic.name.clone()))
+        else {
+            return false;
+        };
+        entry.insert(SubscriptionState {
+            phase: Phase::Unsent,
+            is_confirmed: false,
+            is_losing: false,
+            is_denied: false,
+        });
+        if topic.copy_on.is_none() && may_hear_key_events(topic.scope, &topic.name) {
+            self.hearing_key_events.insert(topic.clone());
+            self.copied_at = None;
+        }
         self.request(topic);
         true
     }
@@ -130,12 +198,18 @@ impl Topics {
     pub fn inherit(&mut self, topic: &Topic) {
         self.subscribe(topic);
         self.confirm(topic);
-        self.begin_loss(topic);
     }
 
     pub fn confirm(&mut self, topic: &Topic) {
         if let Some(state) = self.state(topic) {
             state.is_confirmed = true;
+            if !matches!(state.phase, Phase::Active(_)) {
+                self.begin_loss(topic);
+            }
+        }
+        if topic.copy_on.is_none() {
+            let copies: Vec<_> = self.copies.keys().map(|primary| topic.copy_on(primary)).collect();
+            copies.iter().for_each(|copy| self.confirm(copy));
         }
         if self.losing_count == 0 {
             self.pause = FIRST_PAUSE;
@@ -143,8 +217,14 @@ impl Topics {
     }
 
     fn request(&mut self, topic: &Topic) {
-        let slot = (topic.scope == Scope::Shard).then(|| Slot::for_key(&topic.name));
-        let node = self.network.topology.lock().route(slot);
+        let mut topology = self.network.topology.lock();
+        topology.note_channel(&topic.name);
+        let node = match (&topic.copy_on, topic.scope) {
+            (Some(primary), _) => Node::At(primary.clone()),
+            (None, Scope::Shard) => topology.route(&Destination::Slot(Slot::for_key(&topic.name))),
+            (None, _) => Node::Home,
+        };
+        drop(topology);
         self.last_attempt += 1;
         let attempt = self.last_attempt;
         if let Some(SubscriptionState { phase: phase @ Phase::Unsent, .. }) = self.state(topic) {
@@ -177,7 +257,14 @@ impl Topics {
     }
 
     fn remove(&mut self, topic: &Topic) {
-        if self.states[topic.scope as usize].remove(&topic.name).is_some_and(|state| state.is_losing) {
+        if self.hearing_key_events.remove(topic) {
+            self.copied_at = None;
+        }
+        if self
+            .states_for(topic)
+            .and_then(|states| states.remove(&topic.name))
+            .is_some_and(|state| state.is_losing)
+        {
             self.end_loss();
         }
     }
@@ -190,7 +277,7 @@ impl Topics {
             _ if *requested != attempt => {}
             Err((error, may_retry)) => self.mark_failed(topic, error, may_retry),
             Ok(()) => {
-                state.phase = Phase::Active(node.clone());
+                (state.phase, state.is_denied) = (Phase::Active(node.clone()), false);
                 if mem::take(&mut state.is_losing) {
                     self.end_loss();
                 }
@@ -210,20 +297,17 @@ impl Topics {
             self.get(Scope::Shard, name)
             && node == from
         {
-            let topic = Topic { scope: Scope::Shard, name: name.clone() };
+            let topic = Topic::new(Scope::Shard, name.clone());
             self.mark_failed(&topic, Error::response("TRYAGAIN the channel's slot is moving"), true);
         }
     }
 
     pub fn on_disconnect(&mut self, node: &Node, error: &Error, may_retry: bool) {
         self.commands.retain(|(to, _)| to != node);
-        for scope in Scope::ALL {
-            let on_node =
-                self.states[scope as usize].iter().filter(|(_, state)| state.phase.node() == Some(node));
-            for topic in on_node.map(|(name, _)| Topic { scope, name: name.clone() }).collect::<Vec<_>>() {
-                self.mark_failed(&topic, error.clone(), may_retry);
-            }
-        }
+        let all = Self::list(&self.states, None).chain(self.all_copies());
+        let on_node: Vec<_> =
+            all.filter(|(_, state)| state.phase.node() == Some(node)).map(|(topic, _)| topic).collect();
+        on_node.iter().for_each(|topic| self.mark_failed(topic, error.clone(), may_retry));
     }
 
     fn mark_failed(&mut self, topic: &Topic, error: Error, may_retry: bool) {
@@ -233,6 +317,11 @@ impl Topics {
             self.remove(topic);
         } else if state.is_confirmed || may_retry {
             state.phase = Phase::Unsent;
+            let is_denial =
+                error.kind() == ErrorKind::Authentication || is_withheld(&error) || tls::is_refusal(&error);
+            if is_denial && !mem::replace(&mut state.is_denied, true) {
+                self.unreported_denial.get_or_insert_with(|| error.clone());
+            }
             self.to_retry.push(topic.clone());
         } else {
             state.phase = Phase::Refused(error.clone());

@@ -1,0 +1,108 @@
+//! Splits a command among the nodes of a cluster that have to run it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use indexmap::IndexMap;
+
+use crate::{
+    Error, Result,
+    redis::{
+        layout::{ClusterLayout, Shard},
+        net::wire,
+        node::{Destination, Slot},
+        routing::{Combine, Plan, Reach},
+    },
+};
+
+/// A cursor ends in its shard's lowest slot. Before that come some bits that tell its node from a successor.
+const SLOT_BITS: u32 = 14;
+pub(super) const SHARD_BITS: u32 = SLOT_BITS + 8;
+
+pub(super) enum Expansion {
+    Whole(Destination),
+    Parts(Vec<Part>, Combine),
+}
+
+pub(super) struct Part {
+    pub destination: Destination,
+    pub bytes: Vec<u8>,
+    /// It is left out if its node cannot be reached.
+    pub is_optional: bool,
+}
+
+/// `bytes` are the whole command.
+pub(super) fn expand(plan: Plan, bytes: &[u8], layout: &ClusterLayout) -> Result<Expansion> {
+    let part = |destination, bytes| Part { destination, bytes, is_optional: false };
+    Ok(match plan {
+        Plan::To(destination) => Expansion::Whole(destination),
+        Plan::CountBySlot(words) => {
+            let mut commands: IndexMap<Slot, Vec<&Vec<u8>>> = IndexMap::new();
+            for key in &words[1..] {
+                commands.entry(Slot::for_key(key)).or_insert_with(|| vec![&words[0]]).push(key);
+            }
+            let parts =
+                commands.into_iter().map(|(slot, words)| part(Destination::Slot(slot), encoded(&words)));
+            Expansion::Parts(parts.collect(), Combine::Sum)
+        }
+        _ if let Some(refusal) = &layout.refusal
+            && !matches!(plan, Plan::Everywhere(Reach::Subscribers, _)) =>
+        {
+            return Err(Error::response(format!(
+                "{refusal}, which a command that spans a cluster's nodes needs"
+            )));
+        }
+        _ if layout.shards.is_empty() => Expansion::Whole(Destination::Home),
+        Plan::OnlyWithOneShard(_) if layout.shards.len() == 1 => Expansion::Whole(primary(&layout.shards[0])),
+        Plan::OnlyWithOneShard(name) => {
+            return Err(Error::response(format!(
+                "ERR '{name}' spans a cluster's nodes, so it cannot be in a transaction"
+            )));
+        }
+        Plan::Everywhere(reach, combine) => {
+            let primaries = layout.shards.iter().map(|shard| part(primary(shard), bytes.to_vec()));
+            let replicas = layout.replicas().filter(|_| reach != Reach::Primaries).map(|replica| Part {
+                is_optional: reach == Reach::Subscribers,
+                ..part(Destination::Replica(replica.clone()), bytes.to_vec())
+            });
+            Expansion::Parts(primaries.chain(replicas).collect(), combine)
+        }
+        Plan::Scan(mut words) => {
+            let cursor = words.get(1).and_then(|word| number(word));
+            let Some(cursor) = cursor else { return Ok(Expansion::Whole(Destination::Home)) };
+            let slot = (cursor % (1 << SLOT_BITS)) as u16;
+            // If that shard has gone, its keys are on the others, so the scan starts again.
+            let index = layout.shards.iter().position(|shard| shard.lowest_slot == slot).unwrap_or(0);
+            let shard = &layout.shards[index];
+            let this_shard = shard_mark(shard);
+            // One node's cursor means nothing to the node that has replaced it.
+            let own_cursor = if cursor % (1 << SHARD_BITS) == this_shard { cursor >> SHARD_BITS } else { 0 };
+            words[1] = own_cursor.to_string().into_bytes();
+            let next_shard = layout.shards.get(index + 1).map_or(0, shard_mark);
+            Expansion::Parts(
+                vec![part(primary(shard), encoded(&words))],
+                Combine::Page { this_shard, next_shard },
+            )
+        }
+    })
+}
+
+fn primary(shard: &Shard) -> Destination {
+    Destination::Slot(shard.slots[0])
+}
+
+/// It is the same in every process, since a cursor may be passed from one to another.
+fn shard_mark(shard: &Shard) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    shard.primary.hash(&mut hasher);
+    (hasher.finish() << SLOT_BITS | u64::from(shard.lowest_slot)) % (1 << SHARD_BITS)
+}
+
+fn encoded(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    wire::encode(&mut bytes, words);
+    bytes
+}
+
+pub(super) fn number(word: &[u8]) -> Option<u64> {
+    str::from_utf8(word).ok()?.parse().ok()
+}

@@ -1,0 +1,89 @@
+//! A thread that finds out when another server has taken over. A single primary needs none.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Network,
+    cluster_watch::ClusterWatch,
+    sentinel::SentinelWatch,
+    session::{Purpose, Session},
+};
+use crate::{
+    redis::{
+        node::{Location, Node, Redirect},
+        topology::Mode,
+    },
+    sys::Thread,
+};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+/// An address that has only ever led to a replica may be meant to, so in the end it is tried this seldom.
+const HEARTBEATS_PER_TRY: u32 = 6;
+
+impl Network {
+    /// With `is_in_doubt`, the servers are asked at once.
+    pub(super) fn monitor(self: &Arc<Self>, is_in_doubt: bool) {
+        self.monitor.wake(is_in_doubt, || {
+            let network = self.clone();
+            Thread::spawn("nearcast-watch", move || run(&network)).is_ok()
+        });
+    }
+
+    pub fn follow(self: &Arc<Self>, redirect: &Redirect) {
+        let is_in_doubt = match redirect {
+            Redirect::Moved(slot, owner) => self.topology.lock().note_move(*slot, owner),
+            Redirect::Ask(..) => false,
+            Redirect::TryLater => self.topology.lock().mode == Mode::Cluster,
+        };
+        if is_in_doubt {
+            self.monitor(true);
+        }
+    }
+
+    /// A connection that was made at `version` of the topology has found itself on a replica.
+    pub(super) fn note_replica(self: &Arc<Self>, location: &Location, version: u64, is_demoted: bool) {
+        self.change_topology(|topology| match topology.mode {
+            Mode::Single => {
+                topology.single.on_replica_since.get_or_insert_with(Instant::now);
+                topology.single.has_seen_a_demotion |= is_demoted;
+            }
+            Mode::Sentinel if !topology.was_replaced(&Node::Home, version) => topology.replace(Node::Home),
+            _ => topology.forget_if_unlisted(location, &self.settings.seeds),
+        });
+        self.monitor(true);
+    }
+}
+
+fn run(network: &Network) {
+    let (mut cluster, mut sentinels) = (ClusterWatch::default(), SentinelWatch::default());
+    let (mut last_review, mut pause) = (None, Some(FIRST_PAUSE.min(network.settings.heartbeat / 2)));
+    while let Some(is_in_doubt) = network.monitor.wait(last_review, pause) {
+        let topology = network.topology.lock();
+        let (mode, version) = (topology.mode, topology.version);
+        drop(topology);
+        pause = match &network.settings.sentinel {
+            Some(sentinel) => Some(sentinels.review(network, sentinel, is_in_doubt)),
+            None if mode == Mode::Cluster => Some(cluster.review(network)),
+            None => try_address(network),
+        };
+        last_review = Some(Instant::now());
+        network.announce_changes_since(version);
+    }
+}
+
+/// Looks whether a single server's address has come to lead to a primary. Returns when to look again.
+fn try_address(network: &Network) -> Option<Duration> {
+    let (settings, since) = (&network.settings, network.topology.lock().single.on_replica_since?);
+    let deadline = Instant::now() + settings.connect_timeout;
+    let session = Session::open(settings, &settings.seeds[0], Purpose::Monitoring, deadline);
+    if session.is_ok_and(|session| !session.role.is_replica) {
+        network.topology.lock().note_primary();
+    }
+    Some(match network.topology.lock().single.has_seen_a_demotion {
+        true => (since.elapsed() / 16).min(settings.heartbeat),
+        false => (since.elapsed() / 4).min(settings.heartbeat * HEARTBEATS_PER_TRY),
+    })
+}

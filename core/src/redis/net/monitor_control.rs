@@ -1,0 +1,74 @@
+//! Tells the monitor's thread when to work.
+
+use std::{
+    mem,
+    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+/// However many connections fail, the servers are asked no more often than this.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct MonitorControl {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    is_running: bool,
+    is_in_doubt: bool,
+    is_paused: bool,
+    has_ended: bool,
+}
+
+impl MonitorControl {
+    /// `start` starts the thread if there is none, and says whether it could.
+    pub fn wake(&self, is_in_doubt: bool, start: impl FnOnce() -> bool) {
+        self.update(|state| {
+            state.is_in_doubt |= is_in_doubt;
+            state.is_running = state.is_running || !state.has_ended && start();
+        });
+    }
+
+    /// While there is no client, only a request that is still under way makes it work.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.update(|state| state.is_paused = is_paused);
+    }
+
+    pub fn end(&self) {
+        self.update(|state| state.has_ended = true);
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state();
+        change(&mut state);
+        if state.is_running {
+            self.changed.notify_one();
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until it is time to work, and says whether someone has doubts. `None` means to end.
+    pub fn wait(&self, last_review: Option<Instant>, pause: Option<Duration>) -> Option<bool> {
+        let (began, mut state) = (Instant::now(), self.state());
+        while !state.has_ended {
+            let due = match state.is_in_doubt {
+                true => Some(last_review.map_or(began, |time| time + SHORTEST_PAUSE)),
+                false => pause.filter(|_| !state.is_paused).map(|pause| began + pause.max(SHORTEST_PAUSE)),
+            };
+            state = match due.map(|time| time.saturating_duration_since(Instant::now())) {
+                Some(Duration::ZERO) => return Some(mem::take(&mut state.is_in_doubt)),
+                Some(left) => {
+                    self.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+                }
+                None => self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+            };
+        }
+        None
+    }
+}

@@ -3,19 +3,28 @@
 #![cfg(feature = "redis")]
 
 mod addresses;
+mod behind_sentinel;
 mod blocking;
+mod certificates;
+mod chaos;
 mod cluster;
+mod cluster_failover;
 mod commands;
 #[path = "../conformance/fixture.rs"]
 mod fixture;
+mod one_address;
 mod processes;
 mod readers;
 mod reconnection;
 mod relay;
+mod restricted;
 mod security;
+mod sentinels;
 #[path = "../support/servers.rs"]
 mod servers;
 mod three_shards;
+mod tls;
+mod whole_cluster;
 
 use nearcast::{Client, Error, ErrorKind, Event, Options, ServerOptions};
 

@@ -12,6 +12,7 @@ export type {
   RedisOptions,
   RedisStatus,
   RedisValue,
+  SentinelAddress,
   ServeOptions,
   Server,
 } from "./index.js";

@@ -60,6 +60,12 @@ declare namespace Redis {
   export type Server = common.Server;
   export type RedisStatus = "wait" | "connecting" | "connect" | "ready" | "close" | "reconnecting" | "end";
 
+  export interface SentinelAddress {
+    host: string;
+    port: number;
+    family?: number;
+  }
+
   export interface RedisOptions extends common.BusOptions {
     host?: string | undefined;
     port?: number | undefined;
@@ -69,6 +75,15 @@ declare namespace Redis {
     username?: string | undefined;
     password?: string | undefined;
     tls?: common.TlsOptions | undefined;
+    /** With `name`, these take the place of a host and a port. The default port is 26379. */
+    sentinels?: Partial<SentinelAddress>[] | undefined;
+    /** What the Sentinels call the primary. */
+    name?: string | undefined;
+    sentinelUsername?: string | undefined;
+    sentinelPassword?: string | undefined;
+    sentinelTLS?: common.TlsOptions | undefined;
+    /** With `sentinels`, `tls` needs this. */
+    enableTLSForSentinelMode?: boolean | undefined;
     /** The database of key commands. Channels ignore it. */
     db?: number | undefined;
     /** Put before keys and, as in ioredis, before shard channels. */

@@ -172,9 +172,14 @@ test("an address or option that cannot be honoured is refused by name", () => {
     [["memory://", { pacing: "no" }], /pacing/],
     [[{ port: 70_000 }], /'port'/],
     [[{ host: "user@127.0.0.1" }], /'host'/],
-    [[{ sentinels: [{ port: 1 }] }], /sentinels/],
+    [[{ sentinels: [{ port: 1 }] }], /needs 'name'/],
+    [[{ sentinels: [], name: "n" }], /at least one/],
+    [[{ sentinels: [{ port: 1 }], name: "n", role: "slave" }], /'role'/],
+    [[{ sentinels: [{ port: 1 }], name: "n", natMap: {} }], /'natMap'/],
+    [[{ sentinels: [{ port: 1 }], name: "n", tls: {} }], /enableTLSForSentinelMode/],
+    [["memory://", { sentinels: [{ port: 1 }], name: "n" }], /either/],
     [[{ port: 1, tls: { checkServerIdentity() {} } }], /checkServerIdentity/],
-    [[{ port: 1, tls: { servername: "other" } }], /servername/],
+    [[{ port: 1, tls: { servername: "no name" } }], /server name/],
     [[true], /boolean/],
   ]) {
     assert.throws(() => new Redis(...args), expected);

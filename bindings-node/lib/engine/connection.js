@@ -33,6 +33,8 @@ const { throwLater } = require("./common.js");
 /** The batch size while listeners are slow. It is small so that timers still run on time. */
 const MIN_EVENTS = 8;
 const SLOW_BATCH_MS = 2;
+/** A server that says so has let us in, and that is all that a greeting is for. */
+const PING_IS_WITHHELD = /^(NOPERM|ERR unknown command).*\bping\b/i;
 const NO_NAME = new Name("", "");
 const batch = new BatchReader();
 
@@ -40,6 +42,8 @@ class Connection {
   /** @type {NativeConnection} */
   #native;
   #token;
+  /** @type {Settings} With the address that was joined. */
+  #settings;
   /** As on a socket, listeners run in the async context in which the connection was opened. */
   #context;
   #callbacks;
@@ -70,17 +74,25 @@ class Connection {
     this.#token = newToken();
     this.#callbacks = callbacks;
     this.#isSibling = source instanceof Connection;
+    this.#settings = source instanceof Connection ? source.#settings : withDefaultAddress(source);
     this.#native = callAddon(() =>
       source instanceof Connection
         ? source.#native.sibling(reactor, this.#token)
-        : addon.NativeConnection.open(reactor, this.#token, withDefaultAddress(source)),
+        : addon.NativeConnection.open(reactor, this.#token, this.#settings),
     );
     this.#context = new AsyncResource("NEARCAST");
   }
 
   /** Resolves once the bus has answered. An embedded one did so when it was joined. */
   async waitUntilReachable() {
-    await (this.#native.isEmbedded() ? new Promise(process.nextTick) : this.send(["ping"]));
+    if (this.#native.isEmbedded()) return void (await new Promise(process.nextTick));
+    await this.send(["ping"]).catch((error) => {
+      if (!PING_IS_WITHHELD.test(error.message)) throw error;
+    });
+  }
+
+  get settings() {
+    return this.#settings;
   }
 
   get isSubscribed() {

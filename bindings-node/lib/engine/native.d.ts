@@ -3,6 +3,14 @@
 export type Bytes = string | Uint8Array;
 export type NativeError = Error & { code: string };
 
+export interface TlsSettings {
+  ca?: string;
+  cert?: string;
+  key?: string;
+  insecure: boolean;
+  serverName?: string;
+}
+
 export interface Settings {
   address: string;
   db?: number;
@@ -12,7 +20,11 @@ export interface Settings {
   keepLatest?: number;
   username?: string;
   password?: string;
-  tls?: { ca?: string; cert?: string; key?: string; insecure: boolean };
+  tls?: TlsSettings;
+  extraRoots?: string;
+  sentinelUsername?: string;
+  sentinelPassword?: string;
+  sentinelTls?: TlsSettings;
   clientName?: string;
   connectTimeout?: number;
   commandTimeout?: number;
@@ -56,6 +68,7 @@ export interface Addon {
     ): Listener;
   };
   serverAddress(host?: string, port?: number, path?: string): string;
+  describeAddress(address: string): string;
   runCommand(args: string[]): number;
   NativeConnection: { open(reactor: Reactor, token: number, settings: Settings): NativeConnection };
 }

@@ -2,26 +2,13 @@
 "use strict";
 
 const { addon } = require("./addon.js");
+const { callAddon } = require("./realm.js");
+const { nodeRoots, tlsOf } = require("./tls.js");
 
 /** @import { Settings } from "./native.js" */
 /** @typedef {Record<string, any>} Options */
 
-/** These affect security and the Redis back end cannot honour them, so they are refused. */
-const UNSUPPORTED_TLS = [
-  "checkServerIdentity",
-  "ciphers",
-  "crl",
-  "ecdhCurve",
-  "maxVersion",
-  "minVersion",
-  "passphrase",
-  "pfx",
-  "pskCallback",
-  "secureContext",
-  "secureOptions",
-  "secureProtocol",
-  "sigalgs",
-];
+const SENTINEL_PORT = 26379;
 
 /**
  * @param {Options} options
@@ -50,7 +37,8 @@ function wholeNumber(options, name, most = Number.MAX_SAFE_INTEGER) {
  * @param {Options} options
  */
 function addressOf(options) {
-  const { url, host, path } = options;
+  const { url, host, path, sentinels } = options;
+  if (sentinels) return sentinelAddressOf(options);
   if (url) return String(url);
   const port = wholeNumber(options, "port", 65535);
   try {
@@ -61,23 +49,29 @@ function addressOf(options) {
 }
 
 /**
- * @param {Options} tls Node's TLS options.
- * @param {string} address
+ * @param {Options} options
+ * @returns {string}
  */
-function tlsOf(tls, address) {
-  refuse(tls, UNSUPPORTED_TLS);
-  if (tls.servername && !(URL.canParse(address) && new URL(address).hostname === tls.servername)) {
-    throw new TypeError("nearcast does not support a TLS 'servername' other than the host");
+function sentinelAddressOf(options) {
+  const { url, sentinels, name, role, tls, enableTLSForSentinelMode } = options;
+  refuse(options, ["natMap"]);
+  if ((role ?? "master") !== "master") refuse(options, ["role"]);
+  if (!Array.isArray(sentinels) || sentinels.length === 0) {
+    throw new TypeError("the option 'sentinels' must list at least one { host, port }");
   }
-  /** @param {unknown} given One or more strings or Buffers. */
-  const pem = (given) => (given ? [given].flat().join("\n") : undefined);
-  return {
-    ca: pem(tls.ca),
-    cert: pem(tls.cert),
-    key: pem(tls.key),
-    insecure: tls.rejectUnauthorized === false,
-  };
+  if (!name) throw new TypeError("the option 'sentinels' needs 'name', which the Sentinels call the primary");
+  if (url) throw new TypeError("give either a URL or 'sentinels'");
+  // ioredis would send the password in the clear.
+  if (tls && !enableTLSForSentinelMode)
+    throw new TypeError("with 'sentinels', 'tls' needs 'enableTLSForSentinelMode'");
+  const hosts = sentinels.map(
+    ({ host, port }) => addressOf({ host, port: port || SENTINEL_PORT }).split("//")[1],
+  );
+  return `redis+sentinel://${hosts.join(",")}/${encodeURIComponent(name)}`;
 }
+
+/** @param {unknown} given */
+const text = (given) => (given ? String(given) : undefined);
 
 /**
  * @param {Options} options Under ioredis's names.
@@ -90,7 +84,6 @@ function settingsOf(options) {
   if (!Number.isSafeInteger(keepLatest ?? 1) || (keepLatest ?? 1) < 1) {
     throw new TypeError("the option 'keepLatest' must be a whole number of at least 1");
   }
-  if (typeof tls === "string") throw new TypeError("nearcast does not support TLS profiles; give 'tls.ca'");
   return {
     address,
     db: wholeNumber(options, "db", 2 ** 31 - 1),
@@ -98,10 +91,13 @@ function settingsOf(options) {
     memoryLimit: wholeNumber(options, "memoryLimit"),
     pacing: pacing ?? undefined,
     keepLatest: keepLatest ?? undefined,
-    username: username ? String(username) : undefined,
-    password: password ? String(password) : undefined,
-    tls: tls ? tlsOf(tls, address) : undefined,
-    clientName: connectionName ? String(connectionName) : undefined,
+    username: text(username),
+    password: text(password),
+    tls: tlsOf(tls),
+    sentinelUsername: text(options.sentinelUsername),
+    sentinelPassword: text(options.sentinelPassword),
+    sentinelTls: tlsOf(options.sentinelTLS),
+    clientName: text(connectionName),
     connectTimeout: wholeNumber(options, "connectTimeout") || undefined,
     commandTimeout: wholeNumber(options, "commandTimeout") || undefined,
     heartbeat: wholeNumber(options, "heartbeat") || undefined,
@@ -109,14 +105,23 @@ function settingsOf(options) {
 }
 
 /**
- * Fills in a blank address. Core would do so from the process's environment, but a worker thread and a
- * Jest test each have a `process.env` of their own.
+ * Fills in a blank address, and the roots that it may need. Core would take the address from the process's
+ * environment, but a worker thread and a Jest test each have a `process.env` of their own.
  * @param {Settings} settings
  * @returns {Settings}
  */
 function withDefaultAddress(settings) {
   const address = settings.address.trim() || String(process.env.NEARCAST_URL ?? "").trim() || "local://";
-  return { ...settings, address };
+  const hasTls = settings.tls || settings.sentinelTls || /^(rediss|valkeys)\b|[?&]ssl_/i.test(address);
+  return { ...settings, address, extraRoots: hasTls ? nodeRoots() : undefined };
 }
 
-module.exports = { refuse, settingsOf, wholeNumber, withDefaultAddress };
+/**
+ * The address that these settings name now, without any password.
+ * @param {Settings} settings
+ */
+function describeAddress(settings) {
+  return callAddon(() => addon.describeAddress(withDefaultAddress(settings).address));
+}
+
+module.exports = { describeAddress, refuse, settingsOf, wholeNumber, withDefaultAddress };

@@ -4,7 +4,7 @@
 const { EventEmitter } = require("node:events");
 const { Kind } = require("../engine/batch.js");
 const { Connection } = require("../engine/connection.js");
-const { settingsOf } = require("../engine/settings.js");
+const { describeAddress, settingsOf } = require("../engine/settings.js");
 const { backOff, decode, isBytes, reportGap, throwLater } = require("../engine/common.js");
 const { commandOf, defineCommands, toBytes, withCallback } = require("./commands.js");
 const { abort, closedError, convert } = require("./errors.js");
@@ -48,6 +48,11 @@ class Redis extends EventEmitter {
   // A getter, so that logging a client does not show its password.
   get options() {
     return this._self().#options;
+  }
+
+  get address() {
+    const self = this._self();
+    return describeAddress(self.#connection?.settings ?? self.#settings);
   }
 
   /** @param {Record<string, unknown>} [override] */

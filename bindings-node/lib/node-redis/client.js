@@ -4,6 +4,7 @@
 const { EventEmitter } = require("node:events");
 const { Kind } = require("../engine/batch.js");
 const { Connection } = require("../engine/connection.js");
+const { describeAddress } = require("../engine/settings.js");
 const { sleep } = require("../engine/time-slice.js");
 const { backOff, isBytes, toClientError, reportGap } = require("../engine/common.js");
 const { checked, defineCommands } = require("./commands.js");
@@ -42,6 +43,11 @@ class RedisClient extends EventEmitter {
   // A getter, so that logging a client does not show its password.
   get options() {
     return this._self().#options;
+  }
+
+  get address() {
+    const self = this._self();
+    return describeAddress(self.#connection?.settings ?? self.#settings);
   }
 
   get isOpen() {

@@ -11,7 +11,7 @@ function settingsFor(options) {
   refuse(options, UNSUPPORTED);
   refuse(options.commandOptions ?? {}, ["typeMapping"]);
   const { socket = {}, url } = options;
-  const hasTlsScheme = /^\s*(rediss|valkeys):/i.test(url ?? "");
+  const hasTlsScheme = /^\s*(rediss|valkeys)(\+sentinel)?:/i.test(url ?? "");
   if (socket.tls === false && hasTlsScheme)
     throw new TypeError("socket.tls is false, but the URL asks for TLS");
   return settingsOf({

@@ -22,8 +22,8 @@ export interface BusOptions {
 }
 
 /**
- * `ca`, `cert`, `key` (PEM, not encrypted) and `rejectUnauthorized` are honoured, and `servername` if it is
- * the host. Others that bear on security are refused.
+ * `ca`, `cert`, `key` (PEM, not encrypted), `servername` and `rejectUnauthorized` are honoured.
+ * Others that bear on security are refused.
  */
 export type TlsOptions = import("node:tls").ConnectionOptions;
 
@@ -36,6 +36,8 @@ export interface Backlog {
 
 /** Methods that only nearcast has. */
 export interface BusMethods {
+  /** The address in use, without any password. */
+  readonly address: string;
   /**
    * Waits until `channel` has `count` subscribers (1 by default; patterns do not count), and resolves to
    * how many it has. Rejects with the code `ERR_NEARCAST_TIMEOUT` after `timeout` milliseconds, if given.

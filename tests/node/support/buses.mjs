@@ -3,7 +3,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -17,6 +17,7 @@ const remover = spawn("sh", ["-c", 'cat; rm -rf "$0"', root], { stdio: ["pipe", 
 remover.unref();
 remover.stdin.unref();
 
+export const SERVER = process.env.NEARCAST_TEST_SERVER ?? "redis-server";
 export const newFolder = () => mkdtempSync(join(root, "t"));
 export const memoryBus = () => `memory://${randomUUID()}`;
 export const localBus = () => `local://${newFolder()}`;
@@ -31,13 +32,24 @@ export async function freePort() {
 }
 
 /** Starts `redis-server` for the length of test `t`. `settings` may be a function of the port. */
-export async function startRedis(t, settings = [], port = undefined, program = "redis-server") {
+export async function startRedis(t, settings = [], port = undefined) {
   port ??= await freePort();
   const own = typeof settings === "function" ? settings(port) : settings;
   const args = ["--port", port, "--bind", "127.0.0.1", "--save", "", "--dir", newFolder(), ...own];
-  const server = new Program(t, program, args);
+  const server = new Program(t, SERVER, args);
   await server.line(/ready to accept connections/i);
   return { port, url: `redis://127.0.0.1:${port}`, stop: () => server.stop() };
+}
+
+/** Starts a Sentinel that knows the server on `primaryPort` as `name`, and gives its port. */
+export async function startSentinel(t, primaryPort, name, settings = []) {
+  const [port, file] = [await freePort(), join(newFolder(), "sentinel.conf")];
+  writeFileSync(file, `sentinel monitor ${name} 127.0.0.1 ${primaryPort} 2\n`);
+  const own = typeof settings === "function" ? settings(port) : settings;
+  await new Program(t, SERVER, [file, "--sentinel", "--port", port, "--bind", "127.0.0.1", ...own]).line(
+    /\+monitor/,
+  );
+  return port;
 }
 
 /** An ioredis-style client that is closed after test `t`. */

@@ -8,6 +8,7 @@
 # make header         regenerates include/nearcast.h
 #
 # Each target sets up what it needs. PROFILE=dev builds the bindings quickly, unoptimized.
+# NEARCAST_TEST_SERVER=valkey-server runs the tests against Valkey.
 
 PREFIX ?= /usr/local
 PROFILE ?= release
@@ -19,6 +20,7 @@ DYLIB := $(if $(filter Darwin,$(shell uname)),dylib,so)
 PLATFORM = $(shell node -p 'require("./bindings-node/lib/engine/platform.js").platform')
 C_PACKAGE = nearcast-c-$(shell node -p 'require("./package.json").version')-$(PLATFORM)
 PROVIDE := tests/tools/provide.sh
+SERVERS := redis-server $(NEARCAST_TEST_SERVER)
 VENV := .venv/bin
 
 export PATH := $(PATH):/usr/sbin:$(CURDIR)/.tools/bin
@@ -74,18 +76,19 @@ lint: .venv/.group-dev node_modules/.package-lock.json
 
 # The Python and Node crates have no Rust tests, and leaving them out spares building PyO3 and napi again.
 test-rust:
-	@$(PROVIDE) cargo cc redis-server openssl
+	@$(PROVIDE) cargo cc $(SERVERS) openssl
 	cargo test --package nearcast --package nearcast-ffi --features nearcast/failpoints
 
 test-c test-python test-listener test-keyspace test-interop: test-%: build .venv/.group-dev
-	@$(PROVIDE) redis-server $(NEEDS)
+	@$(PROVIDE) $(SERVERS) $(NEEDS)
 	$(VENV)/pytest tests/$*
 test-c: NEEDS = c++ valgrind openssl
+test-python: NEEDS = openssl
 test-listener: NEEDS = pkg-config hiredis
 test-listener: node_modules/.package-lock.json
 
 test-node: build node_modules/.package-lock.json
-	@$(PROVIDE) redis-server
+	@$(PROVIDE) $(SERVERS) openssl
 	npm test
 
 # Sanitizers are unstable in rustc, and need the target named so that build scripts go without.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from tools.programs import LIB, PREFIX, SHARED, STATIC, compile_c, run
-from tools.servers import free_port, redis_server
+from tools.servers import free_port, redis_server, tls_server
 
 HERE = Path(__file__).parent
 # Threads that last as long as the process make their stacks "possibly lost", so that is not counted.
@@ -71,6 +71,11 @@ def test_credentials_and_tls(program, tmp_path, monkeypatch):
     tls += ["--tls-cert-file", tmp_path / "server.crt", "--tls-key-file", tmp_path / "server.key"]
     with redis_server(*tls, "--user", "default", "off", "--user", "app", "on", ">secret", "+@all", "&*"):
         run(*program("secure.c"), f"redis://127.0.0.1:{port}", cwd=tmp_path)
+
+
+def test_tls_carries_any_length(tmp_path):
+    with tls_server(tmp_path) as address:
+        run(compile_c(HERE / "lengths.c", tmp_path, STATIC), address)
 
 
 def test_a_forked_child(program, private_bus):

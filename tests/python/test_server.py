@@ -2,15 +2,16 @@
 
 import asyncio
 import ssl
+import sys
 
 import nearcast
 import nearcast.asyncio
 import pytest
 import redis
 from tools.programs import run
-from tools.servers import PATIENCE, free_port, redis_server
+from tools.servers import PATIENCE, free_port, redis_server, sentinel, tls_server
 
-from .support import next_data, subscribed
+from .support import libraries, next_data, settled, subscribed
 
 
 def test_stock_redis_py_and_nearcast_hear_each_other(server, redis_url):
@@ -100,6 +101,78 @@ def test_tls_options_are_honoured(tmp_path):
         for incomplete in (identity, {"ssl_ca_certs": ca}):
             with pytest.raises(redis.ConnectionError):
                 ping(**incomplete)
+
+
+@libraries(nearcast, nearcast.asyncio)
+async def test_tls_carries_replies_and_messages_of_any_length(library, tmp_path):
+    edges = [2**power + offset for power in range(10, 21) for offset in (-12, -1, 0, 1)]
+    with tls_server(tmp_path) as address:
+        pubsub = library.from_url(address).pubsub()
+        await settled(pubsub.subscribe("c"))
+        await settled(pubsub.get_message(timeout=PATIENCE))
+        for length in [*range(1, 64), *range(64, 70_000, 499), *edges]:
+            data = bytes([length % 256]) * length
+            # The buffers of a new connection are the smallest.
+            client = library.from_url(address, client_name=f"n{length}")
+            assert await settled(client.execute_command("ECHO", data)) == data
+            assert await settled(client.publish("c", data)) == 1
+            assert (await settled(pubsub.get_message(timeout=PATIENCE)))["data"] == data
+
+
+@libraries(nearcast, nearcast.asyncio)
+async def test_a_subscriber_that_is_locked_out_raises_the_cause_and_comes_back(library):
+    gaps = []
+    with redis_server("--user", "app", "on", ">old", "&*", "+@pubsub") as server:
+        admin = redis.from_url(server.url)
+        pubsub = library.from_url(server.url, username="app", password="old").pubsub(on_gap=gaps.append)
+        await settled(pubsub.subscribe("c"))
+        await settled(pubsub.get_message(timeout=PATIENCE))
+        for change, error in [("<old", redis.AuthenticationError), ("resetchannels", redis.ResponseError)]:
+            admin.execute_command("ACL SETUSER app", change)
+            admin.client_kill_filter(user="app")
+            with pytest.raises(error, match=r"(?i)password|permission"):
+                await settled(pubsub.get_message(timeout=PATIENCE))
+            admin.execute_command("ACL SETUSER app >old &*")
+            nearcast.from_url(server.url).wait_for_subscribers("c", timeout=PATIENCE)
+            admin.publish("c", "back")
+            assert (await settled(pubsub.get_message(timeout=PATIENCE)))["data"] == b"back"
+    assert gaps == [None, None]
+
+
+def test_an_address_may_name_sentinels():
+    with redis_server() as primary, sentinel(primary, "Main", "--requirepass", "hunter2") as watcher:
+        shown = f"redis+sentinel://127.0.0.1:{free_port()},127.0.0.1:{watcher.port}/Main/2"
+        url = f"{shown}?sentinel_password=hunter2&decode_responses=true"
+        pool = nearcast.ConnectionPool.from_url(url)
+        for client in (nearcast.from_url(url), nearcast.Redis(connection_pool=pool)):
+            assert (client.address, client.set("k", "v"), client.get("k")) == (shown, True, "v")
+            assert redis.from_url(primary.url, db=2).delete("k") == 1
+            assert "hunter2" not in repr(client) + repr(pool)
+
+
+SILENT_NAME_SERVER = """
+import fcntl, nearcast, socket, struct, subprocess
+
+for name, text in [("resolv.conf", "nameserver 127.0.0.1\\n"), ("nsswitch.conf", "hosts: dns\\n")]:
+    with open(name, "w") as file:
+        file.write(text)
+    subprocess.run(["mount", "--bind", name, f"/etc/{name}"], check=True)
+with socket.socket(type=socket.SOCK_DGRAM) as name_server:
+    SET_FLAGS, UP = 0x8914, 1
+    fcntl.ioctl(name_server, SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
+    name_server.bind(("127.0.0.1", 53))
+    try:
+        nearcast.Redis("cache.invalid", 1, socket_connect_timeout=1).ping()
+    except nearcast.TimeoutError as error:
+        print(error, b"cache" in name_server.recv(512))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a network namespace")
+def test_the_connect_timeout_covers_a_silent_name_server(tmp_path):
+    alone = ["unshare", "--map-root-user", "--mount", "--net"]
+    output = run(*alone, sys.executable, "-c", SILENT_NAME_SERVER, cwd=tmp_path)
+    assert output.strip() == "cannot connect to cache.invalid:1: the name server did not answer in time True"
 
 
 def test_socket_timeout_bounds_the_wait_for_a_reply():

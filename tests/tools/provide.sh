@@ -48,7 +48,7 @@ for name; do
     node | npm) missing "Node.js ($name)" "Install version 20 or later: https://nodejs.org" ;;
     *python*) missing "Python ($name)" "Install version 3.10 or later, or name it: make PYTHON=python3.13" ;;
     redis-server) from_conda_forge "$name=8.8" "$name" redis-cli redis-benchmark || from_debian "$name" "$name" ;;
-    nats-server | cmake) from_conda_forge "$name" "$name" || from_debian "$name" "$name" ;;
+    nats-server | valkey-server | cmake) from_conda_forge "$name" "$name" || from_debian "$name" "$name" ;;
     libzmq) from_debian "$name" libzmq3-dev ;;
     hiredis) from_debian "$name" libhiredis-dev ;;
     *) from_debian "$name" "$name" ;;

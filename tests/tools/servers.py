@@ -1,13 +1,16 @@
 """Runs servers on free loopback ports, and stops them again."""
 
+import os
 import socket
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 PATIENCE = 60
+PROGRAM = os.environ.get("NEARCAST_TEST_SERVER", "redis-server")
 
 
 @dataclass
@@ -54,5 +57,29 @@ def running(command_for_port, port=None, **popen):
 
 def redis_server(*settings, port=None):
     return running(
-        lambda port: ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *settings], port
+        lambda port: [PROGRAM, "--bind", "127.0.0.1", "--port", port, "--save", "", *settings], port
     )
+
+
+@contextmanager
+def sentinel(primary, name, *settings):
+    """A Sentinel that knows `primary` as `name`."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "sentinel.conf")
+        file.write_text(f"sentinel monitor {name} 127.0.0.1 {primary.port} 2\n")
+        start = [PROGRAM, file, "--sentinel", "--bind", "127.0.0.1", *settings]
+        with running(lambda port: [*start, "--port", port]) as server:
+            yield server
+
+
+@contextmanager
+def tls_server(folder):
+    """Yields the address of a server whose certificate is as `openssl req -x509` makes it."""
+    key, certificate, port = folder / "own.key", folder / "own.crt", free_port()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    files = ["--tls-cert-file", certificate, "--tls-key-file", key]
+    with redis_server("--tls-port", port, "--tls-auth-clients", "no", *files):
+        # No heartbeat comes to the rescue of a reply that is stuck.
+        options = f"ssl_ca_certs={certificate}&health_check_interval=3600&socket_timeout={PATIENCE}"
+        yield f"rediss://127.0.0.1:{port}?{options}"

@@ -1,7 +1,7 @@
 // Runs one seeded script on a real client and server, and on ours on each kind of address.
 
 import assert from "node:assert/strict";
-import { EMBEDDED, startRedis } from "./buses.mjs";
+import { EMBEDDED, SERVER, startRedis } from "./buses.mjs";
 
 const SEEDS = [1, 2, 3];
 const STEPS = 400;
@@ -87,13 +87,14 @@ async function play(t, style, library, url, seed) {
 }
 
 export async function compare(t, style, real, ours) {
-  const server = await startRedis(t);
+  // Valkey 9.0 and 9.1 tear a message of 16 KiB or more that a RESP3 connection publishes to itself, unless
+  // they are made to copy it. Ours publishes and subscribes on two connections, so it gets an ordinary server.
+  const isValkey = SERVER.includes("valkey");
+  const server = await startRedis(t, isValkey ? ["--min-string-size-avoid-copy-reply", 0] : []);
   const expected = [];
   for (const seed of SEEDS) expected.push(await play(t, style, real, server.url, seed));
   assert.ok(expected.every(({ events }) => events.flat().filter(({ channel }) => channel).length > 50));
-  // Only ours runs on the other server: Valkey 9.1 puts the real clients out of step in these scripts.
-  const { NEARCAST_TEST_SERVER: other } = process.env;
-  const { url } = other ? await startRedis(t, [], undefined, other) : server;
+  const { url } = isValkey ? await startRedis(t) : server;
   for (const [kind, newBus] of [...EMBEDDED, ["redis://", () => url]]) {
     await t.test(kind, async (t) => {
       for (const [position, seed] of SEEDS.entries()) {

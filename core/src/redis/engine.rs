@@ -171,7 +171,7 @@ impl Engine {
             TOPOLOGY => {
                 self.commands.with(Commands::reroute);
                 self.blocking.reroute();
-                self.subscribers.lock().reroute(&self.broker);
+                self.subscribers.lock().reroute();
             }
             _ if is_blocking_token(token) => self.blocking.advance(token),
             _ => self.subscribers.lock_in_turn().advance(&self.broker, token),

@@ -6,21 +6,21 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::HashSet;
+
 use super::queues::{RetryableCommand, SlotQueues};
 use crate::{
     Error, Reply, Result,
     redis::{
         answer::AnswerCell,
-        net::{COMMANDS, Network, Purpose, ServerConnection},
-        node::{Node, NodeAddress, Redirect},
+        net::{CLUSTER_LAG, COMMANDS, LAST_REPLIES, Network, Purpose, ServerConnection},
+        node::{Destination, Node, NodeAddress, Redirect},
     },
     sys::Socket,
 };
 
 const GATHER_BYTES: usize = 32 << 10;
 const GATHER_TIME: Duration = Duration::from_millis(1);
-/// How long a server that has been replaced may be silent before the requests that it has are failed.
-const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 pub(super) struct CommandConnection {
     pub server: ServerConnection<SentCommand>,
@@ -35,6 +35,11 @@ pub(super) struct CommandConnection {
     first_error: Option<Error>,
     /// It takes no more requests, and is closed when it has answered those that it has.
     pub is_retired: bool,
+    /// Where the publishes were bound that a cluster's node has taken on this connection.
+    published_to: HashSet<Destination>,
+    has_sent_last_ping: bool,
+    /// When those publishes have reached the other nodes. It is set once that ping is answered.
+    passed_on_at: Option<Instant>,
 }
 
 /// A socket that a caller waits on.
@@ -83,14 +88,49 @@ impl CommandConnection {
             previous: None,
             first_error: None,
             is_retired: false,
+            published_to: HashSet::default(),
+            has_sent_last_ping: false,
+            passed_on_at: None,
         }
     }
 
-    pub fn retire(&mut self) {
-        self.is_retired = true;
+    /// A cluster's node answers a publish before it passes it on, so the next could overtake it by way of
+    /// another node. Publishes therefore wait until this node has answered once more and its writes
+    /// have arrived, or until it is given up on.
+    pub fn retire(&mut self, queues: &mut SlotQueues) {
+        if std::mem::replace(&mut self.is_retired, true) {
+            return;
+        }
+        self.published_to.iter().for_each(|destination| queues.block(destination));
+        self.server.network.reactor.schedule_now(COMMANDS);
         self.server.reply_limit =
             Some(self.server.reply_limit.map_or(LAST_REPLIES, |limit| limit.min(LAST_REPLIES)));
         self.server.restart_reply_clock();
+    }
+
+    /// Whether it is retired, and nothing has to wait for it any more.
+    #[inline]
+    pub fn is_finished(&mut self) -> Result<bool> {
+        if !self.is_retired || !self.server.awaited.is_empty() {
+            return Ok(false);
+        } else if self.published_to.is_empty() {
+            return Ok(true);
+        } else if !std::mem::replace(&mut self.has_sent_last_ping, true) {
+            self.server.push(&["PING"], None);
+            return self.flush().map(|()| false);
+        }
+        let time = *self.passed_on_at.get_or_insert_with(|| Instant::now() + CLUSTER_LAG);
+        self.server.network.reactor.schedule_at(COMMANDS, time);
+        Ok(time <= Instant::now())
+    }
+
+    /// Lets go the publishes that were waiting for it.
+    pub fn close(&mut self, queues: &mut SlotQueues) {
+        self.published_to
+            .iter()
+            .filter(|_| self.is_retired)
+            .for_each(|destination| queues.note_returned(destination));
+        self.server.network.reactor.schedule_now(COMMANDS);
     }
 
     /// Returns whether the request is alone on the connection, and has been written.
@@ -139,7 +179,7 @@ impl CommandConnection {
             return flushed.and(self.server.check_reply_clock());
         }
         let (location, was_demoted) = (self.server.location.clone(), self.server.role.is_demoted);
-        let mut redirect = None;
+        let (is_cluster, mut redirect) = (self.server.is_cluster, None);
         self.server.receive(|server| {
             let flow = server.each_frame(|frame, awaited, role| {
                 let outcome = frame.reply();
@@ -152,6 +192,14 @@ impl CommandConnection {
                     let was_refused = outcome.as_ref().is_err_and(|error| role.note_error(error));
                     if let (ReplyTarget::Single(_), Err(error)) = (&sent.target, &outcome) {
                         redirect = Redirect::of(error, &location);
+                    }
+                    if let ReplyTarget::Routed(command) = &sent.target
+                        && is_cluster
+                        && command.is_publish
+                        && self.published_to.insert(command.destination.clone())
+                        && self.is_retired
+                    {
+                        queues.block(&command.destination);
                     }
                     match sent.target {
                         ReplyTarget::Routed(command) if role.is_demoted => {
@@ -167,7 +215,7 @@ impl CommandConnection {
         // A server with no command that says so has turned out to be a cluster's node.
         redirect.inspect(|redirect| self.server.network.follow(redirect));
         if self.server.role.is_demoted && !was_demoted {
-            self.retire();
+            self.retire(queues);
         }
         flushed.and_then(|()| self.watch_if_busy())
     }

@@ -57,6 +57,7 @@ impl SharedCommands {
             queues,
             undecided: Vec::new(),
             undecided_bytes: 0,
+            routed_version: 0,
         });
         Self { network: network.clone(), commands, is_gathering: AtomicBool::new(false) }
     }
@@ -82,6 +83,8 @@ pub(super) struct Commands {
     /// The first commands, which wait until a server has said whether it is part of a cluster.
     undecided: Vec<(Box<RetryableCommand>, Plan)>,
     undecided_bytes: usize,
+    /// The topology's version when the connections were last held against it.
+    routed_version: u64,
 }
 
 impl Commands {
@@ -116,6 +119,9 @@ impl Commands {
             topology.note_channel(publication.channel);
         }
         drop(topology);
+        if version != self.routed_version {
+            self.reroute();
+        }
         if mode == Mode::Single && self.queues.waiting_bytes + self.undecided_bytes == 0 {
             let needs_database = self.network.settings.db != 0 && outgoing.needs_database();
             let connection = self.connection(&Node::Home, needs_database);
@@ -209,7 +215,7 @@ impl Commands {
         if let Some(unfit) =
             found.take_if(|&mut index| needs_database && self.connections[index].server.lacks_database)
         {
-            self.connections[unfit].retire();
+            self.connections[unfit].retire(&mut self.queues);
         }
         let index = found.unwrap_or_else(|| {
             self.connections.push(CommandConnection::open(&self.network, node));
@@ -228,6 +234,9 @@ impl Commands {
                 .into_iter()
                 .for_each(|(command, plan)| self.dispatch(command, plan));
         }
+        if self.queues.waiting_bytes > 0 && self.network.topology.lock().version != self.routed_version {
+            self.reroute();
+        }
         let released = self.queues.release();
         if is_decided || !released.is_empty() {
             released.into_iter().for_each(|(node, command)| self.push(&node, command));
@@ -237,15 +246,16 @@ impl Commands {
 
     /// Leaves the servers that have been replaced.
     pub fn reroute(&mut self) {
-        self.for_each_connection(|connection, _| match connection.server.socket() {
-            _ if connection.is_retired || !connection.server.is_replaced() => Ok(()),
+        self.routed_version = self.network.topology.lock().version;
+        self.for_each_connection(|connection, queues| match connection.server.socket() {
+            _ if !connection.server.is_replaced() => Ok(()),
             None => Err(connection.server.replaced_error()),
             Some(_) => {
-                connection.retire();
+                connection.retire(queues);
                 Ok(())
             }
         });
-        self.advance();
+        self.network.reactor.schedule_now(COMMANDS);
     }
 
     pub fn tick(&mut self) {
@@ -282,8 +292,12 @@ impl Commands {
         mut work: impl FnMut(&mut CommandConnection, &mut SlotQueues) -> Result<()>,
     ) {
         self.connections.retain_mut(|connection| {
-            let error = match work(connection, &mut self.queues) {
-                Ok(()) => return !(connection.is_retired && connection.server.awaited.is_empty()),
+            let error = match work(connection, &mut self.queues).and_then(|()| connection.is_finished()) {
+                Ok(false) => return true,
+                Ok(true) => {
+                    connection.close(&mut self.queues);
+                    return false;
+                }
                 Err(error) if connection.is_retired && error.kind() == ErrorKind::Timeout => {
                     connection.server.replaced_error()
                 }
@@ -307,7 +321,7 @@ impl Commands {
                     target => target.complete(&mut self.queues, &server.location, Err(error.clone())),
                 }
             }
-            self.network.reactor.schedule_now(COMMANDS);
+            connection.close(&mut self.queues);
             false
         });
     }

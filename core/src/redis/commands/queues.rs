@@ -25,7 +25,7 @@ pub(super) struct RetryableCommand {
     pub destination: Destination,
     /// The node that an `ASK` redirect named.
     pub ask_target: Option<Location>,
-    is_publish: bool,
+    pub is_publish: bool,
     has_met_a_demotion: bool,
     serial: u64,
     retries: Retries,
@@ -60,7 +60,7 @@ impl RetryableCommand {
 struct SlotQueue {
     node: Node,
     /// The topology's, when `node` was chosen.
-    version: u64,
+    version: Option<u64>,
     in_flight: usize,
     waiting: BTreeMap<u64, Box<RetryableCommand>>,
     not_before: Option<Instant>,
@@ -96,7 +96,7 @@ impl SlotQueues {
         self.last_serial += 1;
         command.serial = self.last_serial;
         let queue = self.queue(&command.destination);
-        if queue.waiting.is_empty() && queue.version >= version {
+        if queue.waiting.is_empty() && queue.version >= Some(version) {
             queue.in_flight += 1;
             return Some((queue.node.clone(), command));
         }
@@ -107,7 +107,7 @@ impl SlotQueues {
     fn queue(&mut self, destination: &Destination) -> &mut SlotQueue {
         self.queues.entry(destination.clone()).or_insert_with(|| {
             let topology = self.network.topology.lock();
-            let (node, version) = (topology.route(destination), topology.version);
+            let (node, version) = (topology.route(destination), Some(topology.version));
             SlotQueue { node, version, in_flight: 0, waiting: BTreeMap::new(), not_before: None }
         })
     }
@@ -126,7 +126,7 @@ impl SlotQueues {
         mut command: Box<RetryableCommand>,
         outcome: Result<Reply>,
     ) {
-        self.note_returned(&command);
+        self.note_returned(&command.destination);
         let redirect = outcome.as_ref().err().and_then(|error| Redirect::of(error, from));
         redirect.as_ref().inspect(|redirect| self.network.follow(redirect));
         (command.destination, command.ask_target) = match redirect {
@@ -153,7 +153,7 @@ impl SlotQueues {
         let had_no_effect = was_refused || command.is_publish && outcome == Ok(Reply::Integer(0));
         let is_cluster = self.network.topology.lock().mode == Mode::Cluster;
         if had_no_effect && !is_cluster && !mem::replace(&mut command.has_met_a_demotion, true) {
-            self.note_returned(&command);
+            self.note_returned(&command.destination);
             self.retry(command, outcome);
         } else {
             self.complete(from, command, outcome);
@@ -162,7 +162,7 @@ impl SlotQueues {
 
     /// Retries a command whose node could not be reached, if another can take that node's place.
     pub fn retry_unsent(&mut self, mut command: Box<RetryableCommand>, error: Error) {
-        self.note_returned(&command);
+        self.note_returned(&command.destination);
         command.ask_target = None;
         match command.destination {
             Destination::Replica(_) => self.wakers.extend(command.recipient.deliver(Err(error))),
@@ -170,11 +170,17 @@ impl SlotQueues {
         }
     }
 
-    fn note_returned(&mut self, command: &RetryableCommand) {
-        if let Some(queue) = self.queues.get_mut(&command.destination) {
+    /// Holds the commands for `destination` as one in flight to an old node would, until [`SlotQueues::note_returned`].
+    pub fn block(&mut self, destination: &Destination) {
+        let queue = self.queue(destination);
+        (queue.in_flight, queue.version) = (queue.in_flight + 1, None);
+    }
+
+    pub fn note_returned(&mut self, destination: &Destination) {
+        if let Some(queue) = self.queues.get_mut(destination) {
             queue.in_flight -= 1;
             if queue.in_flight == 0 && queue.waiting.is_empty() {
-                self.queues.remove(&command.destination);
+                self.queues.remove(destination);
             }
         }
     }
@@ -199,7 +205,7 @@ impl SlotQueues {
                 continue;
             }
             let topology = self.network.topology.lock();
-            (queue.node, queue.version) = (topology.route(destination), topology.version);
+            (queue.node, queue.version) = (topology.route(destination), Some(topology.version));
             drop(topology);
             queue.in_flight = queue.waiting.len();
             for command in mem::take(&mut queue.waiting).into_values() {

@@ -28,6 +28,11 @@ use crate::{
 /// A tick is half a heartbeat.
 pub const PING_AFTER_TICKS: u32 = 2;
 pub const DEAD_AFTER_TICKS: u32 = 4;
+/// How long a server that has been replaced may take over its last replies.
+pub const LAST_REPLIES: Duration = Duration::from_secs(1);
+/// How long what a cluster's node has written may take to reach the others. Redis leaves Nagle's algorithm
+/// on between nodes, so a message can wait for a delayed acknowledgement, of up to 200 ms.
+pub const CLUSTER_LAG: Duration = Duration::from_millis(250);
 /// After this many reads, other connections get a turn.
 const READS_PER_TURN: usize = 4;
 
@@ -42,6 +47,7 @@ pub struct ServerConnection<T> {
     /// Where that node is, or until it has been reached, where it was.
     pub location: Location,
     pub role: Role,
+    pub is_cluster: bool,
     /// The topology's version when the connection was begun, and when its server was last found to be a replica.
     version: u64,
     replica_version: u64,
@@ -77,6 +83,7 @@ impl<T> ServerConnection<T> {
             node: node.clone(),
             location,
             role: Role::default(),
+            is_cluster: false,
             version,
             replica_version: version,
             needs_database: false,
@@ -206,7 +213,7 @@ impl<T> ServerConnection<T> {
         if let Some(refusal) = session.database_refusal.filter(|_| self.needs_database) {
             return Err(refusal);
         }
-        (self.location, self.role) = (session.location, session.role);
+        (self.location, self.role, self.is_cluster) = (session.location, session.role, session.is_cluster);
         // A cluster's replicas are connected to on purpose.
         self.role.has_news = self.role.is_replica && !session.is_cluster;
         self.report_role();

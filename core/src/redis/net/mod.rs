@@ -20,7 +20,7 @@ pub mod wire;
 use std::sync::Arc;
 
 pub(super) use self::{
-    connection::{DEAD_AFTER_TICKS, PING_AFTER_TICKS, ServerConnection},
+    connection::{CLUSTER_LAG, DEAD_AFTER_TICKS, LAST_REPLIES, PING_AFTER_TICKS, ServerConnection},
     polling::PollSchedule,
     reactor::{COMMANDS, TICK, TOPOLOGY, Token, blocking_token, is_blocking_token, subscriber_token},
     retries::Retries,

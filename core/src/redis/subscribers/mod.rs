@@ -4,6 +4,7 @@
 //! same step there: request every subscription that no node has. [`operations`] turns that progress into
 //! confirmations, and [`subscriber`] joins both to the connections.
 
+mod departure;
 mod key_events;
 mod operations;
 mod subscriber;
@@ -55,8 +56,8 @@ impl Subscribers {
         }
     }
 
-    pub fn reroute(&mut self, broker: &SharedBroker) {
-        self.by_token.values_mut().for_each(|subscriber| subscriber.reroute(broker));
+    pub fn reroute(&mut self) {
+        self.by_token.values_mut().for_each(ServerSubscriber::reroute);
     }
 
     pub fn tick(&mut self, broker: &SharedBroker) {

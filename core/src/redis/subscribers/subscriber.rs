@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::{
+    departure::Departure,
     key_events::is_key_event,
     operations::Operations,
     topics::{NodeCommand, Topic, Topics},
@@ -27,6 +28,7 @@ type AwaitedCommands = VecDeque<Option<NodeCommand>>;
 
 pub struct ServerSubscriber {
     connections: Vec<ServerConnection<NodeCommand>>,
+    departures: Vec<Departure>,
     network: Arc<Network>,
     mailbox: MailboxId,
     token: Token,
@@ -37,7 +39,15 @@ pub struct ServerSubscriber {
 impl ServerSubscriber {
     pub(super) fn new(network: &Arc<Network>, mailbox: MailboxId, token: Token) -> Self {
         let (topics, operations) = (Topics::new(network.clone()), Operations::new(mailbox));
-        Self { connections: Vec::new(), network: network.clone(), mailbox, token, topics, operations }
+        Self {
+            connections: Vec::new(),
+            departures: Vec::new(),
+            network: network.clone(),
+            mailbox,
+            token,
+            topics,
+            operations,
+        }
     }
 
     /// Takes up the subscriptions that a forked child inherits, as if its connection had broken.
@@ -48,6 +58,9 @@ impl ServerSubscriber {
     }
 
     pub fn advance(&mut self, broker: &SharedBroker) {
+        if !self.departures.is_empty() {
+            self.retry_after_departures();
+        }
         self.send_commands();
         self.for_each_connection(broker, |connection, subscriber| {
             // Messages that came before a write failed are still good.
@@ -59,16 +72,28 @@ impl ServerSubscriber {
     }
 
     /// Leaves the servers that have been replaced, and has the others say whether they have.
-    pub fn reroute(&mut self, broker: &SharedBroker) {
-        self.for_each_connection(broker, |connection, _| {
-            if connection.is_replaced() {
-                return Err(connection.replaced_error());
-            }
-            connection.ask_for_role();
-            Ok(())
-        });
-        self.topics.retry_now();
+    pub fn reroute(&mut self) {
+        let replaced: Vec<_> =
+            self.connections.extract_if(.., |connection| connection.is_replaced()).collect();
+        for mut connection in replaced {
+            let error = connection.replaced_error();
+            self.on_disconnect(&mut connection, &error);
+            self.departures.extend(connection.is_cluster.then(|| Departure::begin(connection)));
+        }
+        self.connections.iter_mut().for_each(ServerConnection::ask_for_role);
+        self.retry_after_departures();
         self.network.reactor.schedule_now(self.token);
+    }
+
+    fn retry_after_departures(&mut self) {
+        self.departures.retain_mut(|departure| !departure.is_over());
+        match self.departures.iter().map(|departure| departure.deadline).max() {
+            Some(deadline) => {
+                self.topics.retry_at = Some(deadline);
+                self.network.reactor.schedule_at(self.token, deadline);
+            }
+            None => self.topics.retry_now(),
+        }
     }
 
     pub fn tick(&mut self, broker: &SharedBroker) {
@@ -114,7 +139,7 @@ impl ServerSubscriber {
             work(connection, self).map_err(|error| self.on_disconnect(connection, &error)).is_ok()
         });
         self.connections = connections;
-        let Self { connections, network, mailbox, token, topics, operations } = self;
+        let Self { connections, network, mailbox, token, topics, operations, .. } = self;
         let next_timer = topics.run_timers();
         if operations.any_started() || topics.has_unreported_gap || topics.unreported_denial.is_some() {
             let mut broker = broker.lock();

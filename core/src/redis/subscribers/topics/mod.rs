@@ -115,7 +115,7 @@ pub struct Topics {
     pub unreported_denial: Option<Error>,
     losing_count: usize,
     pause: Duration,
-    retry_at: Option<Instant>,
+    pub retry_at: Option<Instant>,
     /// When a loss that is still going on is reported.
     overdue_at: Option<Instant>,
 }

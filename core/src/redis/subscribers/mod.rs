@@ -4,6 +4,8 @@
 //! same step there: request every subscription that no node has. [`operations`] turns that progress into
 //! confirmations, and [`subscriber`] joins both to the connections.
 
+mod departure;
+mod key_events;
 mod operations;
 mod subscriber;
 mod topics;
@@ -52,6 +54,10 @@ impl Subscribers {
         if let Some(subscriber) = self.by_token.get_mut(&token) {
             subscriber.advance(broker);
         }
+    }
+
+    pub fn reroute(&mut self) {
+        self.by_token.values_mut().for_each(ServerSubscriber::reroute);
     }
 
     pub fn tick(&mut self, broker: &SharedBroker) {

@@ -1,3 +1,4 @@
+import type { Readable } from "node:stream";
 import * as common from "./types/common.js";
 import type * as commands from "./types/ioredis-commands.js";
 
@@ -38,8 +39,17 @@ declare class Redis extends common.Emitter<Redis.Events> {
   duplicate(override?: Redis.RedisOptions): Redis;
   /** Collects commands to send together. */
   pipeline(commands?: unknown[][]): Redis.Pipeline;
-  /** Collects a transaction. With no server, another client's command may come between its commands. */
+  /** Collects a transaction. */
   multi(commands?: unknown[][] | { pipeline: true }): Redis.Pipeline;
+  /** A stream's entries: first those after `after`, then each as it comes. Closing the client ends the loop. */
+  follow(key: commands.Name, options?: Redis.FollowOptions): AsyncIterableIterator<commands.Entry>;
+  followBuffer(
+    key: commands.Name,
+    options?: Redis.FollowOptions,
+  ): AsyncIterableIterator<commands.Entry<Buffer>>;
+  /** A readable stream of arrays of keys. */
+  scanStream(options?: Redis.ScanStreamOptions): Readable & { close(): void };
+  scanBufferStream(options?: Redis.ScanStreamOptions): Readable & { close(): void };
   /** Undoes `unref()`. */
   ref(): this;
   /** Lets the process exit while this client is subscribed. */
@@ -51,6 +61,8 @@ declare namespace Redis {
 
   export type Backlog = common.Backlog;
   export type Callback<Reply = any> = commands.Callback<Reply>;
+  export type FollowOptions = common.FollowOptions;
+  export type ScanStreamOptions = { match?: string; type?: string; count?: number };
   export type RedisKey = string | Buffer;
   export type RedisValue = string | Buffer | number;
   export type CommonRedisOptions = RedisOptions;

@@ -1,6 +1,7 @@
-import type { BusMethods, BusOptions, Emitter, TlsOptions } from "./types/common.js";
+import type { BusMethods, BusOptions, Emitter, FollowOptions, TlsOptions } from "./types/common.js";
+import type { StreamCommands } from "./types/node-redis-streams.js";
 
-export type { Backlog } from "./types/common.js";
+export type { Backlog, FollowOptions } from "./types/common.js";
 export type RedisArgument = string | Buffer;
 type Bytes = string | Uint8Array;
 type OneOrMore = Bytes | Bytes[];
@@ -60,7 +61,13 @@ export interface SetOptions {
 
 type ExpiryMode = "NX" | "XX" | "GT" | "LT";
 
-interface Commands {
+type ScanOptions = { MATCH?: string; COUNT?: number; TYPE?: Bytes };
+type Lifetime =
+  | { type: "EX" | "PX" | "EXAT" | "PXAT"; value: number | Date }
+  | { type: "PERSIST" }
+  | { EX?: number; PX?: number; EXAT?: number | Date; PXAT?: number | Date; PERSIST?: true };
+
+interface Commands extends StreamCommands {
   /** Publishes to a channel. Resolves to the number of deliveries. */
   publish(channel: Bytes, message: Bytes): Promise<number>;
   /** Publishes to a shard channel. Resolves to the number of deliveries. */
@@ -98,15 +105,34 @@ interface Commands {
   persist(key: Bytes): Promise<number>;
   keys(pattern: Bytes): Promise<string[]>;
   flushDb(mode?: "ASYNC" | "SYNC"): Promise<string>;
+  flushAll(mode?: "ASYNC" | "SYNC"): Promise<string>;
+  dbSize(): Promise<number>;
+  mGet(keys: Bytes[]): Promise<(string | null)[]>;
+  mSet(pairs: Record<string, Bytes> | [Bytes, Bytes][] | Bytes[]): Promise<"OK">;
+  setNX(key: Bytes, value: Bytes): Promise<number>;
+  pSetEx(key: Bytes, milliseconds: number, value: Bytes): Promise<"OK">;
+  getDel(key: Bytes): Promise<string | null>;
+  getEx(key: Bytes, options: Lifetime): Promise<string | null>;
+  unlink(keys: OneOrMore): Promise<number>;
+  type(key: Bytes): Promise<string>;
+  scan(cursor: Bytes, options?: ScanOptions): Promise<{ cursor: string; keys: string[] }>;
 }
 
 /** Adds each method's other name, such as `CONFIG_GET` for `configGet`. */
 type WithCapitals<Methods> = Methods & { [Name in keyof Methods as Capitals<Name>]: Methods[Name] };
-type Capitals<Name> = Name extends `config${infer Rest}`
-  ? `CONFIG_${Uppercase<Rest>}`
-  : Name extends `pubSub${infer Rest}`
-    ? `PUBSUB_${Uppercase<Rest>}`
-    : Uppercase<Name & string>;
+type Capitals<Name> = Name extends `${Family}${infer Rest}`
+  ? Name extends `${infer Start}${Rest}`
+    ? Uppercase<`${Start}_${Rest}`>
+    : never
+  : Name extends `${infer Start}${Variant}`
+    ? Name extends `${Start}${infer Rest}`
+      ? Uppercase<`${Start}_${Rest}`>
+      : never
+    : Name extends "xPendingRange"
+      ? "XPENDING_RANGE"
+      : Uppercase<Name & string>;
+type Family = "config" | "pubSub" | "xGroup" | "xInfo";
+type Variant = "NoMkStream" | "JustId";
 
 /** The result is also a `Self`, so that `multi = multi.get(key)` compiles. */
 type QueuedCommands<Replies extends unknown[]> = {
@@ -120,7 +146,7 @@ type QueuedCommands<Replies extends unknown[]> = {
 export interface RedisMulti<Replies extends unknown[] = []> extends WithCapitals<QueuedCommands<Replies>> {
   addCommand(command: readonly Bytes[], transformReply?: (reply: any) => unknown): this;
   sendCommand(command: readonly Bytes[]): this;
-  /** Runs them as a transaction. With no server, another client's command may come between them. */
+  /** Runs them as a transaction. */
   exec<Mode = "generic">(asPipeline?: boolean): Promise<Mode extends "typed" ? Replies : any[]>;
   EXEC: RedisMulti<Replies>["exec"];
   execTyped(asPipeline?: boolean): Promise<Replies>;
@@ -186,6 +212,13 @@ export interface RedisClientType<
   readonly isOpen: boolean;
   readonly isReady: boolean;
   readonly isPubSubActive: boolean;
+
+  /** A stream's entries: first those after `after`, then each as it comes. Closing the client ends the loop. */
+  follow(
+    key: Bytes,
+    options?: FollowOptions,
+  ): AsyncIterableIterator<[id: string, fields: Record<string, string>]>;
+  scanIterator(options?: ScanOptions & { cursor?: Bytes }): AsyncIterableIterator<string[]>;
 
   connect(): Promise<this>;
   /** Finishes what was sent, delivers what was received, and closes. */

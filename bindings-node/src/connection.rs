@@ -4,11 +4,12 @@ use std::{cell::RefCell, rc::Rc};
 
 use napi::bindgen_prelude::Env;
 use napi_derive::napi;
-use nearcast::{Client, Reply, Request, Scope, Subscriber};
+use nearcast::{Client, Reply, Request, Scope, Subscriber, bindings};
 
 use crate::{
     batch::BatchWriter,
     driver::ConnectionDriver,
+    follow::{FollowSettings, NativeFollower},
     options::{Settings, duration},
     publish,
     reactor::Reactor,
@@ -53,9 +54,32 @@ impl NativeConnection {
         publish::function(&env, self.0.clone()).map(Value::Raw)
     }
 
+    /// Returns false, and sends nothing, if the command may block and this connection is shared.
     #[napi(catch_unwind)]
-    pub fn send(&self, command: Vec<Bytes>, binary: bool) -> Result<(), CodedError> {
-        self.with(|driver| driver.send(into_words(command), binary))?.map_err(coded_error)
+    pub fn send(&self, command: Vec<Bytes>, binary: bool, is_shared: bool) -> Result<bool, CodedError> {
+        let words = into_words(command);
+        if is_shared && bindings::may_block(&words) {
+            return Ok(false);
+        }
+        self.with(|driver| driver.send(words, binary))?.map(|()| true).map_err(coded_error)
+    }
+
+    /// While it is held, commands are gathered, so that those on keys can share a transaction.
+    #[napi(catch_unwind)]
+    pub fn hold(&self, is_held: bool) -> Result<(), CodedError> {
+        self.with(|driver| driver.hold(is_held))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn follower(
+        &self,
+        reactor: &Reactor,
+        token: u32,
+        key: Bytes,
+        settings: FollowSettings,
+    ) -> Result<NativeFollower, CodedError> {
+        let watch = reactor.poller().watch(token.into());
+        self.with(|driver| NativeFollower::new(driver.core.client(), watch, &key.0, settings))?
     }
 
     #[napi(catch_unwind)]

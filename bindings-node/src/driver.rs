@@ -17,6 +17,7 @@ pub struct ConnectionDriver {
     pause: Option<Duration>,
     names: SentNames,
     keeps_latest: bool,
+    is_held: bool,
 }
 
 /// The last channel and pattern sent to JavaScript. It keeps them, so they are sent only on a change.
@@ -35,6 +36,7 @@ impl ConnectionDriver {
             pause: None,
             names: SentNames::default(),
             keeps_latest,
+            is_held: false,
         }
     }
 
@@ -64,13 +66,18 @@ impl ConnectionDriver {
         self.advance_unless_paused();
     }
 
+    pub fn hold(&mut self, is_held: bool) {
+        self.is_held = is_held;
+        self.advance_unless_paused();
+    }
+
     pub fn wake(&self) {
         self.watch.waker().wake_by_ref();
     }
 
     /// A paused queue is not advanced here, because the reader that it waits for may need this loop.
     fn advance_unless_paused(&mut self) {
-        if self.pause.is_none() {
+        if self.pause.is_none() && !self.is_held {
             self.advance();
             if self.pause.is_some() || self.core.replies() > 0 {
                 self.wake();

@@ -6,6 +6,7 @@
 mod batch;
 mod connection;
 mod driver;
+mod follow;
 mod options;
 mod publish;
 mod reactor;

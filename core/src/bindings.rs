@@ -4,6 +4,7 @@ pub use crate::{
     address::{describe_address, server_address},
     broker::Payload,
     client::{Connection, FollowDriver, Goal},
+    commands::may_block,
     limits::copy,
     sys::{Deadline, RawHandle, into_raw_handle, park_if_ended_in_here, path_from_bytes, raw_handle, wait},
 };

@@ -61,8 +61,15 @@ function decode(reply) {
  * @param {number | null} lost
  */
 function reportGap(client, lost) {
-  if (client.emit("gap", lost)) return;
-  const text = `a subscriber lost ${lost ?? "an unknown number of"} messages; listen for "gap" to handle this`;
+  if (!client.emit("gap", lost)) warnOfGap(lost, 'listen for "gap"');
+}
+
+/**
+ * @param {number | null} lost
+ * @param {string} remedy
+ */
+function warnOfGap(lost, remedy) {
+  const text = `a subscriber lost ${lost ?? "an unknown number of"} messages; ${remedy} to handle this`;
   process.emitWarning(text, "NearcastWarning", "NEARCAST_GAP");
 }
 
@@ -76,4 +83,4 @@ function throwLater(error) {
   });
 }
 
-module.exports = { backOff, decode, isBytes, toClientError, reportGap, throwLater, withPrefix };
+module.exports = { backOff, decode, isBytes, toClientError, reportGap, throwLater, warnOfGap, withPrefix };

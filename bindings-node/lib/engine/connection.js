@@ -5,6 +5,7 @@
 const { AsyncResource } = require("node:async_hooks");
 const { addon } = require("./addon.js");
 const { BatchReader, Kind, MAX_EVENTS, Name, NextRead } = require("./batch.js");
+const { Follower } = require("./follower.js");
 const { newToken, reactor, register } = require("./reactor.js");
 const { callAddon, copyError, copyReply } = require("./realm.js");
 const { withDefaultAddress } = require("./settings.js");
@@ -60,11 +61,13 @@ class Connection {
   #pattern = NO_NAME;
   #batchSize = MIN_EVENTS;
   #isPaused = false;
-  /** @type {Set<Connection>} Each runs one `waitForSubscribers`. */
+  /** @type {Set<import("./follower.js").Waiter>} Each waits for subscribers or for a stream. */
   #siblings = new Set();
   #isSibling;
   #isReferenced = true;
   #isClosed = false;
+  /** @type {(() => Error) | undefined} */
+  #closedError;
 
   /**
    * @param {Settings | Connection} source The bus to join, or a connection whose bus to share.
@@ -138,7 +141,9 @@ class Connection {
    */
   start(command, binary, resolve, reject) {
     try {
-      this.#native.send(command, binary);
+      if (!this.#native.send(command, binary, !this.#isSibling)) {
+        return void this.#aside((sibling) => sibling.send(command, binary), true).then(resolve, reject);
+      }
     } catch (error) {
       return reject(copyError(/** @type {NativeError} */ (error)));
     }
@@ -174,17 +179,62 @@ class Connection {
     if (typeof timeout !== "number" || !(timeout >= 0)) {
       throw new TypeError("timeout must be a number of milliseconds");
     }
-    // It gets its own connection, because it would delay every later request on this one.
+    return this.#aside((sibling) => {
+      sibling.#native.waitForSubscribers(channel, count, timeout);
+      return sibling.#expectReply();
+    }, false);
+  }
+
+  /**
+   * Runs a request on a connection of its own, because it would delay every later one on this.
+   * @param {(sibling: Connection) => Promise<any>} start
+   * @param {boolean} isInOrder Whether it starts only once the earlier requests have their replies.
+   */
+  async #aside(start, isInOrder) {
+    if (isInOrder && this.#firstPending) {
+      const failure = await this.send(["ping"]).catch((error) => error);
+      if (this.#isClosed) throw failure instanceof Error ? failure : this.#closedError?.();
+    }
     const sibling = new Connection(this, this.#callbacks);
     sibling.#isReferenced = this.#isReferenced;
     this.#siblings.add(sibling);
     try {
-      sibling.#native.waitForSubscribers(channel, count, timeout);
-      return await sibling.#expectReply();
+      return await start(sibling);
     } finally {
       this.#siblings.delete(sibling);
       sibling.close();
     }
+  }
+
+  /**
+   * The key commands that `send` sends share one transaction of an embedded store.
+   * @template T
+   * @param {() => T} send
+   */
+  together(send) {
+    this.#native.hold(true);
+    try {
+      return send();
+    } finally {
+      if (!this.#isClosed) this.#native.hold(false);
+    }
+  }
+
+  /**
+   * @param {Bytes} key
+   * @param {Record<string, any>} options
+   * @param {boolean} binary
+   * @param {(words: any[]) => unknown} shape
+   */
+  follow(key, options, binary, shape) {
+    const owner = {
+      native: this.#native,
+      waiters: this.#siblings,
+      isClosed: () => this.#isClosed,
+      isReferenced: () => this.#isReferenced,
+      convert: this.#callbacks.convert,
+    };
+    return new Follower(owner, key, options, binary, shape);
   }
 
   /** Resolves once every earlier request has its reply, and every earlier message has been delivered. */
@@ -204,6 +254,7 @@ class Connection {
   close(makeError) {
     if (this.#isClosed) return;
     this.#isClosed = true;
+    this.#closedError = makeError;
     this.#native.close();
     this.#context.emitDestroy();
     const error = this.#firstPending && makeError?.();

@@ -17,6 +17,7 @@ export interface Settings {
   mailboxLimit?: number;
   memoryLimit?: number;
   pacing?: boolean;
+  durable?: boolean;
   keepLatest?: number;
   username?: string;
   password?: string;
@@ -37,10 +38,25 @@ export interface Reactor {
 
 export type Publish = (data: Bytes, channel?: Bytes, sharded?: boolean) => number | NativeError | undefined;
 
+export interface FollowSettings {
+  after?: string;
+  group?: Bytes;
+  consumer?: Bytes;
+  claimAfter?: number;
+  binary: boolean;
+}
+
+export interface NativeFollower {
+  take(): Bytes[] | number | null | false;
+  poll(goal: number): number;
+}
+
 export interface NativeConnection {
   sibling(reactor: Reactor, token: number): NativeConnection;
   publisher(): Publish;
-  send(command: Bytes[], binary: boolean): void;
+  send(command: Bytes[], binary: boolean, isShared: boolean): boolean;
+  hold(isHeld: boolean): void;
+  follower(reactor: Reactor, token: number, key: Bytes, settings: FollowSettings): NativeFollower;
   transact(commands: Bytes[][], binary: boolean): void;
   waitForSubscribers(channel: Bytes, count: number, timeoutMs: number): void;
   read(index: Uint32Array, bytes: Buffer, events: number): unknown[] | null;

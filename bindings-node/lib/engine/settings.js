@@ -33,6 +33,16 @@ function wholeNumber(options, name, most = Number.MAX_SAFE_INTEGER) {
 }
 
 /**
+ * @param {Options} options
+ * @param {string} name
+ * @returns {boolean | undefined}
+ */
+function flag(options, name) {
+  if (typeof (options[name] ?? true) === "boolean") return options[name] ?? undefined;
+  throw new TypeError(`the option '${name}' must be true or false`);
+}
+
+/**
  * A host, a port or a path means a server. With none of them and no URL, the address is blank.
  * @param {Options} options
  */
@@ -79,8 +89,7 @@ const text = (given) => (given ? String(given) : undefined);
  */
 function settingsOf(options) {
   const address = addressOf(options);
-  const { pacing, keepLatest, username, password, tls, connectionName } = options;
-  if (typeof (pacing ?? true) !== "boolean") throw new TypeError("the option 'pacing' must be true or false");
+  const { keepLatest, username, password, tls, connectionName } = options;
   if (!Number.isSafeInteger(keepLatest ?? 1) || (keepLatest ?? 1) < 1) {
     throw new TypeError("the option 'keepLatest' must be a whole number of at least 1");
   }
@@ -89,7 +98,8 @@ function settingsOf(options) {
     db: wholeNumber(options, "db", 2 ** 31 - 1),
     mailboxLimit: wholeNumber(options, "mailboxLimit"),
     memoryLimit: wholeNumber(options, "memoryLimit"),
-    pacing: pacing ?? undefined,
+    pacing: flag(options, "pacing"),
+    durable: flag(options, "durable"),
     keepLatest: keepLatest ?? undefined,
     username: text(username),
     password: text(password),

@@ -57,4 +57,6 @@ function resolveDeferred() {
   lastYield = now();
 }
 
-module.exports = { now, promiseOf, resolveDeferred, sleep };
+const turnOfLoop = () => scheduler.yield();
+
+module.exports = { now, promiseOf, resolveDeferred, sleep, turnOfLoop };

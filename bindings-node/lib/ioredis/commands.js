@@ -5,40 +5,29 @@ const { isBytes, throwLater, withPrefix } = require("../engine/common.js");
 
 /** @import { Bytes } from "../engine/native.js" */
 
-/** How many of each command's first arguments are keys, which get `keyPrefix`. */
-const KEY_COUNTS = new Map(
-  Object.entries({
-    config: 0,
-    decr: 1,
-    decrby: 1,
-    del: Infinity,
-    echo: 0,
-    exists: Infinity,
-    expire: 1,
-    flushdb: 0,
-    get: 1,
-    incr: 1,
-    incrby: 1,
-    keys: 0,
-    persist: 1,
-    pexpire: 1,
-    ping: 0,
-    psubscribe: 0,
-    pttl: 1,
-    publish: 0,
-    pubsub: 0,
-    punsubscribe: 0,
-    quit: 0,
-    set: 1,
-    setex: 1,
-    spublish: 1,
-    ssubscribe: Infinity,
-    subscribe: 0,
-    sunsubscribe: Infinity,
-    ttl: 1,
-    unsubscribe: 0,
-  }),
-);
+/** @typedef {(position: number, args: Bytes[]) => boolean} IsKey */
+
+/** @type {IsKey} */
+function isReadStream(position, args) {
+  // A group or a consumer may be called "streams".
+  const from = /^group$/i.test(String(args[0])) ? 3 : 0;
+  const first = args.findIndex((word, at) => at >= from && /^streams$/i.test(String(word))) + 1;
+  return first > 0 && position >= first && position < (first + args.length) / 2;
+}
+
+/** @type {[string, IsKey][]} Commands, and which of their arguments are keys, which get `keyPrefix`. */
+const COMMANDS = [
+  ["config dbsize echo flushall flushdb keys ping pubsub quit scan", () => false],
+  ["psubscribe publish punsubscribe subscribe unsubscribe", () => false],
+  ["del exists mget ssubscribe sunsubscribe unlink", () => true],
+  ["decr decrby expire get getdel getex incr incrby persist pexpire psetex pttl", (at) => at === 0],
+  ["set setex setnx spublish ttl type", (at) => at === 0],
+  ["xack xadd xautoclaim xclaim xdel xlen xpending xrange xrevrange xsetid xtrim", (at) => at === 0],
+  ["xgroup xinfo", (at) => at === 1],
+  ["xread xreadgroup", isReadStream],
+  ["mset", (at) => at % 2 === 0],
+];
+const IS_KEY = new Map(COMMANDS.flatMap(([names, isKey]) => names.split(" ").map((name) => [name, isKey])));
 
 /** @typedef {(error: Error | null, reply?: any) => void} Callback */
 /** @typedef {{ name: string, args: unknown[], binary: boolean, callback: Callback | undefined }} Call */
@@ -60,7 +49,7 @@ function defineCommands(prototype, run) {
       return run(this, { name: command ?? String(args.shift()), args, binary, callback });
     };
   };
-  for (const command of [...KEY_COUNTS.keys(), undefined]) {
+  for (const command of [...IS_KEY.keys(), undefined]) {
     define(command ?? "call", command, false);
     define(`${command ?? "call"}Buffer`, command, true);
   }
@@ -78,17 +67,21 @@ function toBytes(value) {
 }
 
 /**
- * @param {Call} call
+ * @param {Pick<Call, "name" | "args">} call
  * @param {string | undefined} keyPrefix
  * @returns {Bytes[]}
  */
 function commandOf({ name, args }, keyPrefix) {
-  const parts = args.flat().map(toBytes);
+  const isMapping = args.length === 1 && Object(args[0]) === args[0] && name.toLowerCase() === "mset";
+  const parts = (isMapping ? pairsOf(args[0]) : args).flat().map(toBytes);
   if (!keyPrefix) return [name, ...parts];
-  const keys = KEY_COUNTS.get(name.toLowerCase());
-  if (keys === undefined) throw new Error(`nearcast cannot apply keyPrefix to the command '${name}'`);
-  return [name, ...parts.map((part, position) => (position < keys ? withPrefix(keyPrefix, part) : part))];
+  const isKey = IS_KEY.get(name.toLowerCase());
+  if (!isKey) throw new Error(`nearcast cannot apply keyPrefix to the command '${name}'`);
+  return [name, ...parts.map((part, at) => (isKey(at, parts) ? withPrefix(keyPrefix, part) : part))];
 }
+
+/** @param {any} mapping An object, a Map, or a list of names and values. */
+const pairsOf = (mapping) => (Symbol.iterator in mapping ? [...mapping] : Object.entries(mapping));
 
 /**
  * Also passes a promise's outcome to a Node-style callback, if there is one.

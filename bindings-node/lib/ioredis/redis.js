@@ -10,6 +10,7 @@ const { commandOf, defineCommands, toBytes, withCallback } = require("./commands
 const { abort, closedError, convert } = require("./errors.js");
 const { optionsOf } = require("./options.js");
 const { Pipeline } = require("./pipeline.js");
+const { scanStream } = require("./scan-stream.js");
 
 /** @import { BatchReader, Name } from "../engine/batch.js" */
 /** @import { Call, Callback } from "./commands.js" */
@@ -139,6 +140,34 @@ class Redis extends EventEmitter {
     return this._self().#requireConnection().waitForSubscribers(toBytes(channel), count, timeout);
   }
 
+  /** @param {unknown} key */
+  follow(key, options = {}) {
+    return this._self().#follow(key, options, false);
+  }
+
+  /** @param {unknown} key */
+  followBuffer(key, options = {}) {
+    return this._self().#follow(key, options, true);
+  }
+
+  /**
+   * @param {unknown} key
+   * @param {Record<string, any>} options
+   * @param {boolean} binary
+   */
+  #follow(key, options, binary) {
+    const [, name] = commandOf({ name: "xlen", args: [key] }, this.#options.keyPrefix);
+    return this.#requireConnection().follow(name, options, binary, (words) => words);
+  }
+
+  scanStream(options = {}) {
+    return scanStream((...args) => /** @type {any} */ (this).scan(...args), options);
+  }
+
+  scanBufferStream(options = {}) {
+    return scanStream((...args) => /** @type {any} */ (this).scanBuffer(...args), options);
+  }
+
   backlog() {
     const self = this._self();
     return (self.#connection ?? self.#quitting)?.backlog() ?? { messages: 0, bytes: 0 };
@@ -152,7 +181,9 @@ class Redis extends EventEmitter {
         (reply) => /** @type {[null, unknown]} */ ([null, reply]),
         (error) => /** @type {[Error]} */ ([error]),
       );
-    return new Pipeline((calls) => Promise.all(calls.map(outcome)), commands);
+    /** @param {Call[]} calls */
+    const run = (calls) => this._self().#connection?.together(() => calls.map(outcome)) ?? calls.map(outcome);
+    return new Pipeline((calls) => Promise.all(run(calls)), commands);
   }
 
   /** @param {[string, ...unknown[]][] | { pipeline?: boolean }} [given] */

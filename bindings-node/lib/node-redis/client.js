@@ -6,12 +6,13 @@ const { Kind } = require("../engine/batch.js");
 const { Connection } = require("../engine/connection.js");
 const { describeAddress } = require("../engine/settings.js");
 const { sleep } = require("../engine/time-slice.js");
-const { backOff, isBytes, toClientError, reportGap } = require("../engine/common.js");
+const { backOff, isBytes, toClientError, reportGap, withPrefix } = require("../engine/common.js");
 const { checked, defineCommands } = require("./commands.js");
 const { ClientClosedError, DisconnectsClientError, SimpleError } = require("./errors.js");
 const { Listeners } = require("./listeners.js");
 const { Multi } = require("./multi.js");
 const { settingsFor } = require("./options.js");
+const { toObject } = require("./words.js");
 
 const RESP_TYPES = Object.freeze({ BLOB_STRING: 36 });
 
@@ -194,6 +195,23 @@ class RedisClient extends EventEmitter {
   async waitForSubscribers(channel, count = 1, timeout = Infinity) {
     const connection = this._self().#requireConnection();
     return connection.waitForSubscribers(checked([channel])[0], count, timeout);
+  }
+
+  /** @param {unknown} key */
+  follow(key, options = {}) {
+    const self = this._self();
+    const name = withPrefix(self.#options.keyPrefix ?? "", checked([key])[0]);
+    return self.#requireConnection().follow(name, options, false, toObject);
+  }
+
+  /** @param {Record<string, any>} [options] */
+  async *scanIterator(options) {
+    let cursor = options?.cursor ?? "0";
+    do {
+      const reply = await /** @type {any} */ (this).scan(cursor, options);
+      cursor = reply.cursor;
+      yield reply.keys;
+    } while (cursor !== "0");
   }
 
   backlog() {

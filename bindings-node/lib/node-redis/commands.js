@@ -2,19 +2,15 @@
 "use strict";
 
 const { isBytes, withPrefix } = require("../engine/common.js");
+const { CAPITALS, STREAM_COMMANDS } = require("./stream-commands.js");
+const { listOf, named, toObject } = require("./words.js");
 
 /** @import { Bytes } from "../engine/native.js" */
-/** @typedef {(key: unknown) => unknown} Prefix */
-/** @typedef {(reply: any) => unknown} Shape */
+/** @import { CommandTable, Prefix, Shape } from "./words.js" */
 /** @typedef {{ command: Bytes[], shape: Shape }} Call */
 
 /** @type {Shape} */
 const asIs = (reply) => reply;
-/** @param {any[]} pairs */
-const toObject = (pairs) =>
-  Object.fromEntries(pairs.flatMap((name, at) => (at % 2 ? [] : [[name, pairs[at + 1]]])));
-/** @param {unknown} given One, an array or none. */
-const listOf = (given) => (given ? [given].flat() : []);
 
 /** @param {any} options */
 function expirationOf(options) {
@@ -32,30 +28,49 @@ function setOptionsOf(options) {
   return [...expirationOf(options), ...listOf(condition), ...match, ...listOf(options.GET && "GET")];
 }
 
-/**
- * By method: the command's words, the arguments that follow them, and the reply's shape.
- * @type {Record<string, [string, (prefix: Prefix, ...args: any[]) => unknown[], Shape?]>}
- */
+/** @param {any} options */
+function lifetimeOf(options) {
+  const type = options.type ?? ["EX", "PX", "EXAT", "PXAT"].find((unit) => unit in options) ?? "PERSIST";
+  const time = options.value ?? options[type];
+  const isDateInSeconds = type === "EXAT" && typeof time !== "number";
+  return type === "PERSIST" ? [type] : [type, String(isDateInSeconds ? Math.floor(time / 1000) : +time)];
+}
+
+/** @type {CommandTable} */
 const COMMANDS = {
+  ...STREAM_COMMANDS,
   configGet: ["CONFIG GET", (_, names) => [names].flat(), toObject],
   configSet: [
     "CONFIG SET",
     (_, name, value) => (isBytes(name) ? [name, value] : Object.entries(name).flat()),
   ],
+  dbSize: ["DBSIZE", () => []],
   decr: ["DECR", (prefix, key) => [prefix(key)]],
   decrBy: ["DECRBY", (prefix, key, amount) => [prefix(key), String(amount)]],
   del: ["DEL", (prefix, keys) => [keys].flat().map(prefix)],
   echo: ["ECHO", (_, message) => [message]],
   exists: ["EXISTS", (prefix, keys) => [keys].flat().map(prefix)],
   expire: ["EXPIRE", (prefix, key, seconds, mode) => [prefix(key), String(seconds), ...listOf(mode)]],
+  flushAll: ["FLUSHALL", (_, mode) => listOf(mode)],
   flushDb: ["FLUSHDB", (_, mode) => listOf(mode)],
   get: ["GET", (prefix, key) => [prefix(key)]],
+  getDel: ["GETDEL", (prefix, key) => [prefix(key)]],
+  getEx: ["GETEX", (prefix, key, options) => [prefix(key), ...lifetimeOf(options)]],
   incr: ["INCR", (prefix, key) => [prefix(key)]],
   incrBy: ["INCRBY", (prefix, key, amount) => [prefix(key), String(amount)]],
   keys: ["KEYS", (_, pattern) => [pattern]],
+  mGet: ["MGET", (prefix, keys) => [keys].flat().map(prefix)],
+  mSet: [
+    "MSET",
+    (prefix, pairs) =>
+      (Array.isArray(pairs) ? pairs : Object.entries(pairs))
+        .flat()
+        .map((word, at) => (at % 2 ? word : prefix(word))),
+  ],
   persist: ["PERSIST", (prefix, key) => [prefix(key)]],
   pExpire: ["PEXPIRE", (prefix, key, ms, mode) => [prefix(key), String(ms), ...listOf(mode)]],
   ping: ["PING", (_, message) => (message === undefined ? [] : [message])],
+  pSetEx: ["PSETEX", (prefix, key, ms, value) => [prefix(key), String(ms), value]],
   pTTL: ["PTTL", (prefix, key) => [prefix(key)]],
   publish: ["PUBLISH", (_, channel, message) => [channel, message]],
   pubSubChannels: ["PUBSUB CHANNELS", (_, pattern) => listOf(pattern)],
@@ -63,6 +78,14 @@ const COMMANDS = {
   pubSubNumSub: ["PUBSUB NUMSUB", (_, channels) => listOf(channels), toObject],
   pubSubShardChannels: ["PUBSUB SHARDCHANNELS", (_, pattern) => listOf(pattern)],
   pubSubShardNumSub: ["PUBSUB SHARDNUMSUB", (_, channels) => listOf(channels), toObject],
+  scan: [
+    "SCAN",
+    (_, cursor, options) => [
+      cursor,
+      ...named({ ...options, COUNT: options?.COUNT || false }, "MATCH", "COUNT", "TYPE"),
+    ],
+    ([cursor, keys]) => ({ cursor, keys }),
+  ],
   set: [
     "SET",
     (prefix, key, value, options) => [
@@ -72,8 +95,11 @@ const COMMANDS = {
     ],
   ],
   setEx: ["SETEX", (prefix, key, seconds, value) => [prefix(key), String(seconds), value]],
+  setNX: ["SETNX", (prefix, key, value) => [prefix(key), value]],
   sPublish: ["SPUBLISH", (_, channel, message) => [channel, message]],
   ttl: ["TTL", (prefix, key) => [prefix(key)]],
+  type: ["TYPE", (prefix, key) => [prefix(key)]],
+  unlink: ["UNLINK", (prefix, keys) => [keys].flat().map(prefix)],
 };
 
 /**
@@ -90,7 +116,7 @@ function defineCommands(prototype, run) {
         return { command: checked([...words.split(" "), ...argumentsOf(prefix, ...args)]), shape };
       });
     };
-    prototype[words.replace(" ", "_")] = prototype[method];
+    prototype[Reflect.get(CAPITALS, method) ?? words.replace(" ", "_")] = prototype[method];
   }
 }
 

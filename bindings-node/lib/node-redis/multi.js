@@ -44,8 +44,9 @@ class Multi {
 
   async execAsPipeline() {
     const self = this._self();
+    const [calls, connection] = [self.#calls(), self.#connection()];
     return Promise.all(
-      self.#calls().map(({ command, shape }) => self.#connection().send(command).then(shape)),
+      connection.together(() => calls.map(({ command, shape }) => connection.send(command).then(shape))),
     );
   }
 

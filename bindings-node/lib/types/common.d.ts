@@ -17,6 +17,8 @@ export interface BusOptions {
   pacing?: boolean | undefined;
   /** Keeps only this many of the newest unread messages of each channel. What they replace is no `gap`. */
   keepLatest?: number | undefined;
+  /** Has writes to keys be on disk before they resolve. It needs `local:///a/folder` on a disk. */
+  durable?: boolean | undefined;
   /** How often, in milliseconds, a quiet link to a server is checked. */
   heartbeat?: number | undefined;
 }
@@ -32,6 +34,21 @@ export interface Backlog {
   messages: number;
   /** The size of their payloads. */
   bytes: number;
+}
+
+export interface FollowOptions {
+  /** An id, `0` for every entry, or `+` for the last entry on. By default, entries added after the call. */
+  after?: string | null | undefined;
+  /** Each entry goes to one member of this group, and is acknowledged when the loop asks for the next. */
+  group?: string | Uint8Array | undefined;
+  /** This member's name, which by default is unique. */
+  consumer?: string | Uint8Array | undefined;
+  /** An entry that a member has held for this many milliseconds goes to another: 300,000. */
+  claimAfter?: number | undefined;
+  /** Entries were trimmed before they were read; `null` if their number is unknown. By default it warns. */
+  onGap?: ((lost: number | null) => unknown) | undefined;
+  /** Ends the loop with its reason. */
+  signal?: AbortSignal | undefined;
 }
 
 /** Methods that only nearcast has. */

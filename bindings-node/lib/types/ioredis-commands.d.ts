@@ -7,6 +7,7 @@ export type Value = string | Uint8Array | number;
 /** A pipeline's methods return the pipeline, and a client's a promise. */
 type Result<Chain, Reply> = [Chain] extends [never] ? Promise<Reply> : Chain;
 
+export type Entry<Text = string> = [id: Text, fields: Text[]];
 type Names = (Name | Name[])[];
 type Amount = number | string;
 type Expiry = [] | ["KEEPTTL"] | [unit: "EX" | "PX" | "EXAT" | "PXAT", amount: Amount];
@@ -98,6 +99,69 @@ interface CommandsOf<Chain, Text> {
   keys(pattern: Name, callback?: Callback<Text[]>): Result<Chain, Text[]>;
   flushdb(...args: ThenCallback<string[], Status<Text>>): Result<Chain, Status<Text>>;
   flushdb(...args: string[]): Result<Chain, Status<Text>>;
+  flushall(...args: ThenCallback<string[], Status<Text>>): Result<Chain, Status<Text>>;
+  flushall(...args: string[]): Result<Chain, Status<Text>>;
+  dbsize(callback?: Callback<number>): Result<Chain, number>;
+  mget(...args: ThenCallback<Names, (Text | null)[]>): Result<Chain, (Text | null)[]>;
+  mget(...args: Names): Result<Chain, (Text | null)[]>;
+  mset(pairs: object, callback?: Callback<Status<Text>>): Result<Chain, Status<Text>>;
+  mset(...args: ThenCallback<Value[], Status<Text>>): Result<Chain, Status<Text>>;
+  mset(...args: Value[]): Result<Chain, Status<Text>>;
+  setnx(key: Name, value: Value, callback?: Callback<number>): Result<Chain, number>;
+  psetex(
+    key: Name,
+    milliseconds: Amount,
+    value: Value,
+    callback?: Callback<Status<Text>>,
+  ): Result<Chain, Status<Text>>;
+  getdel(key: Name, callback?: Callback<Text | null>): Result<Chain, Text | null>;
+  getex(key: Name, ...args: ThenCallback<Value[], Text | null>): Result<Chain, Text | null>;
+  getex(key: Name, ...args: Value[]): Result<Chain, Text | null>;
+  unlink(...args: ThenCallback<Names, number>): Result<Chain, number>;
+  unlink(...args: Names): Result<Chain, number>;
+  type(key: Name, callback?: Callback<Text>): Result<Chain, Text>;
+  scan(
+    cursor: Amount,
+    ...args: ThenCallback<Value[], [cursor: Text, keys: Text[]]>
+  ): Result<Chain, [cursor: Text, keys: Text[]]>;
+  scan(cursor: Amount, ...args: Value[]): Result<Chain, [cursor: Text, keys: Text[]]>;
+
+  /** Takes `NOMKSTREAM`, `MAXLEN` or `MINID`, then an id or `*`, then names and values. */
+  xadd(...args: ThenCallback<(Value | Value[])[], Text | null>): Result<Chain, Text | null>;
+  xadd(...args: (Value | Value[])[]): Result<Chain, Text | null>;
+  xlen(key: Name, callback?: Callback<number>): Result<Chain, number>;
+  xrange(key: Name, ...args: ThenCallback<(Value | Value[])[], Entry<Text>[]>): Result<Chain, Entry<Text>[]>;
+  xrange(key: Name, ...args: (Value | Value[])[]): Result<Chain, Entry<Text>[]>;
+  xrevrange(
+    key: Name,
+    ...args: ThenCallback<(Value | Value[])[], Entry<Text>[]>
+  ): Result<Chain, Entry<Text>[]>;
+  xrevrange(key: Name, ...args: (Value | Value[])[]): Result<Chain, Entry<Text>[]>;
+  /** `BLOCK` holds up no other command of this client. */
+  xread(
+    ...args: ThenCallback<(Value | Value[])[], [key: Text, entries: Entry<Text>[]][] | null>
+  ): Result<Chain, [key: Text, entries: Entry<Text>[]][] | null>;
+  xread(...args: (Value | Value[])[]): Result<Chain, [key: Text, entries: Entry<Text>[]][] | null>;
+  xreadgroup(...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  xreadgroup(...args: (Value | Value[])[]): Result<Chain, any>;
+  xack(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  xack(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
+  xdel(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  xdel(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
+  xtrim(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  xtrim(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
+  xpending(key: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  xpending(key: Name, ...args: (Value | Value[])[]): Result<Chain, any>;
+  xclaim(key: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  xclaim(key: Name, ...args: (Value | Value[])[]): Result<Chain, any>;
+  xautoclaim(key: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  xautoclaim(key: Name, ...args: (Value | Value[])[]): Result<Chain, any>;
+  xsetid(key: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  xsetid(key: Name, ...args: (Value | Value[])[]): Result<Chain, any>;
+  xgroup(action: string, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  xgroup(action: string, ...args: (Value | Value[])[]): Result<Chain, any>;
+  xinfo(action: string, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  xinfo(action: string, ...args: (Value | Value[])[]): Result<Chain, any>;
 }
 
 type BufferTwins<Chain> = {

@@ -41,24 +41,14 @@ impl Call {
         Command::check(self.command, &self.words, is_embedded)
     }
 
-    /// Whether it may wait for as long as its caller likes.
+    /// See [`may_block`].
     pub fn may_block(&self) -> bool {
-        self.kind() == Kind::Blocking || self.block_option().is_some()
+        blocks(self.kind(), &self.words)
     }
 
     /// The word after the last `BLOCK` of a stream read.
     pub fn block_option(&self) -> Option<&[u8]> {
-        let (mut rest, mut found) = (self.words.get(1..).filter(|_| self.kind() == Kind::MayBlock)?, None);
-        // A group or a consumer may have an option's name.
-        while let [option, value, ..] = rest
-            && !syntax::is(option, "streams")
-        {
-            found = if syntax::is(option, "block") { Some(&**value) } else { found };
-            let words =
-                if syntax::is(option, "group") { 3 } else { 2 - usize::from(syntax::is(option, "noack")) };
-            rest = rest.get(words..).unwrap_or_default();
-        }
-        found
+        block_option(self.kind(), &self.words)
     }
 
     pub fn bytes(&self) -> usize {
@@ -104,4 +94,27 @@ impl Call {
     pub fn restart(&mut self) {
         self.progress = Default::default();
     }
+}
+
+/// Whether a command may wait for as long as its caller likes.
+pub fn may_block(words: &[Vec<u8>]) -> bool {
+    words.first().and_then(|name| Command::named(name)).is_some_and(|command| blocks(command.kind, words))
+}
+
+fn blocks(kind: Kind, words: &[Vec<u8>]) -> bool {
+    kind == Kind::Blocking || block_option(kind, words).is_some()
+}
+
+fn block_option(kind: Kind, words: &[Vec<u8>]) -> Option<&[u8]> {
+    let (mut rest, mut found) = (words.get(1..).filter(|_| kind == Kind::MayBlock)?, None);
+    // A group or a consumer may have an option's name.
+    while let [option, value, ..] = rest
+        && !syntax::is(option, "streams")
+    {
+        found = if syntax::is(option, "block") { Some(&**value) } else { found };
+        let words =
+            if syntax::is(option, "group") { 3 } else { 2 - usize::from(syntax::is(option, "noack")) };
+        rest = rest.get(words..).unwrap_or_default();
+    }
+    found
 }

@@ -13,6 +13,7 @@ mod table;
 mod transaction;
 
 pub(crate) use call::Call;
+pub use call::may_block;
 pub(crate) use pubsub::Embedded;
 pub(crate) use table::{Access, Command, Handler, Kind};
 #[cfg(feature = "keyspace")]

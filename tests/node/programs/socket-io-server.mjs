@@ -1,6 +1,7 @@
-// A Socket.IO server on the stock Redis adapter. Arguments: the client's style, and the adapter's kind.
+// A Socket.IO server on a stock Redis adapter. Arguments: the client's style, and the adapter's kind.
 import { createServer } from "node:http";
 import { createAdapter, createShardedAdapter } from "@socket.io/redis-adapter";
+import * as streams from "@socket.io/redis-streams-adapter";
 import Redis from "nearcast";
 import { createClient } from "nearcast/node-redis";
 import { Server } from "socket.io";
@@ -11,9 +12,12 @@ const sub = pub.duplicate();
 if (style === "node-redis") await Promise.all([pub.connect(), sub.connect()]);
 
 const http = createServer();
-const io = new Server(http, {
-  adapter: (kind === "sharded" ? createShardedAdapter : createAdapter)(pub, sub),
-});
+const io = new Server(
+  http,
+  kind === "streams"
+    ? { adapter: streams.createAdapter(pub), connectionStateRecovery: {} }
+    : { adapter: (kind === "sharded" ? createShardedAdapter : createAdapter)(pub, sub) },
+);
 io.on("connection", (socket) => {
   socket.on("join", async (room, done) => done(await socket.join(room)));
   socket.on("say", (room, data) => (room ? socket.to(room) : socket.broadcast).emit("said", data));

@@ -19,7 +19,7 @@ export const PAYLOADS = [
   Buffer.from([0, 255, 200]),
 ];
 
-class Dice {
+export class Dice {
   #state;
 
   constructor(seed) {

@@ -8,7 +8,7 @@
 # make header         regenerates include/nearcast.h
 #
 # Each target sets up what it needs. PROFILE=dev builds the bindings quickly, unoptimized.
-# NEARCAST_TEST_SERVER=valkey-server runs the tests against Valkey.
+# NEARCAST_TEST_SERVER=valkey-server has the tests start Valkey in place of Redis.
 
 PREFIX ?= /usr/local
 PROFILE ?= release

@@ -135,7 +135,10 @@ async def test_a_subscriber_that_is_locked_out_raises_the_cause_and_comes_back(l
             admin.execute_command("ACL SETUSER app >old &*")
             nearcast.from_url(server.url).wait_for_subscribers("c", timeout=PATIENCE)
             admin.publish("c", "back")
-            assert (await settled(pubsub.get_message(timeout=PATIENCE)))["data"] == b"back"
+            # The read that reports the gap returns nothing if the message has not come yet.
+            message = await settled(pubsub.get_message(timeout=PATIENCE))
+            message = message or await settled(pubsub.get_message(timeout=PATIENCE))
+            assert message["data"] == b"back"
     assert gaps == [None, None]
 
 

@@ -46,11 +46,6 @@ impl Call {
         blocks(self.kind(), &self.words)
     }
 
-    /// The word after the last `BLOCK` of a stream read.
-    pub fn block_option(&self) -> Option<&[u8]> {
-        block_option(self.kind(), &self.words)
-    }
-
     pub fn bytes(&self) -> usize {
         self.words.iter().map(Vec::len).sum()
     }
@@ -102,19 +97,21 @@ pub fn may_block(words: &[Vec<u8>]) -> bool {
 }
 
 fn blocks(kind: Kind, words: &[Vec<u8>]) -> bool {
-    kind == Kind::Blocking || block_option(kind, words).is_some()
+    kind == Kind::Blocking || kind == Kind::MayBlock && block_option(words).is_some()
 }
 
-fn block_option(kind: Kind, words: &[Vec<u8>]) -> Option<&[u8]> {
-    let (mut rest, mut found) = (words.get(1..).filter(|_| kind == Kind::MayBlock)?, None);
-    // A group or a consumer may have an option's name.
-    while let [option, value, ..] = rest
-        && !syntax::is(option, "streams")
-    {
-        found = if syntax::is(option, "block") { Some(&**value) } else { found };
-        let words =
-            if syntax::is(option, "group") { 3 } else { 2 - usize::from(syntax::is(option, "noack")) };
-        rest = rest.get(words..).unwrap_or_default();
-    }
-    found
+/// The position of the last `BLOCK` of a stream read.
+pub(crate) fn block_option(words: &[Vec<u8>]) -> Option<usize> {
+    stream_options(words).filter(|&index| syntax::is(&words[index], "block")).last()
+}
+
+/// The positions of the options of `XREAD` or `XREADGROUP`, up to and with `STREAMS`.
+pub(crate) fn stream_options(words: &[Vec<u8>]) -> impl Iterator<Item = usize> {
+    let after = |&index: &usize| match words.get(index)? {
+        option if syntax::is(option, "streams") => None,
+        option if syntax::is(option, "group") => Some(index + 3),
+        option if syntax::is(option, "noack") => Some(index + 1),
+        _ => Some(index + 2),
+    };
+    std::iter::successors(Some(1), after).filter(|&index| index < words.len())
 }

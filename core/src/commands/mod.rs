@@ -14,6 +14,8 @@ mod transaction;
 
 pub(crate) use call::Call;
 pub use call::may_block;
+#[cfg(feature = "redis")]
+pub(crate) use call::{block_option, stream_options};
 pub(crate) use pubsub::Embedded;
 pub(crate) use table::{Access, Command, Handler, Kind};
 #[cfg(feature = "keyspace")]

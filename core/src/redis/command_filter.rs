@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::routing::stream_options;
 use crate::{
     Error, Result, Scope,
-    commands::{Call, Kind, syntax::is},
+    commands::{Call, Kind, block_option},
     limits,
 };
 
@@ -39,8 +38,7 @@ pub(super) fn check(Call { words, command, .. }: &Call, is_in_transaction: bool)
             return Ok(Some(block(if comes_first { arguments.first() } else { arguments.last() }, 1.0)));
         }
         (Kind::MayBlock, _) => {
-            let option = stream_options(words).filter(|&index| is(&words[index], "block")).last();
-            return Ok(option.map(|index| block(words.get(index + 1), 0.001)));
+            return Ok(block_option(words).map(|index| block(words.get(index + 1), 0.001)));
         }
         _ => return Ok(None),
     };

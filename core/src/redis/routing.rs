@@ -3,10 +3,8 @@
 //! The `redis` crate keeps its own table private. A wrong guess at a key costs only a redirect, and a test
 //! holds the commands that span nodes to the list that servers publish.
 
-use std::iter;
-
 use super::node::{Destination, Slot};
-use crate::commands::syntax::is;
+use crate::commands::{stream_options, syntax::is};
 
 pub(super) enum Plan {
     To(Destination),
@@ -120,15 +118,4 @@ fn destination(name: &[u8], words: &[Vec<u8>]) -> Destination {
     };
     key.and_then(|index| words.get(index))
         .map_or(Destination::Home, |key| Destination::Slot(Slot::for_key(key)))
-}
-
-/// The positions of the options of `XREAD` or `XREADGROUP`, up to and with `STREAMS`.
-pub(super) fn stream_options(words: &[Vec<u8>]) -> impl Iterator<Item = usize> {
-    let after = |&index: &usize| match words.get(index)? {
-        option if is(option, "streams") => None,
-        option if is(option, "group") => Some(index + 3),
-        option if is(option, "noack") => Some(index + 1),
-        _ => Some(index + 2),
-    };
-    iter::successors(Some(1), after).filter(|&index| index < words.len())
 }

@@ -50,10 +50,41 @@ static void a_key_announces_its_expiry_in_its_database(const char *url) {
     nearcast_options_free(options);
 }
 
+static void a_blocked_read_in_a_pipeline_ends_with_an_add(nearcast_client *client) {
+    nearcast_pipeline *pipeline;
+    const nearcast_reply *reply;
+
+    OK(nearcast_pipeline_new(client, &pipeline));
+    OK(nearcast_pipeline_command(pipeline, WORDS("XREAD", "BLOCK", "0", "STREAMS", "s", "0")));
+    CHECK(nearcast_pipeline_receive(pipeline, 10, &reply) == NEARCAST_TIMEOUT);
+    OK(nearcast_command(client, WORDS("XADD", "s", "7", "name", "value"), NULL));
+    OK(nearcast_pipeline_receive(pipeline, -1, &reply));
+    reply = nearcast_reply_element(nearcast_reply_element(nearcast_reply_element(reply, 0), 1), 0);
+    CHECK(says(nearcast_reply_element(reply, 0), BYTES("7-0")));
+    for (int count = 0; count < 1000; count++) OK(nearcast_pipeline_command(pipeline, WORDS("INCR", "many")));
+    for (int count = 1; count <= 1000; count++) {
+        OK(nearcast_pipeline_receive(pipeline, -1, &reply));
+        CHECK(nearcast_reply_integer(reply) == count);
+    }
+    nearcast_pipeline_free(pipeline);
+}
+
+static void memory_cannot_be_durable(void) {
+    nearcast_options *options;
+    nearcast_client *client;
+
+    OK(nearcast_options_new(&options));
+    OK(nearcast_options_set_durable(options, true));
+    FAILS(nearcast_connect_with("memory://", options, &client), NEARCAST_ERROR_ARGUMENT, "durable");
+    nearcast_options_free(options);
+}
+
 int main(int argc, char **argv) {
     nearcast_client *client = connect_to_argument(argc, argv);
     each_kind_of_reply_can_be_read(client);
     a_key_announces_its_expiry_in_its_database(argv[1]);
+    a_blocked_read_in_a_pipeline_ends_with_an_add(client);
+    memory_cannot_be_durable();
     nearcast_client_free(client);
     return 0;
 }

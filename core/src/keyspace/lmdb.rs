@@ -253,12 +253,11 @@ impl Table for LmdbTransaction<'_> {
     }
 
     fn delete_while(&mut self, from: &[u8], goes: &mut dyn FnMut(Row<'_>) -> bool) -> Result<()> {
-        // SAFETY: the cursor is at the row, which `goes` cannot keep. The next step gives the row after it.
-        self.walk(
-            from,
-            MDB_NEXT,
-            |cursor, row| if goes(row) { unsafe { mdb_cursor_del(cursor, 0) } } else { MDB_NOTFOUND },
-        )
+        self.walk(from, MDB_NEXT, |cursor, row| match goes(row) {
+            // SAFETY: the cursor is at the row, which `goes` cannot keep. The next step gives the row after it.
+            true => unsafe { mdb_cursor_del(cursor, 0) },
+            false => MDB_NOTFOUND,
+        })
     }
 
     fn sync_at_commit(&mut self) {

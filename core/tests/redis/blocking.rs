@@ -1,7 +1,9 @@
 //! Commands that block, each on a connection of its own.
 
+use std::time::Duration;
+
 use nearcast::{
-    Client, ErrorKind, Pending,
+    Client, ErrorKind, FollowOptions, Followed, Pending,
     Reply::{self, Array, Integer, Nil},
     Request, Step,
 };
@@ -10,7 +12,7 @@ use crate::{
     assert_fails, connect,
     fixture::*,
     relay::Relay,
-    servers::{Server, eventually},
+    servers::{PATIENCE, Server, eventually},
 };
 
 pub fn begin(client: &Client, command: &str) -> Pending<Reply> {
@@ -113,4 +115,25 @@ fn a_block_whose_reply_is_lost_ends_though_the_server_is_well() {
     wait_until_blocked(&server, 1);
     relay.lose_replies();
     assert_fails(waiting.wait(), ErrorKind::Connection, "gone silent");
+}
+
+#[test]
+fn followers_go_on_through_a_restart_with_nothing_missed() {
+    let mut server = Server::start_with(&["--appendonly", "yes", "--appendfsync", "always"]);
+    let client = connect(&server.url());
+    let mut followers = [None, Some("g".into())]
+        .map(|group| client.follow("s", FollowOptions { group, ..Default::default() }).unwrap());
+    for id in ["1-0", "2-0", "3-0"] {
+        for follower in &mut followers {
+            assert_eq!(follower.receive(Some(Duration::from_millis(50))), Ok(None));
+        }
+        server.stop();
+        assert_eq!(followers[0].receive(Some(Duration::from_millis(50))), Ok(None));
+        server.restart();
+        eventually("it has loaded its data", || server.cli(&["XADD", "s", id, "a", "b"]) == id);
+        for follower in &mut followers {
+            let item = follower.receive(Some(PATIENCE));
+            assert!(matches!(&item, Ok(Some(Followed::Entry(entry))) if entry.id == id), "{item:?}");
+        }
+    }
 }

@@ -213,14 +213,8 @@ impl Member {
             Duty::ListOwn | Duty::Nothing => commands.push(pending_of(name)),
             Duty::GiveBack { ids, removes } => {
                 if !ids.is_empty() {
-                    commands.push(
-                        [
-                            &words!["XCLAIM", key, group, NO_ONE, "0"][..],
-                            ids,
-                            &words!["TIME", "1", "FORCE", "JUSTID"],
-                        ]
-                        .concat(),
-                    );
+                    let claim = words!["XCLAIM", key, group, NO_ONE, "0"];
+                    commands.push([claim, ids.clone(), words!["TIME", "1", "FORCE", "JUSTID"]].concat());
                 }
                 // It may have been given an entry since it was found to have none, which removing it would lose.
                 commands.extend(

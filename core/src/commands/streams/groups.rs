@@ -149,11 +149,8 @@ pub fn pending(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
         keys.pending_entries(&stream, &group, consumer, ids, most, |entry| idle_ms(entry) >= least_idle_ms)?;
     let mut names = HashMap::default();
     let describe = |entry: PendingEntry| {
-        if !names.contains_key(&entry.consumer) {
-            names.insert(
-                entry.consumer,
-                keys.consumer(&stream, &group, entry.consumer)?.map(|consumer| consumer.name),
-            );
+        if let Entry::Vacant(place) = names.entry(entry.consumer) {
+            place.insert(keys.consumer(&stream, &group, entry.consumer)?.map(|consumer| consumer.name));
         }
         let name = names[&entry.consumer].clone().map_or(Reply::Nil, Reply::Bulk);
         Ok(Reply::Array(vec![

@@ -99,6 +99,11 @@ impl NativeConnection {
         self.with(|driver| driver.push(request, false))
     }
 
+    #[napi(catch_unwind)]
+    pub fn stats(&self) -> Result<(), CodedError> {
+        self.with(|driver| driver.push(Request::stats(), false))
+    }
+
     /// Packs at most `events` events into the arrays, as [`crate::batch`] describes.
     #[napi(catch_unwind)]
     pub fn read(

@@ -68,6 +68,10 @@ impl CloseWatch {
 }
 
 impl ClientState {
+    fn new(py: Python<'_>, client: nearcast::Client, codec: Codec) -> PyResult<Arc<Self>> {
+        Ok(Arc::new(Self { client: Guarded::new(py, client)?, codec, times_closed: AtomicU64::new(0) }))
+    }
+
     pub fn client(&self, py: Python<'_>) -> nearcast::Client {
         self.client.with(py, |client| client.clone())
     }
@@ -92,8 +96,21 @@ impl Client {
         protect_thread();
         let (options, codec) = (options::read(settings)?, settings.extract()?);
         let client = nearcast::Client::connect_with(address, options).or_raise_configuration(py)?;
-        let client = Guarded::new(py, client)?;
-        self.set_state(Arc::new(ClientState { client, codec, times_closed: AtomicU64::new(0) }))
+        self.set_state(ClientState::new(py, client, codec)?)
+    }
+
+    /// Puts this new client on the bus of `original`, with raw replies. Database 0 means the original's.
+    fn _derive(
+        &self,
+        py: Python<'_>,
+        original: &Self,
+        db: u32,
+        encoding: String,
+        errors: String,
+    ) -> PyResult<()> {
+        let client = original.state()?.client(py);
+        let client = if db == 0 { client } else { client.in_database(db) };
+        self.set_state(ClientState::new(py, client, Codec::for_encoding(encoding, errors))?)
     }
 
     /// Makes this new client a copy of `original`.

@@ -80,6 +80,11 @@ pub enum Decoding<'py> {
 }
 
 impl Codec {
+    /// One that leaves replies as bytes.
+    pub fn for_encoding(encoding: String, encoding_errors: String) -> Self {
+        Self { is_utf8: encoding == "utf-8", encoding, encoding_errors, decode_responses: false }
+    }
+
     #[inline(always)]
     pub fn encode<'a, 'py>(&self, value: &'a Bound<'py, PyAny>) -> PyResult<Encoded<'a, 'py>> {
         if let Ok(bytes) = value.cast_exact::<PyBytes>() {

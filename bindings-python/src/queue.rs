@@ -120,6 +120,10 @@ impl RequestQueue {
         Ok(self.push(py, [request]))
     }
 
+    fn push_stats(&self, py: Python<'_>) -> usize {
+        self.push(py, [Request::stats()])
+    }
+
     fn push_ping(&self, py: Python<'_>, reader: &Reader, message: &Bound<'_, PyAny>) -> PyResult<usize> {
         Ok(self.push(py, [Request::ping(&reader.handle(py)?, &self.state.codec.encode(message)?)]))
     }

@@ -1,6 +1,13 @@
 //! What can be seen of a bus from outside, as `nearcast top` shows it.
 
+use std::{cmp::Reverse, env, path::Path};
+
+use foldhash::HashMap;
+
 use crate::Scope;
+
+/// How many of a process's subscribers a report describes.
+pub(crate) const READERS_LISTED: usize = 8;
 
 /// What a subscriber has not read yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,16 +18,145 @@ pub struct Backlog {
     pub bytes: u64,
 }
 
+#[derive(Default)]
 pub(crate) struct Snapshot {
+    /// None for a server.
     pub processes: Vec<Process>,
-    /// Every channel and pattern, with its number of subscriptions.
-    pub topics: Vec<(Scope, Vec<u8>, u64)>,
+    pub topics: Vec<Topic>,
+    pub streams: Vec<StreamSummary>,
+    pub are_streams_partial: bool,
+    pub unheard: Vec<Unheard>,
+}
+
+/// A channel or a pattern that has subscribers.
+pub(crate) struct Topic {
+    pub scope: Scope,
+    pub name: Vec<u8>,
+    pub subscribers: u64,
+    /// Those of the processes that hold it.
+    pub pids: Vec<u32>,
+}
+
+/// A topic, or a channel that is heard only through patterns, with its rate if any process reported one.
+pub(crate) struct TopicUse<'a> {
+    pub scope: Scope,
+    pub name: &'a [u8],
+    pub subscribers: u64,
+    pub pids: &'a [u32],
+    pub rate: Option<Traffic>,
+}
+
+impl Snapshot {
+    /// Leaves out the process that is looking.
+    pub fn of_others(mut self) -> Self {
+        self.processes.retain(|process| !process.is_this_one);
+        self
+    }
+
+    /// The busiest first.
+    pub fn topics_by_use(&self) -> Vec<TopicUse<'_>> {
+        let mut all = HashMap::default();
+        for Topic { scope, name, subscribers, pids } in &self.topics {
+            all.insert(
+                (*scope, &name[..]),
+                TopicUse { scope: *scope, name, subscribers: *subscribers, pids, rate: None },
+            );
+        }
+        let reports = self.processes.iter().filter_map(|process| process.status.report());
+        for (sharded, name, traffic) in reports.flat_map(|report| &report.rates.channels) {
+            let scope = if *sharded { Scope::Shard } else { Scope::Channel };
+            let topic = all.entry((scope, name)).or_insert(TopicUse {
+                scope,
+                name,
+                subscribers: 0,
+                pids: &[],
+                rate: None,
+            });
+            // Every process that gets a channel gets all of it, so rates are not added up.
+            topic.rate = topic.rate.max(Some(*traffic));
+        }
+        let mut all: Vec<_> = all.into_values().collect();
+        all.sort_unstable_by_key(|topic| {
+            (Reverse((topic.rate, topic.subscribers)), topic.name, topic.scope as u8)
+        });
+        all
+    }
+}
+
+/// The name of this process's program, and of its script or subcommand.
+pub(crate) fn own_program() -> String {
+    // A second word that is not a plain path could be a secret.
+    let is_plain = |word: &String| {
+        !word.starts_with('-')
+            && word.chars().all(|letter| letter.is_alphanumeric() || "._-/".contains(letter))
+    };
+    let mut words = env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let last_part = |word: String| -> String {
+        Path::new(&word).file_name().unwrap_or_default().to_string_lossy().chars().take(64).collect()
+    };
+    words.next().into_iter().chain(words.next().filter(is_plain)).map(last_part).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn kind_of(scope: Scope) -> &'static str {
+    ["channel", "pattern", "shard"][scope as usize]
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+pub(crate) struct StreamSummary {
+    pub name: Vec<u8>,
+    pub length: u64,
+    pub groups: Vec<GroupSummary>,
+}
+
+pub(crate) struct GroupSummary {
+    pub name: Vec<u8>,
+    pub consumers: u64,
+    pub pending: u64,
+    pub lag: Option<u64>,
+}
+
+/// The last publish on a channel that had no subscriber then.
+pub(crate) struct Unheard {
+    pub sharded: bool,
+    pub name: Vec<u8>,
+    pub is_cut_short: bool,
+    pub age_ms: u64,
+    pub pid: u32,
+    pub subscribers_now: u64,
+}
+
+/// What `nearcast buses` shows.
+#[derive(Default)]
+pub(crate) struct Directory {
+    pub buses: Vec<BusListing>,
+    pub unreadable_users: Vec<String>,
+}
+
+pub(crate) struct BusListing {
+    pub address: String,
+    /// Its user's id, unless that is this user.
+    pub user: Option<String>,
+    /// Each one's process id and program.
+    pub members: Vec<(Option<u32>, Vec<u8>)>,
 }
 
 pub(crate) struct Process {
+    /// Unique on the bus.
+    pub id: u64,
     /// As the process sees it, which differs in another container.
     pub pid: Option<u32>,
     pub program: Vec<u8>,
+    pub is_this_one: bool,
+    /// Only a host bus counts these two.
+    pub published: Option<u64>,
+    pub unheard: Option<u64>,
     pub status: ProcessStatus,
 }
 
@@ -30,6 +166,20 @@ pub(crate) enum ProcessStatus {
     Running(Report),
     /// With the bytes of the log and of its side file that hold its unread messages.
     Paused(u64),
+}
+
+impl ProcessStatus {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Publisher => "publisher",
+            Self::Running(_) => "running",
+            Self::Paused(_) => "paused",
+        }
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        if let Self::Running(report) = self { Some(report) } else { None }
+    }
 }
 
 /// A process's own account of itself.

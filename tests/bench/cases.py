@@ -128,9 +128,25 @@ def keys_and_streams(setting):
     for work in ("XADD", "XADD pipelined"):
         yield Case(f"Python, durable {work}", partial(stored, work=work), ours, [synced], 1)
     ours, less = (
-        Contender("Python", "nearcast", setting.bus, f"with {count:,}", str(count)) for count in (10**7, 10**4)
+        Contender("Python", "nearcast", setting.bus, f"with {count:,}", str(count))
+        for count in (10**7, 10**4)
     )
     yield Case("Python, add, read and acknowledge among 10 million", partial(stored, work=""), ours, [less])
+
+
+def in_frameworks(setting):
+    for work, target in [("SET", 2), ("PUBLISH", 2), ("SET pipelined", 1.2), ("PUBLISH pipelined", 1.2)]:
+        name, measure = f"redis-py on Connection, {work}", partial(stored, work=work)
+        yield setting.case(name, measure, "Python", "nearcast Connection", ["redis-py"], target)
+    name = "redis-py on Connection at both ends, 64 B"
+    yield setting.case(name, throughput, "Python", "nearcast Connection", ["redis-py"], 2)
+    peers = ["channels_redis Pub/Sub", "channels_redis"]
+    yield setting.case(
+        "Channels layer", throughput, "Python", "nearcast ChannelLayer", peers, 5, against_best=True
+    )
+    yield setting.case(
+        "python-socketio", throughput, "Python", "nearcast Manager", ["its redis-py manager"], 5
+    )
 
 
 def through_a_server(setting):
@@ -239,6 +255,7 @@ GROUPS = {
     "Read in place": in_place,
     "Within a process": within_a_process,
     "Keys and streams": keys_and_streams,
+    "Frameworks": in_frameworks,
     "Through a server": through_a_server,
     "At scale": at_scale,
     "Crowds and slow readers": in_a_crowd,

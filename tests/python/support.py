@@ -11,6 +11,7 @@ import time
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from threading import Thread
+from types import SimpleNamespace
 
 import nearcast
 import nearcast.asyncio
@@ -27,6 +28,10 @@ def libraries(*modules):
 
 
 every_library = libraries(redis, nearcast, redis.asyncio, nearcast.asyncio)
+
+
+# After this, importing redis-py fails as it does where that is not installed.
+WITHOUT_REDIS_PY = "import sys; sys.modules['redis'] = None\n"
 
 
 def wait_until(condition):
@@ -116,6 +121,16 @@ def line_of(child):
     line = child.stdout.readline()
     assert line, child.stderr.read()
     return line.strip()
+
+
+def on_the_bus(library):
+    """Stands for redis-py's module, but its clients are on an embedded bus by way of `nearcast.redis_py`."""
+    connection = nearcast.redis_py.Connection if library is redis else nearcast.redis_py.AsyncConnection
+
+    def from_url(url, **options):
+        return library.from_url("redis://127.0.0.1:1/3", connection_class=connection.at(url), **options)
+
+    return SimpleNamespace(from_url=from_url, __name__=library.__name__)
 
 
 def reset_server(url):

@@ -7,7 +7,7 @@ from tools.programs import ROOT
 from tools.servers import PATIENCE, answers, free_port
 from websockets.sync.client import connect
 
-from .support import line_of, output_of, python, run_script, samples_in, wait_until
+from .support import WITHOUT_REDIS_PY, line_of, output_of, python, run_script, samples_in, wait_until
 
 EXAMPLES = ROOT / "examples" / "python"
 
@@ -45,7 +45,7 @@ def test_the_manuals_samples_print_their_messages(local_url):
 
 
 @contextmanager
-def chat_server(url, workers):
+def chat_server(url, workers, application="chat:app"):
     port = free_port()
     options = [
         "--port",
@@ -57,7 +57,7 @@ def chat_server(url, workers):
         "--timeout-worker-healthcheck",
         60,
     ]
-    with python("-m", "uvicorn", "--app-dir", EXAMPLES, "chat:app", *options, url=url):
+    with python("-m", "uvicorn", "--app-dir", EXAMPLES, application, *options, url=url):
         yield port
 
 
@@ -90,3 +90,21 @@ def test_chat_clients_of_different_workers_hear_each_other(local_url):
 def test_chat_spans_two_groups_of_workers_joined_only_by_redis(redis_url):
     with chat_server(redis_url, 2) as east, chat_server(redis_url, 2) as west, ExitStack() as stack:
         assert_they_hear_each_other(join(stack, east)[0], join(stack, west)[0])
+
+
+def test_channels_chat_spans_three_workers_with_no_redis_py(local_url, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(WITHOUT_REDIS_PY)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with chat_server(local_url, 3, "channels_chat:application") as port, ExitStack() as stack:
+        clients = {}
+
+        def has_one_on_each_worker():
+            client, worker = join(stack, port)
+            if clients.setdefault(worker, client) is not client:
+                client.close()
+            return len(clients) == 3
+
+        wait_until(has_one_on_each_worker)
+        for worker, speaker in clients.items():
+            speaker.send(f"héllo: {worker}")
+            assert [client.recv(PATIENCE) for client in clients.values()] == [f"héllo: {worker}"] * 3

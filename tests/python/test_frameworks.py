@@ -1,14 +1,15 @@
 """Runs the recipes in docs/frameworks.md in two processes, with no server."""
 
 import json
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import nearcast
 import pytest
+import socketio
 from tools.servers import PATIENCE, answers, free_port
 from websockets.sync.client import connect
 
-from .support import output_of, run_script, samples_in, script, wait_until
+from .support import WITHOUT_REDIS_PY, output_of, run_script, samples_in, script, wait_until
 
 
 def recipe(marker):
@@ -48,24 +49,59 @@ def socketio_client(port):
         yield client
 
 
+def stock_manager(kind):
+    return f"""
+import socketio
+from nearcast.redis_py import {kind}Connection
+manager = socketio.{kind}RedisManager(redis_options={{"connection_class": {kind}Connection}})
+sio = socketio.{kind}Server(client_manager=manager, async_mode="{"asgi" if kind else "threading"}")
+"""
+
+
+EMIT, EMIT_ASYNC = "sio.emit('news', 'héllo')", "import asyncio; asyncio.run(sio.emit('news', 'héllo'))"
+
+
 @pytest.mark.parametrize(
-    ("manager", "serve", "emit"),
+    ("setup", "serve", "emit", "workers"),
     [
-        ("socketio.RedisManager", SERVE_BLOCKING, "sio.emit('news', 'héllo')"),
-        ("socketio.AsyncRedisManager", SERVE_ASYNC, "import asyncio; asyncio.run(sio.emit('news', 'héllo'))"),
+        (WITHOUT_REDIS_PY + recipe("socketio.Manager"), SERVE_BLOCKING, EMIT, 3),
+        (WITHOUT_REDIS_PY + recipe("socketio.AsyncManager"), SERVE_ASYNC, EMIT_ASYNC, 3),
+        (stock_manager(""), SERVE_BLOCKING, EMIT, 1),
+        (stock_manager("Async"), SERVE_ASYNC, EMIT_ASYNC, 1),
     ],
-    ids=["blocking", "asyncio"],
+    ids=["Manager", "AsyncManager", "Connection", "AsyncConnection"],
 )
-def test_socketio_broadcasts_across_processes(local_url, manager, serve, emit):
-    port = free_port()
-    with script(f"PORT = {port}\n{recipe(manager)}{serve}", url=local_url), socketio_client(port) as client:
-        nearcast.from_url(local_url).wait_for_subscribers("socketio", timeout=PATIENCE)
-        run_script(recipe(manager) + emit, url=local_url)
-        while (packet := client.recv(PATIENCE)) == "2":
-            client.send("3")
-        assert json.loads(packet.removeprefix("42")) == ["news", "héllo"]
+def test_socketio_broadcasts_across_processes(local_url, setup, serve, emit, workers):
+    with ExitStack() as stack:
+        ports = [free_port() for _ in range(workers)]
+        for port in ports:
+            stack.enter_context(script(f"PORT = {port}\n{setup}{serve}", url=local_url))
+        clients = [stack.enter_context(socketio_client(port)) for port in ports]
+        nearcast.from_url(local_url).wait_for_subscribers("socketio", workers, PATIENCE)
+        run_script(setup + emit, url=local_url)
+        for client in clients:
+            assert_hears_the_news(client)
 
 
+def assert_hears_the_news(client):
+    while (packet := client.recv(PATIENCE)) == "2":
+        client.send("3")
+    assert json.loads(packet.removeprefix("42")) == ["news", "héllo"]
+
+
+def test_a_manager_hears_the_stock_one_through_a_server(redis_url):
+    port, setup = free_port(), recipe("socketio.AsyncManager")
+    with script(f"PORT = {port}\n{setup}{SERVE_ASYNC}", url=redis_url), socketio_client(port) as client:
+        nearcast.from_url(redis_url).wait_for_subscribers("socketio", timeout=PATIENCE)
+        socketio.RedisManager(redis_url, write_only=True).emit("news", "héllo")
+        assert_hears_the_news(client)
+
+
+PUBSUB_LAYER = """
+from nearcast.redis_py import AsyncConnection
+config = {"hosts": [{"connection_class": AsyncConnection}]}
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": config}}
+"""
 DJANGO = """
 from asgiref.sync import async_to_sync
 from channels.layers import get_channel_layer
@@ -79,15 +115,22 @@ async def main():
     channel = await layer.new_channel()
     await layer.group_add("room", channel)
     print((await layer.receive(channel))["text"])
-    await layer.flush()
+    await layer.group_discard("room", channel)
+    if type(layer).__module__.startswith("channels_redis"):
+        await layer.flush()
 
 async_to_sync(main)()
 """
 
 
-def test_django_channels_broadcasts_across_processes(local_url):
-    setup = recipe("CHANNEL_LAYERS") + DJANGO
+@pytest.mark.parametrize(
+    ("settings", "group"),
+    [(WITHOUT_REDIS_PY + recipe("CHANNEL_LAYERS"), "asgi:group:room"), (PUBSUB_LAYER, "asgi__group__room")],
+    ids=["ChannelLayer", "AsyncConnection"],
+)
+def test_django_channels_broadcasts_across_processes(local_url, settings, group):
+    setup = settings + DJANGO
     with script(setup + JOIN_GROUP, url=local_url) as one, script(setup + JOIN_GROUP, url=local_url) as other:
-        nearcast.from_url(local_url).wait_for_subscribers("asgi__group__room", 2, PATIENCE)
+        nearcast.from_url(local_url).wait_for_subscribers(group, 2, PATIENCE)
         run_script(setup + "async_to_sync(layer.group_send)('room', {'text': 'héllo'})", url=local_url)
         assert [output_of(one), output_of(other)] == ["héllo", "héllo"]

@@ -36,6 +36,40 @@ async def test_real_redis_py_meets_an_embedded_client_with_no_port(
     await settled(theirs.connection_pool.disconnect())
 
 
+def test_a_connection_keeps_its_order_and_its_state_whichever_way_a_command_goes(embedded_url):
+    connection = Connection.at(embedded_url)(protocol=2)
+    commands = ["SET k 1", "KEYS *", "INCR k", "SELECT 2", "GET k", "MULTI", "INCR k", "EXEC"]
+    replies = [b"OK", [b"k"], 2, b"OK", None, b"OK", b"QUEUED", [1]]
+    connection.connect()
+    for command in commands:
+        connection.send_command(*command.split())
+    assert [connection.read_response() for _ in commands] == replies
+    connection.send_command("GET", "k")
+    assert connection.read_response() == b"1"
+    connection.disconnect()
+
+
+@pytest.mark.parametrize(("module", "connection"), [(redis, Connection), (redis.asyncio, AsyncConnection)])
+async def test_simple_commands_skip_the_session_and_a_refusal_reads_as_in_redis(
+    embedded_url, module, connection
+):
+    client = module.from_url("redis://127.0.0.1:1", connection_class=connection.at(embedded_url))
+
+    async def commands_so_far():
+        return (await settled(client.info("stats")))["total_commands_processed"]
+
+    before = await commands_so_far()
+    assert await settled(client.set("k", "é")) and await settled(client.publish("c", "m")) == 0
+    assert await settled(client.pipeline().get("k").incr("n").execute()) == ["é".encode(), 1]
+    with pytest.raises(redis.ResponseError, match="not an integer"):
+        await settled(client.incr("k"))
+    assert await commands_so_far() == before + 1
+    with pytest.raises(redis.ResponseError, match=r"Command # 2 \(GET\) .* wrong number"):
+        await settled(client.pipeline().incr("n").execute_command("GET").execute())
+    assert await settled(client.get("n")) == b"1"
+    await settled(client.connection_pool.disconnect())
+
+
 def test_the_plain_connection_class_is_on_the_default_address_in_a_forked_child_too(local_url):
     source = """
         import nearcast, os, redis, warnings

@@ -9,7 +9,7 @@ import pytest
 import redis
 import redis.asyncio
 
-from .support import reset_server, settled
+from .support import on_the_bus, reset_server, settled
 
 # What depends on a clock, on Redis's own data structure, or on a Redis newer than 7.4.
 UNCOMPARED = (
@@ -110,3 +110,11 @@ async def test_streams_answer_as_redis_py_does(stock, ours, seed, redis_url, url
     for step, theirs in zip(await run_script(ours, url, seed), expected, strict=True):
         assert step == theirs
     assert sum(isinstance(outcome, list) and len(outcome) > 1 for _, outcome in expected[:-2]) > 100
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("library", [redis, redis.asyncio])
+async def test_redis_py_gets_the_same_from_our_connection_class(library, seed, redis_url, local_url):
+    expected = await run_script(library, redis_url, seed)
+    for step, theirs in zip(await run_script(on_the_bus(library), local_url, seed), expected, strict=True):
+        assert step == theirs

@@ -185,6 +185,17 @@ class Connection {
     }, false);
   }
 
+  async stats() {
+    /** @param {Connection} sibling */
+    const start = (sibling) => {
+      // It soon ends by itself, so it keeps the process alive as a command does.
+      sibling.#isReferenced = true;
+      sibling.#native.stats();
+      return sibling.#expectReply();
+    };
+    return JSON.parse(await this.#aside(start, true));
+  }
+
   /**
    * Runs a request on a connection of its own, because it would delay every later one on this.
    * @param {(sibling: Connection) => Promise<any>} start

@@ -60,6 +60,7 @@ export interface NativeConnection {
   transact(commands: Bytes[][], binary: boolean): void;
   waitForSubscribers(channel: Bytes, count: number, timeoutMs: number): void;
   read(index: Uint32Array, bytes: Buffer, events: number): unknown[] | null;
+  stats(): void;
   wake(): void;
   isSubscribed(): boolean;
   resubscriptions(): Buffer[][];

@@ -2,6 +2,7 @@
 "use strict";
 
 const { isBytes, throwLater, withPrefix } = require("../engine/common.js");
+const { defineMissing } = require("../engine/missing.js");
 
 /** @import { Bytes } from "../engine/native.js" */
 
@@ -54,6 +55,7 @@ function defineCommands(prototype, run) {
     define(`${command ?? "call"}Buffer`, command, true);
   }
   define("send_command", undefined, false);
+  defineMissing(prototype, "call", (name) => name.toLowerCase());
 }
 
 /**

@@ -1,6 +1,7 @@
 // `pipeline()` and `multi()`: commands that are collected, then sent together by `exec()`.
 "use strict";
 
+const { isRealMethod } = require("../engine/missing.js");
 const { defineCommands, withCallback } = require("./commands.js");
 
 /** @import { Call, Callback } from "./commands.js" */
@@ -21,8 +22,8 @@ class Pipeline {
   constructor(run, commands = []) {
     this.#run = run;
     for (const [method, ...args] of commands) {
-      const parts = method in this ? args : [method, ...args];
-      /** @type {any} */ (this)[method in this ? method : "call"](...parts);
+      const isMethod = isRealMethod(Reflect.get(this, method));
+      Reflect.apply(Reflect.get(this, isMethod ? method : "call"), this, isMethod ? args : [method, ...args]);
     }
   }
 

@@ -168,6 +168,10 @@ class Redis extends EventEmitter {
     return scanStream((...args) => /** @type {any} */ (this).scanBuffer(...args), options);
   }
 
+  async stats() {
+    return this._self().#requireConnection().stats();
+  }
+
   backlog() {
     const self = this._self();
     return (self.#connection ?? self.#quitting)?.backlog() ?? { messages: 0, bytes: 0 };

@@ -214,6 +214,10 @@ class RedisClient extends EventEmitter {
     } while (cursor !== "0");
   }
 
+  async stats() {
+    return this._self().#requireConnection().stats();
+  }
+
   backlog() {
     const self = this._self();
     return (self.#connection ?? self.#closing)?.backlog() ?? { messages: 0, bytes: 0 };

@@ -2,6 +2,7 @@
 "use strict";
 
 const { isBytes, withPrefix } = require("../engine/common.js");
+const { defineMissing } = require("../engine/missing.js");
 const { CAPITALS, STREAM_COMMANDS } = require("./stream-commands.js");
 const { listOf, named, toObject } = require("./words.js");
 
@@ -108,6 +109,7 @@ const COMMANDS = {
  * @param {(target: any, build: (keyPrefix?: Bytes) => Call) => unknown} run
  */
 function defineCommands(prototype, run) {
+  defineMissing(prototype, "sendCommand", (name) => name);
   for (const [method, [words, argumentsOf, shape = asIs]] of Object.entries(COMMANDS)) {
     prototype[method] ??= function (/** @type {unknown[]} */ ...args) {
       return run(this, (keyPrefix) => {

@@ -51,6 +51,12 @@ export interface FollowOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface Stats
+  extends Record<"processes" | "channels" | "streams" | "unheard", Record<string, any>[]> {
+  address: string;
+  streams_partial: boolean;
+}
+
 /** Methods that only nearcast has. */
 export interface BusMethods {
   /** The address in use, without any password. */
@@ -62,6 +68,8 @@ export interface BusMethods {
   waitForSubscribers(channel: string | Uint8Array, count?: number, timeout?: number): Promise<number>;
   /** How far this client's listeners are behind. */
   backlog(): Backlog;
+  /** The bus's processes, channels, streams and unheard publishes, as in `nearcast top --json`. */
+  stats(): Promise<Stats>;
 }
 
 /** An emitter with the events in `Events` typed. */

@@ -31,9 +31,11 @@ from .connection import (
 if TYPE_CHECKING:
     from . import asyncio as asyncio
     from . import backoff as backoff
+    from . import channels as channels
     from . import exceptions as exceptions
     from . import redis_py as redis_py
     from . import retry as retry
+    from . import socketio as socketio
     from .backoff import default_backoff as default_backoff
     from .exceptions import (
         AuthenticationError,
@@ -84,7 +86,7 @@ def from_url(url: str, **options: Any) -> Redis:
 
 def _load(name: str) -> Any:
     """Load on first use what takes long to import: whatever imports asyncio or redis-py."""
-    if name in ("asyncio", "backoff", "exceptions", "redis_py", "retry"):
+    if name in ("asyncio", "backoff", "channels", "exceptions", "redis_py", "retry", "socketio"):
         return import_module(f"{__name__}.{name}")
     if name == "default_backoff":
         return _load("backoff").default_backoff

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Generic, TypeVar
 
+from ._missing import MissingMethods
 from ._types import Encodable
 
 # What a command returns in place of an int, a bool, or any other reply.
@@ -12,6 +13,6 @@ Bool = TypeVar("Bool")
 Other = TypeVar("Other")
 
 
-class CommandBase(Generic[Int, Bool, Other]):
+class CommandBase(MissingMethods, Generic[Int, Bool, Other]):
     def execute_command(self, *args: Encodable, **options: Any) -> Any:
         raise NotImplementedError

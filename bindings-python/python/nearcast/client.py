@@ -130,6 +130,14 @@ class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
 
     _original_execute_command = execute_command
 
+    def stats(self) -> dict[str, Any]:
+        """The bus's processes, channels, streams and unheard publishes, as in `nearcast top --json`."""
+        import json
+
+        queue = RequestQueue(self)
+        queue.push_stats()
+        return dict(json.loads(_blocking.result(queue)))
+
     def wait_for_subscribers(self, channel: Encodable, count: int = 1, timeout: float | None = None) -> int:
         """Wait until `channel` has `count` subscribers, and return how many it has.
 

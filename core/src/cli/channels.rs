@@ -2,15 +2,15 @@
 
 use std::{ffi::OsString, io::Write};
 
-use super::{Outcome, terminal::Escaped};
-use crate::{Client, Reply, Result, sys::terminal::StandardStream};
-
-/// How many channels one query asks about.
-const CHANNELS_PER_QUERY: usize = 1024;
+use super::{
+    Outcome,
+    terminal::{Escaped, print_notice},
+};
+use crate::{Client, Scope, limits, patterns::Pattern, snapshot::Topic, sys::terminal::StandardStream};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// List only the channels that match this glob pattern
+    /// List only the names that match this glob pattern, and the patterns that match it as a channel
     pattern: Option<OsString>,
     /// List shard channels
     #[arg(long)]
@@ -18,30 +18,26 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(client: &Client, arguments: Arguments) -> Outcome {
-    let pattern = arguments.pattern.as_ref().map(|pattern| pattern.as_encoded_bytes());
+    let wanted = arguments.pattern.as_ref().map(|pattern| pattern.as_encoded_bytes());
+    let filter = wanted
+        .map(|glob| limits::check_name(Scope::Pattern, glob).map(|()| Pattern::new(glob)))
+        .transpose()?;
     let mut output = StandardStream::output();
-    for (name, count) in list(client, arguments.shard, pattern)? {
-        writeln!(output, "{}\t{count}", Escaped(&name))?;
-    }
-    Ok(output.flush()?)
-}
-
-/// The channels in order, each with its number of subscribers.
-pub(super) fn list(client: &Client, sharded: bool, pattern: Option<&[u8]>) -> Result<Vec<(Vec<u8>, u64)>> {
-    let (mut names, query) = match sharded {
-        true => (client.shard_channels(pattern)?, "SHARDNUMSUB"),
-        false => (client.channels(pattern)?, "NUMSUB"),
-    };
-    names.sort_unstable();
-    let mut counted = Vec::new();
-    for names in names.chunks(CHANNELS_PER_QUERY) {
-        let command = ["PUBSUB", query].map(str::as_bytes).into_iter().chain(names.iter().map(Vec::as_slice));
-        let Reply::Array(items) = client.execute(command)? else { continue };
-        for pair in items.chunks(2) {
-            if let [Reply::Bulk(name), Reply::Integer(count @ 1..)] = pair {
-                counted.push((name.clone(), *count as u64));
-            }
+    for Topic { scope, name, subscribers, .. } in client.topics()? {
+        let hears_it = |channel| Pattern::new(&name).matches(channel);
+        let is_wanted = filter.as_ref().is_none_or(|filter| filter.matches(&name))
+            || scope == Scope::Pattern && wanted.is_some_and(hears_it);
+        if is_wanted && (scope == Scope::Shard) == arguments.shard {
+            let kind = if scope == Scope::Pattern { "\tpattern" } else { "" };
+            writeln!(output, "{}\t{subscribers}{kind}", Escaped(&name))?;
         }
     }
-    Ok(counted)
+    output.flush()?;
+    if !client.is_embedded()
+        && !arguments.shard
+        && let Ok(count @ 1..) = client.numpat()
+    {
+        print_notice(&format!("the server also has patterns, which it cannot list: {count}"));
+    }
+    Ok(())
 }

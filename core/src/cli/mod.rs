@@ -1,6 +1,8 @@
 //! The `nearcast` command.
 
+mod buses;
 mod channels;
+mod metrics;
 mod outcome;
 mod publish;
 mod serve;
@@ -34,10 +36,14 @@ enum CliCommand {
     Subscribe(subscribe::Channels),
     /// Print the messages of the channels that match glob patterns
     Psubscribe(subscribe::Patterns),
-    /// List the channels that have subscribers, and how many each has
+    /// List the buses on this host, and the processes on each
+    Buses(buses::Arguments),
+    /// List the channels and patterns that have subscribers, and how many each has
     Channels(channels::Arguments),
-    /// Watch the processes, channels, rates, backlogs and losses of a bus
+    /// Watch the processes, channels, streams, backlogs and unheard publishes of a bus
     Top(top::Arguments),
+    /// Print the numbers of a bus in the text format of Prometheus
+    Metrics,
     /// Let Redis clients join the bus
     Serve(serve::Arguments),
 }
@@ -66,18 +72,23 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> i32 {
 
 impl CliCommand {
     fn run(self, url: &str) -> Outcome {
-        let client = &Client::connect(url)?;
+        let (join, look_at) = (|| Client::connect(url), || buses::join_existing(url));
         match self {
-            Self::Publish(arguments) => publish::run(client, arguments),
-            Self::Subscribe(subscribe::Channels { channels, shard, options }) => {
-                subscribe::run(client, if shard { Scope::Shard } else { Scope::Channel }, &channels, options)
-            }
+            Self::Publish(arguments) => publish::run(&join()?, arguments),
+            Self::Subscribe(subscribe::Channels { channels, shard, options }) => subscribe::run(
+                &join()?,
+                if shard { Scope::Shard } else { Scope::Channel },
+                &channels,
+                options,
+            ),
             Self::Psubscribe(subscribe::Patterns { patterns, options }) => {
-                subscribe::run(client, Scope::Pattern, &patterns, options)
+                subscribe::run(&join()?, Scope::Pattern, &patterns, options)
             }
-            Self::Channels(arguments) => channels::run(client, arguments),
-            Self::Top(arguments) => top::run(client, arguments),
-            Self::Serve(arguments) => serve::run(client, arguments),
+            Self::Buses(arguments) => buses::run(url, arguments),
+            Self::Channels(arguments) => channels::run(&look_at()?, arguments),
+            Self::Top(arguments) => top::run(&look_at()?, arguments),
+            Self::Metrics => metrics::run(&look_at()?),
+            Self::Serve(arguments) => serve::run(&join()?, arguments),
         }
     }
 }

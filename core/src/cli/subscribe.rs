@@ -8,10 +8,11 @@ use std::{
 
 use super::{
     Outcome,
-    terminal::{Escaped, is_unprintable, print_notice},
+    terminal::{Escaped, print_notice, write_json},
 };
 use crate::{
     Client, Event, Message, Poller, Request, Scope,
+    snapshot::hex,
     sys::terminal::{self, StandardStream},
 };
 
@@ -68,7 +69,7 @@ pub(super) fn run(client: &Client, scope: Scope, names: &[OsString], options: Pr
             Some(Event::Message(message)) => {
                 left -= 1;
                 if options.json {
-                    write_json(&mut output, message)?;
+                    write_message(&mut output, message)?;
                 } else if !options.raw {
                     writeln!(output, "{}\t{}", Escaped(message.channel), Escaped(message.data))?;
                 } else if is_terminal {
@@ -100,7 +101,7 @@ pub(super) fn run(client: &Client, scope: Scope, names: &[OsString], options: Pr
     Ok(output.flush()?)
 }
 
-fn write_json(output: &mut impl Write, message: Message<&[u8]>) -> io::Result<()> {
+fn write_message(output: &mut impl Write, message: Message<&[u8]>) -> io::Result<()> {
     write!(output, r#"{{"type":"{}""#, Event::Message(message).word())?;
     for (key, bytes) in
         [("pattern", message.pattern), ("channel", Some(message.channel)), ("data", Some(message.data))]
@@ -108,26 +109,11 @@ fn write_json(output: &mut impl Write, message: Message<&[u8]>) -> io::Result<()
         match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)) {
             Some(Ok(text)) => {
                 write!(output, r#","{key}":"#)?;
-                write_json_string(output, text)?;
+                write_json(output, &text.into())?;
             }
-            Some(Err(bytes)) => {
-                write!(output, r#","{key}_hex":""#)?;
-                bytes.iter().try_for_each(|byte| write!(output, "{byte:02x}"))?;
-                output.write_all(b"\"")?;
-            }
+            Some(Err(bytes)) => write!(output, r#","{key}_hex":"{}""#, hex(bytes))?,
             None => {}
         }
     }
     output.write_all(b"}\n")
-}
-
-/// JSON lets DEL and the controls above it through, and terminals act on some of them.
-fn write_json_string(output: &mut impl Write, text: &str) -> io::Result<()> {
-    for piece in serde_json::to_string(text)?.split_inclusive(is_unprintable) {
-        match piece.char_indices().next_back().filter(|&(_, last)| is_unprintable(last)) {
-            Some((at, last)) => write!(output, "{}\\u{:04x}", &piece[..at], u32::from(last))?,
-            None => output.write_all(piece.as_bytes())?,
-        }
-    }
-    Ok(())
 }

@@ -38,3 +38,14 @@ impl fmt::Display for Escaped<'_> {
 pub(super) fn print_notice(text: &str) {
     let _ = io::stderr().write_all(format!("nearcast: {}\n", Escaped::text(text)).as_bytes());
 }
+
+/// JSON lets DEL and the controls above it through, and terminals act on some of them.
+pub(super) fn write_json(output: &mut impl Write, value: &serde_json::Value) -> io::Result<()> {
+    for piece in value.to_string().split_inclusive(is_unprintable) {
+        match piece.char_indices().next_back().filter(|&(_, last)| is_unprintable(last)) {
+            Some((at, last)) => write!(output, "{}\\u{:04x}", &piece[..at], u32::from(last))?,
+            None => output.write_all(piece.as_bytes())?,
+        }
+    }
+    Ok(())
+}

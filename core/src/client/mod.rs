@@ -15,6 +15,8 @@ mod queue;
 mod read_batching;
 mod registry;
 mod request;
+#[cfg(feature = "stats")]
+mod stats;
 mod stream;
 mod subscriber;
 mod subscriber_wait;
@@ -33,12 +35,19 @@ pub use methods::{Lifetime, SetOptions};
 pub use poller::{Poller, Watch};
 pub use queue::Queue;
 pub use request::Request;
+#[cfg(feature = "cli")]
+pub(crate) use stats::{named, to_json};
 pub use stream::EventStream;
 pub use subscriber::Subscriber;
 
 use crate::{
-    Error, ErrorKind, Loan, Options, Publication, Result, Scope, Step, address::Address, bus::Bus, limits,
-    snapshot::Snapshot, sys::PerProcess,
+    Error, ErrorKind, Loan, Options, Publication, Result, Scope, Step,
+    address::{Address, Place},
+    bus::Bus,
+    limits,
+    local::directory,
+    snapshot::Directory,
+    sys::PerProcess,
 };
 
 /// Publishes, runs commands and makes [`Subscriber`]s.
@@ -120,6 +129,11 @@ impl Client {
         Ok(self.adjusted(|options| options.keep_latest = Some(messages)))
     }
 
+    /// Like [`Client::detached`], for the keys of another database.
+    pub fn in_database(&self, db: u32) -> Self {
+        self.adjusted(|options| options.db = db)
+    }
+
     /// Like [`Client::detached`], with other settings.
     pub(crate) fn adjusted(&self, adjust: impl FnOnce(&mut Options)) -> Self {
         let mut options = self.0.options.clone();
@@ -176,11 +190,20 @@ impl Client {
         read_batching::note_publish();
         self.bus()?.try_publish(publication)
     }
+}
 
-    /// See [`Bus::snapshot`].
-    pub(crate) fn snapshot(&self) -> Result<Option<Snapshot>> {
-        self.bus()?.snapshot().transpose()
-    }
+/// This host's buses, and the one at `address` if that is a folder. It joins none.
+pub(crate) fn host_buses(address: &str) -> Result<Directory> {
+    Ok(match Address::parse(address)?.0 {
+        Address::Local(Place::Folder(path)) => directory::list(Some(&path)),
+        _ => directory::list(None),
+    })
+}
+
+/// The address, if it names a host bus that does not exist.
+pub(crate) fn missing_bus(address: &str) -> Result<Option<String>> {
+    let (address, _) = Address::parse(address)?;
+    Ok(matches!(&address, Address::Local(place) if directory::is_missing(place)).then(|| address.to_string()))
 }
 
 impl fmt::Debug for Client {

@@ -13,6 +13,7 @@ use crate::{
     Options, Result, ServerOptions,
     address::Address,
     bus::{Bus, Reusable},
+    commands::Embedded,
     local::LocalBus,
     memory::MemoryBus,
     sys::{Lock, PerProcess},

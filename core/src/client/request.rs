@@ -49,6 +49,8 @@ enum Work {
     },
     SubscriberWait(Box<SubscriberWait>),
     Pause(Deadline),
+    #[cfg(feature = "stats")]
+    Stats(super::stats::BackgroundStats),
     #[cfg(feature = "keyspace")]
     KeyTransaction(Box<crate::commands::Transaction>),
     #[cfg(feature = "keyspace")]
@@ -136,6 +138,12 @@ impl Request {
         Self(Work::Change { subscriber: subscriber.clone(), scope, subscribing, names })
     }
 
+    /// [`Client::stats`] as JSON text, made on a short-lived thread. Give it a queue of its own.
+    #[cfg(feature = "stats")]
+    pub fn stats() -> Self {
+        Self(Work::Stats(Default::default()))
+    }
+
     /// Does nothing for a while. The reply is nil.
     pub(super) fn pause(time: Duration) -> Self {
         Self(Work::Pause(Deadline::after(Some(time))))
@@ -216,6 +224,10 @@ impl Request {
             #[cfg(feature = "keyspace")]
             Work::KeyTransaction(transaction) => {
                 transaction.attempt(client.bus()?.embedded().ok_or_else(Error::closed)?, client.options())
+            }
+            #[cfg(feature = "stats")]
+            Work::Stats(stats) => {
+                Ok(stats.attempt(client)?.map(|stats| Reply::Bulk(stats.to_string().into())))
             }
             Work::Pause(end) => {
                 Ok(end.remaining().filter(|left| !left.is_zero()).map_or(Step::Done(Reply::Nil), Step::Wait))

@@ -24,6 +24,9 @@ pub(crate) trait Embedded {
     /// What a publish would return now.
     fn deliveries(&self, sharded: bool, channel: &[u8]) -> Result<u64>;
 
+    /// Whether a key command has ever made its store.
+    fn has_keys(&self) -> bool;
+
     #[cfg(feature = "keyspace")]
     fn keyspace(&self) -> &dyn crate::keyspace::KeyspaceOwner;
 }

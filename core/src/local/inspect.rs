@@ -6,18 +6,20 @@
 //! Nothing here touches the log or the subscriptions, so no publish counts an inspector.
 
 use std::{
+    collections::BTreeMap,
+    sync::atomic::Ordering::Relaxed,
     thread,
     time::{Duration, Instant},
 };
 
 use super::{
-    LocalBus, folder::MemberFile, member::Member, memory::SEGMENT_BYTES, receiver::Receiver,
-    traffic::TrafficCounter,
+    LocalBus, folder::MemberFile, member::Member, memory::SEGMENT_BYTES, receiver::Receiver, sender::Sender,
+    traffic::TrafficCounter, unheard,
 };
 use crate::{
     Result, Scope,
     broker::SharedBroker,
-    snapshot::{Process, ProcessStatus, Report, Snapshot},
+    snapshot::{Process, ProcessStatus, READERS_LISTED, Report, Snapshot, Topic},
     sys::{Doorbell, clock},
 };
 
@@ -28,8 +30,6 @@ const LONGEST_FILE: u64 = 64 << 20;
 /// An ordinary call to the helper is a zero.
 const QUESTION: u8 = b'?';
 const LONGEST_CATCH_UP: Duration = Duration::from_millis(10);
-/// How many of a member's subscribers a report describes.
-const READERS_LISTED: usize = 8;
 
 /// Empties the helper's FIFO, and writes a report if one was asked for.
 pub(super) fn answer_call(helper_bell: &Doorbell, bus: &LocalBus) {
@@ -62,17 +62,10 @@ fn write_report(receiver: &mut Receiver, broker: &SharedBroker) {
 /// Rates cover the time since the last snapshot, so the first has none.
 pub(super) fn snapshot(bus: &LocalBus) -> Result<Snapshot> {
     bus.rejoin_if_replaced()?;
-    let mut sender = bus.sender.lock();
-    let me = sender.member.clone();
-    let mut topics = Vec::new();
-    for scope in Scope::ALL {
-        topics.extend(sender.peers.topics(&me, scope)?.into_iter().map(|(name, count)| (scope, name, count)));
-    }
-    drop(sender);
-
+    let me = bus.member();
+    me.probe_all()?;
     let (asked_us, began) = (clock::precise_us(), Instant::now());
-    let others = me.occupants().filter(|&(slot, _)| slot != me.slot);
-    let mut members: Vec<_> = others.map(|(slot, id)| (slot, id, ask(&me, slot, id))).collect();
+    let mut members: Vec<_> = me.occupants().map(|(slot, id)| (slot, id, ask(&me, slot, id))).collect();
     while began.elapsed() < ANSWER_TIMEOUT && members.iter().any(|(.., process)| is_silent(process)) {
         thread::sleep(LOOK_AGAIN);
         members.retain(|(slot, id, process)| !is_silent(process) || !me.is_gone(*slot, *id));
@@ -83,7 +76,34 @@ pub(super) fn snapshot(bus: &LocalBus) -> Result<Snapshot> {
             }
         }
     }
-    Ok(Snapshot { processes: members.into_iter().map(|(.., process)| process).collect(), topics })
+    let processes: Vec<_> = members.into_iter().map(|(.., process)| process).collect();
+    let mut unheard = unheard::recent(me.log().memory.unheard());
+    for one in unheard.iter_mut().filter(|one| !one.is_cut_short) {
+        one.subscribers_now = bus.sender.lock().deliveries(one.sharded, &one.name)?;
+    }
+    Ok(Snapshot { topics: topics(bus, &processes)?, processes, unheard, ..Snapshot::default() })
+}
+
+fn topics(bus: &LocalBus, processes: &[Process]) -> Result<Vec<Topic>> {
+    let pids: BTreeMap<_, _> =
+        processes.iter().filter_map(|process| Some((process.id, process.pid?))).collect();
+    let mut topics = Vec::new();
+    for scope in Scope::ALL {
+        let (Sender { member, peers, .. }, mut held) =
+            (&mut *bus.sender.lock(), BTreeMap::<_, (u64, Vec<u32>)>::new());
+        peers.for_each_topic(member, scope, |name, count, id| {
+            let (subscribers, holders) = held.entry(name.to_vec()).or_default();
+            *subscribers += count;
+            holders.extend(pids.get(&id));
+        })?;
+        topics.extend(held.into_iter().map(|(name, (subscribers, pids))| Topic {
+            scope,
+            name,
+            subscribers,
+            pids,
+        }));
+    }
+    Ok(topics)
 }
 
 fn is_silent(process: &Process) -> bool {
@@ -100,10 +120,18 @@ fn ask(me: &Member, slot: usize, id: u64) -> Process {
         );
         let _ = me.folder.ring(&MemberFile::HelperBell.of(id), QUESTION);
     }
-    let signature = read(me, MemberFile::Lock, id);
+    let ((pid, program), counts) =
+        (read_signature(&read(me, MemberFile::Lock, id)), me.log().memory.counts(slot));
+    let (heard, unheard) = (counts.heard.load(Relaxed), counts.unheard.load(Relaxed));
+    let published = Some(heard.wrapping_add(unheard));
+    Process { id, pid, program, is_this_one: id == me.id, published, unheard: Some(unheard), status }
+}
+
+/// The process id and the program.
+pub(super) fn read_signature(signature: &[u8]) -> (Option<u32>, Vec<u8>) {
     let mut parts = signature.splitn(2, |&byte| byte == b' ');
     let pid = parts.next().and_then(|pid| str::from_utf8(pid).ok()?.parse().ok());
-    Process { pid, program: parts.next().unwrap_or_default().to_vec(), status }
+    (pid, parts.next().unwrap_or_default().to_vec())
 }
 
 /// Empty if the file is not there yet, or no longer.

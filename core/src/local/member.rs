@@ -5,9 +5,7 @@
 
 use std::{
     collections::BTreeSet,
-    env, io,
-    path::Path,
-    process,
+    io, process,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
@@ -23,6 +21,7 @@ use crate::{
     Error, ErrorKind, Result,
     address::Place,
     limits::MAX_PROCESSES,
+    snapshot,
     sys::{File, Folder, Generation, clock, failpoint},
 };
 
@@ -75,6 +74,8 @@ impl Member {
             )
         })?;
         member.log().member(member.slot).hears_keys_since.store(0, Relaxed);
+        let counts = member.log().memory.counts(member.slot);
+        [&counts.heard, &counts.unheard].into_iter().for_each(|count| count.store(0, Relaxed));
         member.tidy_pool();
         Ok(member)
     }
@@ -274,17 +275,6 @@ fn lock_new_id(folder: &Folder) -> Result<(u64, File)> {
 
 /// Writes the process's id and program, so that a member is known even while it is paused.
 fn sign(lock_file: &File) {
-    // The second word tells scripts apart. One that is not a plain path could be a secret.
-    let is_plain = |word: &String| {
-        !word.starts_with('-')
-            && word.chars().all(|letter| letter.is_alphanumeric() || "._-/".contains(letter))
-    };
-    let mut words = env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let mut signature = process::id().to_string();
-    for word in words.next().into_iter().chain(words.next().filter(is_plain)) {
-        signature.push(' ');
-        signature.extend(Path::new(&word).file_name().unwrap_or_default().to_string_lossy().chars().take(64));
-    }
     // With no space, the member goes unnamed.
-    let _ = lock_file.write_at(signature.as_bytes(), 0);
+    let _ = lock_file.write_at(format!("{} {}", process::id(), snapshot::own_program()).as_bytes(), 0);
 }

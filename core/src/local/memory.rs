@@ -28,6 +28,26 @@ struct Tables {
     header: Header,
     segments: [SegmentWords; MAX_SEGMENTS],
     members: [MemberWords; MEMBERS],
+    counts: [PublishCounts; MEMBERS],
+    unheard: [UnheardWords; 128],
+}
+
+/// Only the member in the same slot writes these.
+#[repr(C, align(64))]
+pub(super) struct PublishCounts {
+    pub heard: AtomicU64,
+    pub unheard: AtomicU64,
+}
+
+pub(super) const UNHEARD_NAME_BYTES: usize = 160;
+
+#[repr(C, align(64))]
+pub(super) struct UnheardWords {
+    pub hash: AtomicU64,
+    pub shape: AtomicU64,
+    pub at_ms: AtomicU64,
+    pub pid: AtomicU64,
+    pub name: [AtomicU64; UNHEARD_NAME_BYTES / 8],
 }
 
 /// A multiple of any system's page size.
@@ -86,6 +106,16 @@ impl Memory {
     #[inline]
     pub(super) fn member(&self, slot: usize) -> &MemberWords {
         &self.tables().members[slot]
+    }
+
+    #[inline]
+    pub(super) fn counts(&self, slot: usize) -> &PublishCounts {
+        &self.tables().counts[slot]
+    }
+
+    #[inline]
+    pub(super) fn unheard(&self) -> &[UnheardWords] {
+        &self.tables().unheard
     }
 
     #[inline]

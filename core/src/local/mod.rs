@@ -15,6 +15,7 @@ mod block_publish;
 mod block_reader;
 mod block_table;
 mod block_writer;
+pub(crate) mod directory;
 mod drain;
 mod folder;
 mod helper;
@@ -47,6 +48,7 @@ mod subscription_table;
 mod takeover;
 mod ticket;
 mod traffic;
+mod unheard;
 
 use std::{
     collections::BTreeMap,
@@ -169,12 +171,11 @@ impl Embedded for LocalBus {
     }
 
     fn deliveries(&self, sharded: bool, channel: &[u8]) -> Result<u64> {
-        let Sender { member, peers, .. } = &mut *self.sender.lock();
-        peers.refresh(member)?;
-        peers
-            .find_route(sharded, channel)
-            .map(|()| peers.route.deliveries)
-            .map_err(|_| member.report_damage())
+        self.sender.lock().deliveries(sharded, channel)
+    }
+
+    fn has_keys(&self) -> bool {
+        self.member().folder.names().any(|name| name.ends_with(".keys"))
     }
 
     #[cfg(feature = "keyspace")]

@@ -50,6 +50,8 @@ pub(super) struct Route {
     is_valid: bool,
     sharded: bool,
     pub deliveries: u64,
+    /// The tick in which it was last noted as having no recipient.
+    pub unheard_ms: u64,
     /// The recipients' member slots, in order.
     pub slots: Vec<usize>,
     /// From [`record::envelope`]. It ends with the channel.
@@ -160,7 +162,7 @@ impl Peers {
         }
         let Self { all, slots, route, .. } = self;
         route.slots.clear();
-        (route.is_valid, route.deliveries) = (false, 0);
+        (route.is_valid, route.deliveries, route.unheard_ms) = (false, 0, 0);
         let mut add = |(slot, subscriptions): (u32, u32)| {
             route.slots.push(slot as usize);
             route.deliveries += u64::from(subscriptions);
@@ -225,18 +227,26 @@ impl Peers {
 
     /// Every name that a live member subscribes to, with its number of subscriptions.
     pub fn topics(&mut self, me: &Member, scope: Scope) -> Result<BTreeMap<Vec<u8>, u64>> {
+        let mut totals = BTreeMap::new();
+        self.for_each_topic(me, scope, |name, count, _| *totals.entry(name.to_vec()).or_default() += count)?;
+        Ok(totals)
+    }
+
+    /// Shows `visit` each name of each live member, with its subscriptions and that member's id.
+    pub fn for_each_topic(
+        &mut self,
+        me: &Member,
+        scope: Scope,
+        mut visit: impl FnMut(&[u8], u64, u64),
+    ) -> Result<()> {
         me.probe_all()?;
         self.invalidate();
         self.refresh(me)?;
-        let mut totals = BTreeMap::new();
         for peer in self.all.iter().flatten() {
-            for (name, count) in
-                peer.table.topics(scope, peer.version).map_err(|Damaged| me.report_damage())?
-            {
-                *totals.entry(name.to_vec()).or_default() += u64::from(count);
-            }
+            let topics = peer.table.topics(scope, peer.version).map_err(|Damaged| me.report_damage())?;
+            topics.into_iter().for_each(|(name, count)| visit(name, count.into(), peer.id));
         }
-        Ok(totals)
+        Ok(())
     }
 }
 

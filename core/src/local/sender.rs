@@ -1,6 +1,13 @@
 //! Publishes into the log: counts the recipients, waits for those that are behind, commits, rings.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use super::{
     block_writer::{BlockWriter, OwnedBlock},
@@ -9,6 +16,7 @@ use super::{
     member::Member,
     peers::{self, Peers},
     record, side_file,
+    unheard::UnheardWriter,
 };
 use crate::{
     Publication, Result,
@@ -34,6 +42,7 @@ pub(super) struct Sender {
     stream: (u64, u32),
     /// When the arena was last found in place. See [`Arena::wait_until_all_use_it`](super::arena::Arena).
     arena_checked_ms: u64,
+    unheard: UnheardWriter,
 }
 
 /// Where a message's payload goes.
@@ -59,8 +68,8 @@ pub(super) enum SendOutcome {
 
 impl Sender {
     pub fn new(member: Arc<Member>) -> Self {
-        let (peers, hint, blocks) = Default::default();
-        Self { member, peers, hint, blocks, stream: (0, 0), arena_checked_ms: 0 }
+        let (peers, hint, blocks, unheard) = Default::default();
+        Self { member, peers, hint, blocks, stream: (0, 0), arena_checked_ms: 0, unheard }
     }
 
     /// Counts a payload of middling size, and says whether many have come just before it.
@@ -69,6 +78,16 @@ impl Sender {
         let follows = now_ms == last_ms || length >= STREAM_LENGTH && now_ms - last_ms <= 20;
         self.stream = (now_ms, if follows { length.saturating_add(1) } else { 1 });
         self.stream.1 > STREAM_LENGTH
+    }
+
+    /// What a publish would return now.
+    pub fn deliveries(&mut self, sharded: bool, channel: &[u8]) -> Result<u64> {
+        let Self { member, peers, .. } = self;
+        peers.refresh(member)?;
+        peers
+            .find_route(sharded, channel)
+            .map(|()| peers.route.deliveries)
+            .map_err(|_| member.report_damage())
     }
 
     /// After [`SendOutcome::NeedsBlock`].
@@ -120,6 +139,17 @@ impl Sender {
                 peers.invalidate();
                 continue;
             } else if peers.route.slots.is_empty() {
+                add_one(&member.log().memory.counts(member.slot).unheard);
+                // Key events are published whether or not anyone wants that kind.
+                if mem::replace(&mut peers.route.unheard_ms, now_ms) != now_ms && publication.stamp.is_none()
+                {
+                    self.unheard.note(
+                        member.log().memory.unheard(),
+                        publication.sharded,
+                        publication.channel,
+                        now_ms,
+                    );
+                }
                 return Ok(SendOutcome::Sent(0));
             }
             let outcome = self.try_commit(broker, publication, carrier, epoch, now_ms, &mut rolls);
@@ -197,6 +227,7 @@ impl Sender {
                 peer.charge(member, data.len());
             }
         });
+        add_one(&log.memory.counts(member.slot).heard);
         Ok(Some(SendOutcome::Sent(peers.route.deliveries)))
     }
 
@@ -261,4 +292,10 @@ impl Sender {
         }
         Ok(Some(NO_ROOM_WAIT))
     }
+}
+
+/// The sender's lock makes this the only writer, so it needs no atomic addition.
+#[inline]
+fn add_one(count: &AtomicU64) {
+    count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
 }

@@ -17,6 +17,7 @@ use crate::{
     },
     bus::Bus,
     commands::{Call, Embedded},
+    snapshot::{Process, ProcessStatus, READERS_LISTED, Report, Snapshot, Topic, own_program},
 };
 
 pub(crate) struct MemoryBus {
@@ -34,15 +35,6 @@ impl MemoryBus {
             #[cfg(feature = "keyspace")]
             keys: keys::MemoryKeys::new(_this.clone()),
         })
-    }
-
-    /// Whether it holds anything that a later client would miss.
-    pub fn has_keys(&self) -> bool {
-        #[cfg(feature = "keyspace")]
-        if !self.keys.is_untouched() {
-            return true;
-        }
-        false
     }
 }
 
@@ -81,6 +73,25 @@ impl Bus for MemoryBus {
         Some(self)
     }
 
+    fn snapshot(&self) -> Option<Result<Snapshot>> {
+        let (broker, pid) = (self.broker.lock(), std::process::id());
+        let topics = Scope::ALL.into_iter().flat_map(|scope| {
+            let topics = broker.router().topics(scope);
+            topics.map(move |(name, audience)| Topic {
+                scope,
+                name: name.to_vec(),
+                subscribers: audience.subscriptions(),
+                pids: vec![pid],
+            })
+        });
+        let status =
+            ProcessStatus::Running(Report { backlogs: broker.backlogs(READERS_LISTED), ..Report::default() });
+        let (pid, program) = (Some(pid), own_program().into());
+        let process =
+            Process { id: 0, pid, program, is_this_one: true, published: None, unheard: None, status };
+        Some(Ok(Snapshot { processes: vec![process], topics: topics.collect(), ..Snapshot::default() }))
+    }
+
     fn wake_on_subscribe(&self, _channel: &[u8], waker: &Arc<Waker>) -> bool {
         self.broker.lock().wake_on_subscribe(waker);
         true
@@ -104,6 +115,14 @@ impl Embedded for MemoryBus {
 
     fn deliveries(&self, sharded: bool, channel: &[u8]) -> Result<u64> {
         Ok(self.broker.lock().deliveries(sharded, channel))
+    }
+
+    fn has_keys(&self) -> bool {
+        #[cfg(feature = "keyspace")]
+        if !self.keys.is_untouched() {
+            return true;
+        }
+        false
     }
 
     #[cfg(feature = "keyspace")]

@@ -3,6 +3,7 @@
 pub(crate) mod copy;
 mod deadline;
 mod failpoint;
+pub(crate) mod listing;
 mod lock;
 mod per_process;
 mod unix;

@@ -141,6 +141,9 @@ fn channels_lists_names_and_counts() {
     assert_eq!(bus.run(&["channels"]), "a\\n\\x1b\t1\nb\t2\n");
     assert_eq!(bus.run(&["channels", "[b-z]"]), "b\t2\n");
     assert_eq!(bus.run(&["channels", "--shard"]), "s\t1\n");
+    subscribers[0].psubscribe(["c*"]).unwrap();
+    assert!(bus.run(&["channels"]).ends_with("b\t2\nc*\t1\tpattern\n"));
+    assert_eq!(bus.run(&["channels", "cat"]), "c*\t1\tpattern\n");
 }
 
 #[test]

@@ -74,7 +74,9 @@ fn top_measures_rates_and_changes_no_count() {
         });
         let screen = scope.spawn(|| {
             screen_with(&bus, |row| match row {
-                ["channel", "1", messages, bytes, "busy"] => {
+                ["channel", "1", messages, bytes, holder, "busy"]
+                    if *holder == std::process::id().to_string() =>
+                {
                     let [messages, bytes] = [messages, bytes].map(|rate| rate.parse::<u64>().unwrap_or(0));
                     messages > 0 && messages == bytes.div_ceil(4)
                 }
@@ -102,4 +104,25 @@ fn a_report_exists_only_once_asked_for_and_goes_with_its_process() {
     assert_eq!(reports(), 1);
     drop(reader);
     assert_eq!((bus.client.numsub("a"), reports()), (Ok(0), 0));
+}
+
+#[test]
+fn top_shows_each_groups_lag() {
+    let bus = Bus::new();
+    (0..3).for_each(|_| _ = bus.client.xadd("jobs", [("a", "b")]).unwrap());
+    for command in ["XGROUP CREATE jobs workers 0", "XREADGROUP GROUP workers me COUNT 1 STREAMS jobs >"] {
+        bus.client.execute(command.split(' ')).unwrap();
+    }
+    screen_with(&bus, |row| row == ["3", "1", "1", "2", "jobs:", "workers"]);
+}
+
+#[test]
+fn looking_at_a_bus_does_not_make_it() {
+    let bus = Bus::new();
+    let missing = bus.folder.path().join("missing");
+    for command in ["top", "channels", "metrics"] {
+        let output = bus.feed(&[command, "--url", &format!("local://{}", missing.display())], b"");
+        assert!(output.status.code() == Some(1) && output.stderr.starts_with(b"nearcast: there is no bus "));
+    }
+    assert!(!missing.exists());
 }

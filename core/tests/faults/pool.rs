@@ -192,12 +192,12 @@ pub fn fork_with_a_view_and_a_loan() {
     drop(view);
     for id in 3..20 {
         client.publish(&name, journal::payload(id, MEGABYTE)).unwrap();
-        assert_eq!(journal::verify(&data_of(subscriber.try_receive().unwrap().unwrap())), Some(id));
+        assert_eq!(journal::verify(data_of(subscriber.try_receive().unwrap().unwrap())), Some(id));
     }
     assert_eq!(client.send(Publication::loaned(name.as_bytes(), &loan, false)), Ok(1));
     to_child.write_all(&[0]).unwrap();
     system::expect_success(child);
-    assert_eq!(journal::verify(&data_of(subscriber.try_receive().unwrap().unwrap())), Some(2));
+    assert_eq!(journal::verify(data_of(subscriber.try_receive().unwrap().unwrap())), Some(2));
 }
 
 #[test]

@@ -101,3 +101,14 @@ fn info_has_the_fields_that_tools_read() {
     assert!(["used_cpu_sys", "used_cpu_user"].map(field).iter().all(|time| time.parse::<f64>().is_ok()));
     assert!(field("os").to_lowercase().starts_with(std::env::consts::OS));
 }
+
+#[test]
+fn info_counts_messages() {
+    let served = Served::start();
+    let (mut subscribers, mut wire) = ([(); 2].map(|()| served.subscriber("a")), served.connect());
+    ["PUBLISH a 1", "SPUBLISH a 2", "MULTI", "INCR n", "PUBLISH b 3", "EXEC"]
+        .iter()
+        .for_each(|line| _ = wire.call(line));
+    subscribers.iter_mut().for_each(|subscriber| _ = subscriber.frame());
+    assert!(wire.call("INFO stats").contains("total_messages_published:3\r\ntotal_messages_delivered:2\r\n"));
+}

@@ -4,12 +4,22 @@ import asyncio
 import ctypes
 import importlib
 import random
+import threading
 import time
 from contextlib import aclosing
 from functools import partial
 from itertools import cycle
 
 END = b"."
+
+
+def connect(module, address, **options):
+    if module != "nearcast Connection":
+        return importlib.import_module(module).from_url(address, **options)
+    import redis
+    from nearcast.redis_py import Connection
+
+    return redis.from_url("redis://127.0.0.1:1", connection_class=Connection.at(address), **options)
 
 
 class Link:
@@ -34,7 +44,7 @@ class RedisApi(Link):
     """nearcast and redis-py run this same code."""
 
     def __init__(self, module, address, outgoing, incoming, size, **options):
-        self.client = importlib.import_module(module).from_url(address, **options)
+        self.client = connect(module, address, **options)
         self.channel = outgoing
         self.send = partial(self.client.publish, outgoing)
         self.is_text = bool(options)
@@ -197,6 +207,65 @@ class AsyncRedisApi(Link):
         return self.run(listen())
 
 
+class ChannelLayer(AsyncRedisApi):
+    """A group with one consumer, whose capacity is large enough that nothing is dropped."""
+
+    def __init__(self, backend, address, outgoing, incoming, size):
+        self.run = asyncio.new_event_loop().run_until_complete
+        module, _, name = backend.rpartition(".")
+        where = {"url": address} if "nearcast" in backend else {"hosts": [address]}
+        self.layer = getattr(importlib.import_module(module), name)(**where, capacity=1_000_000)
+        self.group = outgoing
+        if incoming:
+            self.run(self.join(incoming))
+
+    async def join(self, group):
+        self.channel = await self.layer.new_channel()
+        await self.layer.group_add(group, self.channel)
+
+    def send_block(self, payload, messages):
+        async def send(message):
+            for _ in range(messages):
+                await self.layer.group_send(self.group, message)
+
+        self.run(send({"type": "chat.message", "text": payload.decode()}))
+
+    def count(self):
+        async def receive():
+            messages = 0
+            while len((await self.layer.receive(self.channel))["text"]) > 1:
+                messages += 1
+            return messages
+
+        return self.run(receive())
+
+
+class SocketIo(Link):
+    """From one server's `emit` to the point where another's would send to its clients."""
+
+    def __init__(self, backend, address, outgoing, incoming, size):
+        import socketio
+
+        module, _, name = backend.rpartition(".")
+        manager = getattr(importlib.import_module(module), name)(address, outgoing or incoming)
+        self.server = socketio.Server(client_manager=manager, async_mode="threading")
+        self.send = lambda payload: self.server.emit("news", payload.decode())
+        self.heard, self.has_ended = 0, threading.Event()
+        if incoming:
+            manager._handle_emit = self.handle
+            self.server.start_background_task(manager._thread)
+            connect("nearcast", address).wait_for_subscribers(incoming, timeout=10)
+
+    def handle(self, message):
+        if len(message["data"][0]) == 1:
+            self.has_ended.set()
+        self.heard += 1
+
+    def count(self):
+        self.has_ended.wait()
+        return self.heard - 1
+
+
 class ZeroMq(Link):
     def __init__(self, folder, outgoing, incoming, size, prefixes=(b"",)):
         import zmq
@@ -324,12 +393,17 @@ STYLES = {
 }
 LINKS = {
     "pyzmq": ZeroMq,
+    "nearcast ChannelLayer": partial(ChannelLayer, "nearcast.channels.ChannelLayer"),
+    "channels_redis": partial(ChannelLayer, "channels_redis.core.RedisChannelLayer"),
+    "channels_redis Pub/Sub": partial(ChannelLayer, "channels_redis.pubsub.RedisPubSubChannelLayer"),
+    "nearcast Manager": partial(SocketIo, "nearcast.socketio.Manager"),
+    "its redis-py manager": partial(SocketIo, "socketio.RedisManager"),
     "iceoryx2 polling": partial(Iceoryx2, False),
     "pyzmq scattered": ScatteredZeroMq,
     "iceoryx2 polling loans": partial(Iceoryx2Loans, False),
     "iceoryx2": partial(Iceoryx2, True),
 } | {
     library + style: partial(link, module)
-    for library, module in (("nearcast", "nearcast"), ("redis-py", "redis"))
+    for library, module in (("nearcast", "nearcast"), ("redis-py", "redis"), ("nearcast Connection",) * 2)
     for style, link in STYLES.items()
 }

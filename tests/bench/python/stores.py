@@ -5,8 +5,10 @@ import sys
 import time
 from itertools import count, cycle, islice
 
+from links import connect
+
 library, work, address, seconds = sys.argv[1], sys.argv[2], sys.argv[3], float(sys.argv[4])
-client = __import__(library.removesuffix("-py")).from_url(address)
+client = connect(library.removesuffix("-py"), address)
 BLOCK = 100
 VALUE = b"x" * 64
 FIELDS = {"kind": "order", "body": VALUE}
@@ -25,6 +27,11 @@ def rate(run_block, block=BLOCK):
 def set_keys(target):
     for key in next(KEY_BLOCKS):
         target.set(key, VALUE)
+
+
+def publish(target):
+    for _ in range(BLOCK):
+        target.publish("bench", VALUE)
 
 
 def add_entries(target):
@@ -97,6 +104,8 @@ WORK = {
     "XADD": lambda: rate(lambda: add_entries(client)),
     "SET pipelined": lambda: rate(lambda: pipelined(set_keys)),
     "XADD pipelined": lambda: rate(lambda: pipelined(add_entries)),
+    "PUBLISH": lambda: rate(lambda: publish(client)),
+    "PUBLISH pipelined": lambda: rate(lambda: pipelined(publish)),
     "follow": lambda: follow(None),
     "follow in a group": lambda: follow("workers"),
 }

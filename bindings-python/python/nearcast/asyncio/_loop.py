@@ -75,6 +75,14 @@ class ReadNotifier(AsyncioNotifier):
             pause = work.advance(self.watch)
 
 
+async def run_alone(queue: RequestQueue) -> list[Any]:
+    """The replies to requests that would hold up every later call in a shared queue."""
+    queue.advance()
+    if not queue.is_finished():
+        await ReadNotifier().finish(queue)
+    return queue.replies()
+
+
 class AsyncQueue(AsyncioNotifier):
     """Runs requests in order. A future's result is the reply, or the exception for a failure."""
 

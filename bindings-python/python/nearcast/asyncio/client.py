@@ -13,7 +13,7 @@ from .._native import Client, Loan, RequestQueue, Requests, TimeSlice
 from .._pipeline import BasePipeline, CommandBatch
 from .._types import Encodable, GapHandler
 from ._follow import Follower
-from ._loop import AsyncQueue, ReadNotifier, RequestSender
+from ._loop import AsyncQueue, RequestSender, run_alone
 from ._pubsub import PubSub
 from .connection import ConnectionPool
 
@@ -28,12 +28,6 @@ _Coroutine: TypeAlias = Coroutine[Any, Any, _T]
 
 async def _ready(value: _T) -> _T:
     return value
-
-
-async def _run_alone(queue: RequestQueue) -> list[Any]:
-    """For requests that would hold up every later call in a shared queue."""
-    await ReadNotifier().finish(queue)
-    return queue.replies()
 
 
 class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool], _Coroutine[Any]]):
@@ -182,7 +176,15 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
         """
         queue = RequestQueue(self._client)
         queue.push_wait_for_subscribers(channel, count, timeout)
-        return int(_replies.checked((await _run_alone(queue))[0]))
+        return int(_replies.checked((await run_alone(queue))[0]))
+
+    async def stats(self) -> dict[str, Any]:
+        """The bus's processes, channels, streams and unheard publishes, as in `nearcast top --json`."""
+        import json
+
+        queue = RequestQueue(self._client)
+        queue.push_stats()
+        return dict(json.loads(_replies.checked((await run_alone(queue))[0])))
 
     def _publish_by_command(self) -> None:
         self._uses_execute_command = True
@@ -204,7 +206,7 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
                 await self._yield_to_loop()
             alone = RequestQueue(self._client)
             alone.push_requests(requests)
-            return await _run_alone(alone)
+            return await run_alone(alone)
         uses_key_store = self._client._is_embedded() and requests.uses_keys()
         queue = (self._key_sender if uses_key_store else self)._queue_for_loop()
         replies = [await future for future in queue.expect_replies(queue.requests.push_requests(requests))]

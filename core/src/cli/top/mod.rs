@@ -1,5 +1,6 @@
 //! `nearcast top`.
 
+mod causes;
 mod screen;
 
 use std::{
@@ -8,9 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Outcome, channels};
+use super::{Outcome, terminal::write_json};
 use crate::{
-    Client, Result, Scope,
+    Client,
+    client::to_json,
     snapshot::Snapshot,
     sys::terminal::{self, StandardStream},
 };
@@ -28,31 +30,25 @@ pub(super) struct Arguments {
     /// Measure for a second, print everything once and exit. The default when not on a terminal
     #[arg(long)]
     once: bool,
-}
-
-/// Also returns whether the bus shows its processes. A server shows only its channels.
-fn snapshot(client: &Client) -> Result<(Snapshot, bool)> {
-    if let Some(snapshot) = client.snapshot()? {
-        return Ok((snapshot, true));
-    }
-    let mut topics = Vec::new();
-    for scope in [Scope::Channel, Scope::Shard] {
-        let counted = channels::list(client, scope == Scope::Shard, None)?;
-        topics.extend(counted.into_iter().map(|(name, count)| (scope, name, count)));
-    }
-    Ok((Snapshot { processes: Vec::new(), topics }, false))
+    /// Like --once, as one JSON object
+    #[arg(long)]
+    json: bool,
 }
 
 pub(super) fn run(client: &Client, arguments: Arguments) -> Outcome {
-    let draw =
-        |(snapshot, has_processes), height| screen::draw(&client.address(), &snapshot, has_processes, height);
+    let draw = |snapshot, height| screen::draw(&client.address(), &snapshot, client.is_embedded(), height);
     let mut output = StandardStream::output();
     let mut next = Instant::now();
     let mut sample = || {
         thread::sleep(next.saturating_duration_since(Instant::now()));
         next = Instant::now() + INTERVAL;
-        snapshot(client)
+        client.snapshot().map(Snapshot::of_others)
     };
+    if arguments.json {
+        sample()?;
+        write_json(&mut output, &to_json(&client.address(), &sample()?))?;
+        return Ok(writeln!(output).and_then(|()| output.flush())?);
+    }
     if arguments.once || !io::stdout().is_terminal() {
         sample()?;
         draw(sample()?, usize::MAX).iter().try_for_each(|line| writeln!(output, "{line}"))?;

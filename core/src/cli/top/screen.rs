@@ -2,21 +2,16 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
-
+use super::causes::{Cause, cause};
 use crate::{
-    Scope,
     cli::terminal::Escaped,
-    snapshot::{Process, ProcessStatus, Snapshot, Traffic},
+    snapshot::{Process, ProcessStatus, Report, Snapshot, TopicUse, Unheard, kind_of},
 };
 
 const COLUMN: usize = 9;
 const LONGEST_NAME: usize = 200;
+const PIDS_LISTED: usize = 4;
 const UNKNOWN: &str = "-";
-
-type Topic<'a> = (Scope, &'a [u8]);
-/// A topic's subscriptions, and its rate if any process reported one.
-type TopicUsage = (u64, Option<Traffic>);
 
 struct TextTable {
     heading: String,
@@ -25,14 +20,20 @@ struct TextTable {
 
 /// At most `height` lines. Only a host bus has processes to show.
 pub(super) fn draw(address: &str, snapshot: &Snapshot, has_processes: bool, height: usize) -> Vec<String> {
-    let Snapshot { processes, topics } = snapshot;
-    let subscriptions: u64 = topics.iter().map(|(.., count)| count).sum();
+    let Snapshot { processes, topics, .. } = snapshot;
+    let subscriptions: u64 = topics.iter().map(|topic| topic.subscribers).sum();
     let members = match has_processes {
         true => format!("processes: {}", processes.len()),
         false => "(only local:// shows processes and rates)".to_owned(),
     };
     let mut lines = vec![format!("{}   subscriptions: {subscriptions}   {members}", Escaped::text(address))];
-    let mut tables = vec![slow_readers(processes), process_table(processes), topic_table(snapshot)];
+    let mut tables = vec![
+        slow_readers(processes),
+        unheard_table(snapshot),
+        process_table(processes),
+        topic_table(snapshot),
+        stream_table(snapshot),
+    ];
     tables.retain(|table| !table.rows.is_empty());
     let mut tables_left = tables.len();
     for TextTable { heading, mut rows } in tables {
@@ -78,18 +79,14 @@ fn slow_readers(processes: &[Process]) -> TextTable {
 
 fn process_table(processes: &[Process]) -> TextTable {
     let describe = |process: &Process| {
-        let (state, numbers) = match &process.status {
-            ProcessStatus::Publisher => ("publisher", None),
-            ProcessStatus::Paused(_) => ("paused", None),
-            ProcessStatus::Running(report) => {
-                let (backlogs, traffic) = (&report.backlogs, report.rates.total);
-                ("running", Some([backlogs.subscribers, traffic.messages, traffic.bytes, backlogs.lost]))
-            }
-        };
+        let (state, report) = (process.status.word(), process.status.report());
+        let numbers = report.map(|Report { backlogs, rates, .. }| {
+            [backlogs.subscribers, rates.total.messages, rates.total.bytes, backlogs.lost]
+        });
         let [readers, messages, bytes, lost] =
             numbers.map_or([UNKNOWN; 4].map(String::from), |all| all.map(abbreviate));
         let mut program = name(&process.program);
-        if let ProcessStatus::Running(report) = &process.status
+        if let Some(report) = report
             && report.backlogs.replaced > 0
         {
             program += &format!(" ({} replaced by newer)", abbreviate(report.backlogs.replaced));
@@ -107,33 +104,78 @@ fn process_table(processes: &[Process]) -> TextTable {
 }
 
 fn topic_table(snapshot: &Snapshot) -> TextTable {
-    let mut topics: HashMap<Topic<'_>, TopicUsage> =
-        snapshot.topics.iter().map(|(scope, name, count)| ((*scope, &**name), (*count, None))).collect();
-    for process in &snapshot.processes {
-        let ProcessStatus::Running(report) = &process.status else { continue };
-        for (sharded, name, traffic) in &report.rates.channels {
-            let scope = if *sharded { Scope::Shard } else { Scope::Channel };
-            // Every process that gets a channel gets all of it, so rates are not added up.
-            let (_, rate) = topics.entry((scope, name)).or_default();
-            *rate = (*rate).max(Some(*traffic));
+    let holders = |pids: &[u32]| {
+        let listed: Vec<_> = pids.iter().take(PIDS_LISTED).map(u32::to_string).collect();
+        match pids.len() - listed.len() {
+            _ if pids.is_empty() => UNKNOWN.to_owned(),
+            0 => listed.join(","),
+            more => format!("{}+{more}", listed.join(",")),
         }
-    }
-    let mut topics: Vec<_> = topics.into_iter().collect();
-    topics
-        .sort_unstable_by_key(|&((scope, name), (count, rate))| (Reverse((rate, count)), name, scope as u8));
-    let describe = |((scope, topic), (count, rate)): (Topic<'_>, TopicUsage)| {
+    };
+    let topics = snapshot.topics_by_use();
+    let width = topics.iter().map(|topic| holders(topic.pids).len()).fold(COLUMN, usize::max);
+    let describe = |TopicUse { scope, name: topic, subscribers, pids, rate }| {
         let [messages, bytes] = rate.map_or([UNKNOWN; 2].map(String::from), |traffic| {
             [traffic.messages, traffic.bytes].map(abbreviate)
         });
         row(
-            [["channel", "pattern", "shard"][scope as usize], &abbreviate(count), &messages, &bytes],
+            [
+                kind_of(scope),
+                &abbreviate(subscribers),
+                &messages,
+                &bytes,
+                &format!("{:>width$}", holders(pids)),
+            ],
             &name(topic),
         )
     };
     TextTable {
-        heading: row(["KIND", "SUBS", "MSG/S", "BYTES/S"], "NAME"),
+        heading: row(["KIND", "SUBS", "MSG/S", "BYTES/S", &format!("{:>width$}", "PIDS")], "NAME"),
         rows: topics.into_iter().map(describe).collect(),
     }
+}
+
+fn unheard_table(snapshot: &Snapshot) -> TextTable {
+    let describe = |unheard: &Unheard| {
+        let why = match cause(unheard, &snapshot.topics) {
+            Cause::LateSubscriber => "its subscriber came later".to_owned(),
+            Cause::NearMiss(topic) => {
+                format!("no subscriber, but the {} '{}' has one", kind_of(topic.scope), name(&topic.name))
+            }
+            Cause::NoSubscriber => "no subscriber".to_owned(),
+        };
+        let (kind, more) =
+            (if unheard.sharded { "shard " } else { "" }, if unheard.is_cut_short { "..." } else { "" });
+        row(
+            [&unheard.pid.to_string(), &format!("{}s", unheard.age_ms / 1_000)],
+            &format!("{kind}'{}{more}': {why}", name(&unheard.name)),
+        )
+    };
+    TextTable {
+        heading: row(["PID", "AGO"], "PUBLISHES THAT NO ONE HEARD"),
+        rows: snapshot.unheard.iter().map(describe).collect(),
+    }
+}
+
+fn stream_table(snapshot: &Snapshot) -> TextTable {
+    let mut rows = Vec::new();
+    for stream in &snapshot.streams {
+        let (length, own) = (abbreviate(stream.length), name(&stream.name));
+        rows.extend(stream.groups.is_empty().then(|| row([&length, UNKNOWN, UNKNOWN, UNKNOWN], &own)));
+        for group in &stream.groups {
+            let lag = group.lag.map_or("?".to_owned(), abbreviate);
+            rows.push(row(
+                [&length, &abbreviate(group.consumers), &abbreviate(group.pending), &lag],
+                &format!("{own}: {}", name(&group.name)),
+            ));
+        }
+    }
+    rows.extend(
+        snapshot
+            .are_streams_partial
+            .then(|| format!("{:>COLUMN$} the search for streams did not finish", "...")),
+    );
+    TextTable { heading: row(["ENTRIES", "MEMBERS", "PENDING", "LAG"], "STREAM: GROUP"), rows }
 }
 
 fn row<const N: usize>(cells: [&str; N], name: &str) -> String {

@@ -11,11 +11,11 @@ use std::{
 
 use super::{
     options::{FollowOptions, Followed, words},
-    position::{Description, Extent, Position, id_in},
+    position::{Extent, Position},
 };
 use crate::{
     Error, ErrorKind, Reply, Result,
-    client::entry::{StreamEntry, entries, entries_read, items, unexpected},
+    client::entry::{Description, StreamEntry, entries, entries_read, id_in, items, unexpected},
     stream_id::StreamId,
     sys::clock::coarse_ms,
 };

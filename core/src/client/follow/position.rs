@@ -1,42 +1,6 @@
 //! Where a reader is in a stream, and whether entries beyond that were trimmed before it read them.
 
-use crate::{Reply, Result, client::entry::items, stream_id::StreamId};
-
-/// The names and values of an `XINFO` reply.
-pub(super) struct Description(Vec<Reply>);
-
-impl Description {
-    pub fn new(reply: Reply) -> Result<Self> {
-        items(reply).map(Self)
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Reply> {
-        let is_named =
-            |[known, _]: &&[Reply; 2]| matches!(known, Reply::Bulk(known) if known == name.as_bytes());
-        self.0.as_chunks().0.iter().find(is_named).map(|[_, value]| value)
-    }
-
-    pub fn number(&self, name: &str) -> Option<u64> {
-        if let Reply::Integer(number) = self.get(name)? { u64::try_from(*number).ok() } else { None }
-    }
-
-    pub fn bytes(&self, name: &str) -> &[u8] {
-        if let Some(Reply::Bulk(bytes)) = self.get(name) { bytes } else { &[] }
-    }
-
-    pub fn id(&self, name: &str) -> StreamId {
-        self.get(name).and_then(id_in).unwrap_or_default()
-    }
-}
-
-/// An id, or that of an entry.
-pub(super) fn id_in(reply: &Reply) -> Option<StreamId> {
-    match reply {
-        Reply::Bulk(id) => StreamId::parse(id, 0),
-        Reply::Array(entry) => id_in(entry.first()?),
-        _ => None,
-    }
-}
+use crate::{Reply, Result, client::entry::Description, stream_id::StreamId};
 
 /// What `XINFO STREAM` says. A stream that does not exist is an empty one.
 #[derive(Clone, Copy, Default)]

@@ -1,5 +1,7 @@
 //! `XGROUP`, `XACK` and `XPENDING`.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 
 use super::words::{

@@ -2,7 +2,7 @@
 
 use std::env::consts::OS;
 
-use super::state::{LoopContext, Session, SharedState, Totals};
+use super::state::{LoopContext, Session, SharedState, Totals, WorkCounts};
 use crate::{
     Reply, Result, VERSION,
     commands::{Command, Handler, syntax::is},
@@ -17,9 +17,11 @@ impl Session {
     pub(super) fn info(&mut self, words: Vec<Vec<u8>>, context: &mut dyn LoopContext) -> Result<()> {
         let classes: Vec<_> = self.peers(context).map(|peer| peer.class()).chain([self.class()]).collect();
         let subscribers = classes.iter().filter(|&&class| class == ClientClass::Pubsub).count();
+        let blocked = self.peers(context).filter(|peer| peer.connection.is_blocked()).count();
         let shared = context.shared();
-        shared.totals.commands += self.info.take_commands();
-        let Totals { connections, rejected, commands } = shared.totals;
+        self.info.add_work_to(&mut shared.totals.work);
+        let Totals { connections, rejected, work: WorkCounts { commands, published, delivered, gaps } } =
+            shared.totals;
         let Usage { user_time, system_time, peak_memory, memory } = Usage::now();
         let uptime = shared.started.elapsed().as_secs();
         let run_id: String = shared.run_id.iter().map(|byte| format!("{byte:02x}")).collect();
@@ -31,7 +33,7 @@ impl Session {
              uptime_in_days:{days}"
         );
         let clients = format!(
-            "connected_clients:{connected} maxclients:{max_clients} blocked_clients:0 \
+            "connected_clients:{connected} maxclients:{max_clients} blocked_clients:{blocked} \
              pubsub_clients:{subscribers}"
         );
         let [used_mb, peak_mb] = [memory, peak_memory].map(|bytes| bytes as f64 / f64::from(1 << 20));
@@ -41,7 +43,8 @@ impl Session {
         );
         let stats = format!(
             "total_connections_received:{connections} total_commands_processed:{commands} \
-             rejected_connections:{rejected}"
+             rejected_connections:{rejected} total_messages_published:{published} \
+             total_messages_delivered:{delivered} subscribers_dropped_after_loss:{gaps}"
         );
         let [system, user] = [system_time, user_time].map(|time| time.as_secs_f64());
         let cpu = format!("used_cpu_sys:{system:.6} used_cpu_user:{user:.6}");

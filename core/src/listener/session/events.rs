@@ -98,8 +98,9 @@ impl Session {
     /// Fails at a gap.
     #[inline(always)]
     fn write_event(&mut self) -> Result<Option<()>> {
-        let Self { connection, events, output, execution, watch, .. } = self;
+        let Self { connection, events, output, execution, watch, info, .. } = self;
         let write = |event: Event<&[u8]>| {
+            info.uncounted.delivered += u64::from(matches!(event, Event::Message(_)));
             let mut confirm = |scope: Scope, name, count: u64| {
                 output.push(3).bulk(event.word()).bulk_or_nil(name).integer(count);
                 let [channels, patterns, _] = events.counts;
@@ -118,7 +119,10 @@ impl Session {
                 Event::Subscribed { scope, name, count } => confirm(scope, Some(name), count),
                 Event::Unsubscribed { scope, name, count } => confirm(scope, name, count),
                 Event::Pong(_) => {}
-                Event::Gap { .. } => return Err(Error::closed()),
+                Event::Gap { .. } => {
+                    info.uncounted.gaps += 1;
+                    return Err(Error::closed());
+                }
             }
             Ok(())
         };

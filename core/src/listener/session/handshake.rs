@@ -50,7 +50,7 @@ impl Session {
 
     fn use_database(&mut self, db: u32) {
         if db != self.connection.client().options().db {
-            self.connection.switch_to(self.connection.client().adjusted(|options| options.db = db));
+            self.connection.switch_to(self.connection.client().in_database(db));
         }
     }
 

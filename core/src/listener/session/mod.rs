@@ -86,9 +86,10 @@ impl Session {
     pub fn run(&mut self, input: &mut CommandReader, context: &mut dyn LoopContext) -> WaitReason {
         loop {
             let wait = self.run_commands(input, context);
-            context.shared().totals.commands += self.info.take_commands();
             self.limit_mailbox(context);
-            match self.drain(context) {
+            let outcome = self.drain(context);
+            self.info.add_work_to(&mut context.shared().totals.work);
+            match outcome {
                 DrainOutcome::Replied => {}
                 DrainOutcome::Empty => return wait,
                 DrainOutcome::Full => return WaitReason { is_full: true, ..wait },

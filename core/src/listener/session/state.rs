@@ -35,7 +35,17 @@ impl SharedState {
 pub(in crate::listener) struct Totals {
     pub connections: u64,
     pub rejected: u64,
+    pub work: WorkCounts,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(in crate::listener) struct WorkCounts {
     pub commands: u64,
+    pub published: u64,
+    /// Messages that were written out to subscribers.
+    pub delivered: u64,
+    /// Subscribers that were cut off because they had lost a message.
+    pub gaps: u64,
 }
 
 /// What a session needs from the event loop.
@@ -124,7 +134,7 @@ pub(super) struct ClientInfo {
     pub began_ms: u64,
     pub last_command: (&'static str, u64),
     /// Commands that the listener's total does not have yet.
-    uncounted: u64,
+    pub uncounted: WorkCounts,
 }
 
 impl ClientInfo {
@@ -136,11 +146,14 @@ impl ClientInfo {
     #[inline]
     pub fn note_command(&mut self, command: &'static str) {
         self.last_command = (command, clock::coarse_ms());
-        self.uncounted += 1;
+        self.uncounted.commands += 1;
+        self.uncounted.published += u64::from(matches!(command, "publish" | "spublish"));
     }
 
-    pub fn take_commands(&mut self) -> u64 {
-        std::mem::take(&mut self.uncounted)
+    pub fn add_work_to(&mut self, total: &mut WorkCounts) {
+        let WorkCounts { commands, published, delivered, gaps } = std::mem::take(&mut self.uncounted);
+        (total.commands, total.published) = (total.commands + commands, total.published + published);
+        (total.delivered, total.gaps) = (total.delivered + delivered, total.gaps + gaps);
     }
 }
 

@@ -51,14 +51,14 @@ impl Session {
         let rest = execution.rest.as_slice();
         let run = &rest[..rest.iter().take_while(|queued| is_for_the_bus(queued)).count()];
         if run.iter().any(uses_keys) {
-            let (length, last) = (run.len(), run[run.len() - 1].0);
+            let length = run.len();
+            run.iter().for_each(|(command, _)| self.info.note_command(command.name));
             let (shapes, commands) = execution
                 .rest
                 .by_ref()
                 .take(length)
                 .map(|(command, words)| (Shape::of(command), words))
                 .unzip();
-            self.info.note_command(last.name);
             self.connection.push(Request::transaction(commands), ReplyAction::Replies(shapes));
         } else if let Some((command, words)) = execution.rest.next() {
             self.unless_silent(|session| session.execute(command, words, context));

@@ -1,0 +1,104 @@
+//! `nearcast metrics`: one report in Prometheus's text format.
+
+use std::{fmt::Write as _, io::Write};
+
+use super::{Outcome, terminal::is_unprintable};
+use crate::{
+    Client,
+    snapshot::{BacklogReport, GroupSummary, Process, ProcessStatus, Snapshot, hex, kind_of},
+    sys::terminal::StandardStream,
+};
+
+/// A metric's name and help, and how to read its value.
+type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
+
+const OF_A_PROCESS: [Metric<Process>; 8] = [
+    ("paused", "Whether the process did not answer.", |one| {
+        Some(matches!(one.status, ProcessStatus::Paused(_)).into())
+    }),
+    ("published_total", "Messages that it has published.", |one| one.published),
+    ("unheard_total", "Those of them that had no subscriber.", |one| one.unheard),
+    ("subscribers", "Its subscribers.", |one| Some(backlogs(one)?.subscribers)),
+    ("lost_messages", "Messages that its open subscribers have lost.", |one| Some(backlogs(one)?.lost)),
+    ("replaced_messages", "Messages that newer ones replaced, for its open subscribers.", |one| {
+        Some(backlogs(one)?.replaced)
+    }),
+    ("backlog_messages", "Unread messages of its eight slowest subscribers.", |one| {
+        Some(backlogs(one)?.behind.iter().map(|reader| reader.backlog.messages).sum())
+    }),
+    ("backlog_bytes", "Their bytes, or for a paused process the memory that holds them.", |one| {
+        match one.status {
+            ProcessStatus::Paused(bytes) => Some(bytes),
+            _ => Some(backlogs(one)?.behind.iter().map(|reader| reader.backlog.bytes).sum()),
+        }
+    }),
+];
+
+const OF_A_GROUP: [Metric<GroupSummary>; 3] = [
+    ("consumers", "The group's members.", |group| Some(group.consumers)),
+    ("pending", "Entries that it has read and not acknowledged.", |group| Some(group.pending)),
+    ("lag", "Entries that it has not read.", |group| group.lag),
+];
+
+fn backlogs(process: &Process) -> Option<&BacklogReport> {
+    process.status.report().map(|report| &report.backlogs)
+}
+
+/// The format has escapes for only three characters, so any other odd name is in hexadecimal, under another label.
+fn label(key: &str, value: impl AsRef<[u8]>) -> String {
+    match str::from_utf8(value.as_ref()) {
+        Ok(text) if !text.chars().any(|letter| is_unprintable(letter) && letter != '\n') => {
+            format!("{key}=\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+        }
+        _ => format!("{key}_hex=\"{}\"", hex(value.as_ref())),
+    }
+}
+
+struct Page {
+    text: String,
+    bus: String,
+}
+
+impl Page {
+    fn add(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Vec<String>, Option<u64>)>) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let _ = writeln!(self.text, "# HELP nearcast_{name} {help}\n# TYPE nearcast_{name} {kind}");
+        for (mut labels, value) in samples {
+            labels.insert(0, self.bus.clone());
+            value.inspect(|value| _ = writeln!(self.text, "nearcast_{name}{{{}}} {value}", labels.join(",")));
+        }
+    }
+}
+
+fn render(address: &str, Snapshot { processes, topics, streams, .. }: &Snapshot) -> String {
+    let mut page = Page { text: String::new(), bus: label("bus", address) };
+    page.add("processes", "Processes on a host bus.", [(Vec::new(), Some(processes.len() as u64))]);
+    for (name, help, read) in OF_A_PROCESS {
+        let samples = processes.iter().map(|process| {
+            // Process ids repeat across containers.
+            let (id, pid) = (format!("{:016x}", process.id), process.pid.unwrap_or(0).to_string());
+            (vec![label("id", id), label("pid", pid), label("program", &process.program)], read(process))
+        });
+        page.add(&format!("process_{name}"), help, samples);
+    }
+    let subscriptions = topics.iter().map(|topic| {
+        (vec![label("kind", kind_of(topic.scope)), label("name", &topic.name)], Some(topic.subscribers))
+    });
+    page.add("subscriptions", "Subscriptions to a channel or a pattern.", subscriptions);
+    let lengths = streams.iter().map(|stream| (vec![label("stream", &stream.name)], Some(stream.length)));
+    page.add("stream_entries", "Entries in a stream.", lengths);
+    for (name, help, read) in OF_A_GROUP {
+        let groups = streams.iter().flat_map(|stream| stream.groups.iter().map(move |group| (stream, group)));
+        let samples = groups.map(|(stream, group)| {
+            (vec![label("stream", &stream.name), label("group", &group.name)], read(group))
+        });
+        page.add(&format!("group_{name}"), help, samples);
+    }
+    page.text
+}
+
+pub(super) fn run(client: &Client) -> Outcome {
+    let mut output = StandardStream::output();
+    output.write_all(render(&client.address(), &client.snapshot()?.of_others()).as_bytes())?;
+    Ok(output.flush()?)
+}

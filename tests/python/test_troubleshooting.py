@@ -105,3 +105,11 @@ def test_a_subscriber_that_came_late(host):
     assert host.run("nearcast publish orders 1") == "0\n"
     host.subscribe("subscribe orders")
     assert "'orders': its subscriber came later\n" in host.diagnose("A subscriber that came late")
+
+
+def test_the_recipe_gives_an_app_a_bus_of_its_own(host):
+    (export,) = re.findall(r"```sh\n(.*?)\n```", (ROOT / "docs" / "recipes.md").read_text("utf-8"))
+    host.subscribe("subscribe orders", bus="shop")
+    for setting, deliveries in [(export, "1\n"), ("unset NEARCAST_URL", "0\n")]:
+        shell = ["sh", "-c", f'{setting}; "$0" -m nearcast publish orders 1', sys.executable]
+        assert subprocess.check_output([*host.enter, *shell], text=True, timeout=PATIENCE) == deliveries

@@ -23,7 +23,7 @@ class Pipeline {
     this.#run = run;
     for (const [method, ...args] of commands) {
       const isMethod = isRealMethod(Reflect.get(this, method));
-      Reflect.apply(Reflect.get(this, isMethod ? method : "call"), this, isMethod ? args : [method, ...args]);
+      /** @type {any} */ (this)[isMethod ? method : "call"](...(isMethod ? args : [method, ...args]));
     }
   }
 

@@ -100,11 +100,14 @@ impl Codec {
     }
 
     pub fn encode_all(&self, values: &Bound<'_, PyAny>) -> PyResult<Vec<Vec<u8>>> {
-        let encode = |value: &Bound<'_, PyAny>| copy(&self.encode(value)?).or_raise(value.py());
-        match values.cast_exact::<PyTuple>() {
-            Ok(tuple) => tuple.iter_borrowed().map(|value| encode(&value)).collect(),
-            Err(_) => values.try_iter()?.map(|value| encode(&value?)).collect(),
+        let Ok(tuple) = values.cast_exact::<PyTuple>() else {
+            return self.encode_all(PyTuple::new(values.py(), values.try_iter()?.collect::<PyResult<Vec<_>>>()?)?.as_any());
+        };
+        let mut words = Vec::with_capacity(tuple.len());
+        for value in tuple.iter_borrowed() {
+            words.push(copy(&self.encode(&value)?).or_raise(value.py())?);
         }
+        Ok(words)
     }
 
     #[inline(never)]

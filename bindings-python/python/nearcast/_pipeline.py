@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _Pipeline = TypeVar("_Pipeline")
 _QUOTED_CHARACTERS = 100
+_NO_OPTIONS: dict[str, Any] = {}
 
 
 class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
@@ -39,7 +40,7 @@ class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
 
     def publish(self, channel: Encodable, message: Encodable) -> Self:
         """Add a publish. Its reply is the number of deliveries."""
-        self.command_stack.append((("PUBLISH", channel, message), {}))
+        self.command_stack.append((("PUBLISH", channel, message), _NO_OPTIONS))
         return self
 
     def spublish(self, shard_channel: Encodable, message: Encodable) -> Self:

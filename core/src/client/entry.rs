@@ -41,11 +41,12 @@ pub(super) fn pair(reply: Reply) -> Result<[Reply; 2]> {
 pub(super) fn entries(reply: Reply) -> Result<Vec<StreamEntry>> {
     let entry = |reply| {
         let [id, words] = pair(reply)?;
-        let mut words = items(words)?.into_iter().map(bytes);
-        let fields = std::iter::from_fn(|| {
-            Some(words.next()?.and_then(|name| Ok((name, words.next().ok_or_else(unexpected)??))))
-        });
-        Ok(StreamEntry { id: text(id)?, fields: fields.collect::<Result<_>>()? })
+        let mut words = items(words)?.into_iter();
+        let mut fields = Vec::with_capacity(words.len() / 2);
+        while let Some(name) = words.next() {
+            fields.push((bytes(name)?, bytes(words.next().ok_or_else(unexpected)?)?));
+        }
+        Ok(StreamEntry { id: text(id)?, fields })
     };
     items(reply)?.into_iter().map(entry).collect()
 }

@@ -15,7 +15,7 @@ use crate::{
 
 /// One read brings about this many bytes, and at most this many entries.
 const BYTES_AT_ONCE: usize = 1 << 20;
-const ENTRIES_AT_ONCE: usize = 512;
+const ENTRIES_AT_ONCE: usize = 256;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// What a server answers while it starts or fails over.

@@ -103,9 +103,12 @@ pub fn id_reply(id: StreamId) -> Reply {
 
 /// An entry that has been deleted has no fields.
 pub fn entry_reply(id: StreamId, fields: Option<Fields<'_>>) -> Result<Reply> {
-    let copy = |fields: Fields<'_>| fields.iter().map(|field| limits::copy(field).map(Reply::Bulk)).collect();
-    let fields: Option<Result<_>> = fields.map(copy);
-    Ok(Reply::Array(vec![id_reply(id), fields.transpose()?.map_or(Reply::Nil, Reply::Array)]))
+    let Some(fields) = fields else { return Ok(Reply::Array(vec![id_reply(id), Reply::Nil])) };
+    let mut words = Vec::with_capacity(fields.iter().count());
+    for field in fields.iter() {
+        words.push(Reply::Bulk(limits::copy(field)?));
+    }
+    Ok(Reply::Array(vec![id_reply(id), Reply::Array(words)]))
 }
 
 /// The first `most` entries with these ids. `note` is shown each id.

@@ -53,6 +53,12 @@ impl Address {
         if is_host_and_port(&text) {
             text.insert_str(0, "redis://");
         }
+        if let Some((scheme, folder)) = text.split_once("://")
+            && sys::starts_with_drive(folder)
+            && scheme.eq_ignore_ascii_case("local")
+        {
+            text = format!("local:///{folder}");
+        }
         // The text may hold a password, so no error repeats it.
         let parts =
             Parts::of(&text).ok_or_else(|| invalid("it must look like local://name or redis://host:6379"))?;
@@ -156,6 +162,10 @@ fn parse_embedded(url: &Parts<'_>) -> Result<(Address, Option<u32>)> {
         let mut folder = PathBuf::new();
         for part in sys::path_from_bytes(percent_decode_str(url.path).collect()).components() {
             if part == Component::ParentDir { _ = folder.pop() } else { folder.push(part) }
+        }
+        // On Windows such a path would be on whatever drive each process started from.
+        if !folder.is_absolute() {
+            return Err(invalid("a folder needs its drive, as in local:///C:/dir"));
         }
         return Ok((Address::Local(Place::Folder(folder)), database(url, false)?));
     }

@@ -23,6 +23,9 @@ pub(super) struct Arguments {
     /// Listen on this Unix socket in place of a port
     #[arg(long, value_name = "PATH", conflicts_with_all = ["port", "bind"])]
     unix_socket: Option<PathBuf>,
+    /// Who can connect to the Unix socket, as for chmod: 660 admits its group
+    #[arg(long, value_name = "MODE", requires = "unix_socket", default_value = "600", value_parser = parse_mode)]
+    unix_socket_mode: u32,
     /// The password that clients must give. Other users can see arguments, so prefer the variable. With none, only this user is admitted
     #[arg(long, env = "NEARCAST_PASSWORD", hide_env_values = true)]
     password: Option<String>,
@@ -31,11 +34,17 @@ pub(super) struct Arguments {
     max_clients: usize,
 }
 
+fn parse_mode(text: &str) -> Result<u32, &'static str> {
+    let mode = u32::from_str_radix(text.trim().trim_start_matches("0o"), 8);
+    mode.ok().filter(|&mode| mode <= 0o777).ok_or("a mode is three octal digits, such as 660")
+}
+
 pub(super) fn run(client: &Client, arguments: Arguments) -> Outcome {
-    let Arguments { port, bind, unix_socket, password, max_clients } = arguments;
+    let Arguments { port, bind, unix_socket, unix_socket_mode, password, max_clients } = arguments;
     // If the limit cannot be raised, clients past it wait until a descriptor is free.
     sys::allow_descriptors(OWN_DESCRIPTORS.saturating_add(max_clients as u64));
-    let config = Config { port, bind, unix_socket, password, max_clients, ..Config::default() };
+    let config =
+        Config { port, bind, unix_socket, unix_socket_mode, password, max_clients, ..Config::default() };
     let listener = Listener::start(client, config)?;
     let mut output = StandardStream::output();
     let (bus, address) = (client.address(), listener.address());

@@ -11,8 +11,10 @@ pub struct Config {
     pub bind: String,
     /// The TCP port: 6379. Zero takes a free one.
     pub port: u16,
-    /// A Unix socket to listen on in place of a port. Only this user can connect to it.
+    /// A Unix socket to listen on in place of a port.
     pub unix_socket: Option<PathBuf>,
+    /// The mode of its file, which says who can connect: `0o600`, for only this user.
+    pub unix_socket_mode: u32,
     /// What clients must give to `AUTH` or `HELLO`. With none, only this user and root are admitted.
     pub password: Option<String>,
     /// The most connections at once: 16,384.
@@ -28,6 +30,7 @@ impl Default for Config {
             bind: "127.0.0.1".to_owned(),
             port: DEFAULT_PORT,
             unix_socket: None,
+            unix_socket_mode: 0o600,
             password: None,
             max_clients: 16_384,
             memory_limit: 256 << 20,

@@ -37,8 +37,14 @@ impl ListenSocket {
             return Self::open_port(address, config)
                 .map_err(|cause| Error::io(&format!("listen on {address}"), cause));
         };
+        let mode = config.unix_socket_mode;
+        if mode > 0o777 {
+            let text =
+                format!("the socket's mode must be at most 0o777, as 0o660 is, and it is {mode} ({mode:#o})");
+            return Err(Error::new(ErrorKind::Argument, text));
+        }
         let (socket, file) =
-            Socket::listen_on_file(path).map_err(|cause| Error::file("listen on", path, cause))?;
+            Socket::listen_on_file(path, mode).map_err(|cause| Error::file("listen on", path, cause))?;
         let url = server_address(None, None, Some(path))?;
         Ok(Self { socket, url, address: None, owners: None, _file: Some(file) })
     }

@@ -46,8 +46,27 @@ pub(crate) mod trap {
             && trap.process == std::process::id()
             && trap.passes_left.fetch_sub(1, SeqCst) == 0
         {
-            // SAFETY: it has no preconditions. Unlike `kill`, it stops this thread before it returns.
-            unsafe { libc::raise(libc::SIGSTOP) };
+            stop();
         }
+    }
+
+    #[cfg(unix)]
+    fn stop() {
+        // SAFETY: it has no preconditions. Unlike `kill`, it stops this thread before it returns.
+        unsafe { libc::raise(libc::SIGSTOP) };
+    }
+
+    /// Sets an event of the parent's, which then suspends the other threads, and waits for another.
+    #[cfg(windows)]
+    fn stop() {
+        use windows_sys::Win32::System::Threading::*;
+        let [stopped, resumed] = ["stopped", "resumed"].map(|what| {
+            let name: Vec<u16> =
+                format!("nearcast-test-{}-{what}\0", std::process::id()).encode_utf16().collect();
+            // SAFETY: the name ends in a zero.
+            unsafe { OpenEventW(EVENT_ALL_ACCESS, 0, name.as_ptr()) }
+        });
+        // SAFETY: a wrong handle is an error.
+        unsafe { SignalObjectAndWait(stopped, resumed, INFINITE, 0) };
     }
 }

@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicPtr, Ordering::*},
 };
 
-use super::unix::Generation;
+use super::os::Generation;
 
 /// A value that each process makes for itself on first use. An inherited one is leaked.
 pub(crate) struct PerProcess<T> {

@@ -36,6 +36,21 @@ impl Bus {
         Self { address: server.url(), _home: Box::new(server) }
     }
 
+    /// Another name for a host bus's folder, by which this process joins as a second member.
+    pub fn alias(&self) -> String {
+        let Some(folder) = self.address.strip_prefix("local://") else { return self.address.clone() };
+        cfg_select! {
+            unix => {
+                let alias = format!("{folder}-alias");
+                if std::fs::symlink_metadata(&alias).is_err() {
+                    std::os::unix::fs::symlink(folder, &alias).unwrap();
+                }
+                format!("local://{alias}")
+            }
+            windows => format!("local://{}", folder.to_ascii_uppercase()),
+        }
+    }
+
     pub fn client(&self) -> Client {
         self.client_with(Options::default())
     }

@@ -4,16 +4,13 @@
 //! has its say too, so a seed makes a failure likely again, not certain.
 
 use std::{
-    env, fs,
-    os::unix::fs::MetadataExt,
-    path::PathBuf,
-    thread,
+    env, thread,
     time::{Duration, Instant},
 };
 
 use crate::{
     failpoints::points_in_the_source,
-    harness::{Bus, Process, QUARTER_SEGMENT, Usage, files_in, wait_until},
+    harness::{Bus, Process, QUARTER_SEGMENT, wait_until},
     journal::{CHANNELS, EVERY_CHANNEL},
 };
 
@@ -97,10 +94,13 @@ impl Chaos {
                 mortal.process.start(&format!("subscribe {topic}"));
                 mortal.trapped_until = Some(Instant::now() + Duration::from_millis(300));
             }
+            #[cfg(target_os = "linux")]
             5 => {
                 self.forks += 1;
                 mortal.process.run(&format!("fork {}", self.bus.next_number()));
             }
+            #[cfg(windows)]
+            5 => self.kill(mortal),
             6 => mortal.process.start("bloat"),
             7 => _ = mortal.process.run("drain"),
             8 if self.random.u32(..8) == 0 => mortal.process.start("wait-briefly"),
@@ -110,7 +110,12 @@ impl Chaos {
     }
 
     /// Reports what the bus and the process that is never killed take up, and holds it within bounds.
-    fn measure(&self, elder: &Process, at_first: Usage) {
+    #[cfg(target_os = "linux")]
+    fn measure(&self, elder: &Process, at_first: crate::harness::Usage) {
+        use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+
+        use crate::harness::files_in;
+
         let is_block = |file: &PathBuf| file.extension().is_some_and(|end| end == "block");
         let (blocks, files): (Vec<_>, Vec<_>) = files_in(&self.bus.folder).into_iter().partition(is_block);
         let kib = |file: &PathBuf| fs::metadata(file).map_or(0, |status| status.blocks() / 2);
@@ -153,6 +158,7 @@ fn the_promises_hold_through_random_faults() {
         forks: 0,
     };
     let elder = chaos.bus.listener(EVERY_CHANNEL).after("stream 0");
+    #[cfg(target_os = "linux")]
     let at_first = elder.usage();
     let mut mortals: Vec<Mortal> = (0..MORTALS).map(|_| chaos.spawn()).collect();
     for _ in 0..10 {
@@ -162,6 +168,7 @@ fn the_promises_hold_through_random_faults() {
             chaos.step(&mut mortals[chosen]);
             thread::sleep(Duration::from_millis(chaos.random.u64(..20)));
         }
+        #[cfg(target_os = "linux")]
         chaos.measure(&elder, at_first);
     }
     mortals.retain(|mortal| mortal.trapped_until.is_none());

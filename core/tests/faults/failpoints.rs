@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use crate::{
-    harness::{Bus, Process, QUARTER_SEGMENT, files_in, two_laps},
-    places::confine,
-};
+use crate::harness::{Bus, Process, QUARTER_SEGMENT, files_in, two_laps};
 
 const BLOCK: usize = 200_000;
 
@@ -59,9 +56,9 @@ struct Scene {
 }
 
 macro_rules! scenes {
-    ($($name:ident: $points:literal, $play:expr;)+) => {
-        const SCENES: &[Scene] = &[$($name::SCENE),+];
-        $(mod $name {
+    ($($(#[$only:meta])? $name:ident: $points:literal, $play:expr;)+) => {
+        const SCENES: &[Scene] = &[$($(#[$only])? $name::SCENE),+];
+        $($(#[$only])? mod $name {
             use super::*;
             pub const SCENE: Scene = Scene { play: $play, points: $points };
 
@@ -146,10 +143,20 @@ scenes! {
         stage.spring("subscribe 0");
     };
 
+    #[cfg(windows)]
+    replacing_a_mapped_file:
+    "rename.staged rename.discarded",
+    |stage| {
+        stage.seat_victim();
+        stage.extra.insert(stage.bus.member()).publish(0, 1, 100);
+        stage.spring("bloat");
+    };
+
+    #[cfg(target_os = "linux")]
     making_room_on_a_full_file_system:
     "block.revoked block.removed",
     |stage| {
-        stage.container = Some(confine(&mut stage.bus, "16m"));
+        stage.container = Some(crate::places::confine(&mut stage.bus, "16m"));
         stage.victim = stage.bus.spawn();
         stage.seat_witness();
         stage.extra.insert(stage.bus.listener(1)).pause();
@@ -302,10 +309,12 @@ fn carry_on(Stage { bus, victim, witness, extra, kept, container: _container, ..
     bus.check_whole([&mut witness, &mut newcomer].into_iter().chain(&mut kept));
 }
 
-/// Other than those of the keyspace and of a takeover, whose own tests stop at them.
+/// Other than those of the keyspace, of a takeover and of a shared folder, whose own tests stop at them.
 pub fn points_in_the_source() -> BTreeSet<String> {
     fn search(path: &Path) -> Vec<String> {
-        if path.is_dir() {
+        if path.ends_with(if cfg!(windows) { "unix" } else { "windows" }) {
+            return Vec::new();
+        } else if path.is_dir() {
             return files_in(path).iter().flat_map(|path| search(path)).collect();
         }
         let source = fs::read_to_string(path).unwrap();
@@ -314,7 +323,7 @@ pub fn points_in_the_source() -> BTreeSet<String> {
     let points = search(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
     points
         .into_iter()
-        .filter(|point| !point.starts_with("keys.") && !point.starts_with("takeover."))
+        .filter(|point| !["keys.", "takeover.", "shared."].iter().any(|part| point.starts_with(part)))
         .collect()
 }
 
@@ -322,5 +331,8 @@ pub fn points_in_the_source() -> BTreeSet<String> {
 #[test]
 fn every_point_in_the_source_is_in_a_scene() {
     let listed = SCENES.iter().flat_map(|scene| scene.points.split_whitespace()).map(str::to_owned);
-    assert_eq!(listed.collect::<BTreeSet<_>>(), points_in_the_source());
+    // Only on Linux can a test have a file system of its own to fill.
+    let out_of_reach =
+        ["block.revoked", "block.removed"].into_iter().filter(|_| cfg!(windows)).map(str::to_owned);
+    assert_eq!(listed.chain(out_of_reach).collect::<BTreeSet<_>>(), points_in_the_source());
 }

@@ -7,8 +7,6 @@ use std::{
     sync::LazyLock,
 };
 
-use rustix::time::{ClockId, clock_gettime};
-
 /// The channels are `channel:0` and so on.
 pub const CHANNELS: u32 = 3;
 /// A topic is a channel's number, or this, which stands for a pattern that matches them all.
@@ -23,8 +21,19 @@ pub fn channel_name(channel: u32) -> String {
 
 /// Nanoseconds on a clock that all processes share.
 pub fn now() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    cfg_select! {
+        unix => {
+            let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+            time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+        }
+        windows => {
+            use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
+            let (mut count, mut per_second) = (0, 0);
+            // SAFETY: each only fills its number in.
+            unsafe { (QueryPerformanceCounter(&mut count), QueryPerformanceFrequency(&mut per_second)) };
+            (count as u128 * 1_000_000_000 / per_second as u128) as u64
+        }
+    }
 }
 
 /// A message's name: its publisher's number in the high half, and a serial number in the low.
@@ -93,7 +102,7 @@ kinds! {
     /// The subscriber was then read to its end.
     Draining,
     Drained,
-    /// Written by the test, before it kills the process and after it has seen it end.
+    /// Written by the test: the time before it kills the process, and after it has seen it end.
     Dying,
     Dead,
 }
@@ -117,7 +126,23 @@ impl Journal {
     }
 
     pub fn note(&self, kind: Kind, topic: u32, number: u64) {
-        let words = [kind as u64, topic.into(), number, now()].map(u64::to_le_bytes);
+        // Under Wine, two threads that append at once may write to the same place. A fork would leave this locked.
+        #[cfg(windows)]
+        let _one_at_a_time = {
+            static APPENDING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+            APPENDING.lock()
+        };
+        self.write(kind, topic, number, now());
+    }
+
+    /// For the test, once the process has ended, which it began to do at `began`.
+    pub fn note_death(&self, began: u64) {
+        self.write(Kind::Dying, 0, 0, began);
+        self.write(Kind::Dead, 0, 0, now());
+    }
+
+    fn write(&self, kind: Kind, topic: u32, number: u64, time: u64) {
+        let words = [kind as u64, topic.into(), number, time].map(u64::to_le_bytes);
         (&self.0).write_all(words.as_flattened()).unwrap();
     }
 }

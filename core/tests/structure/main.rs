@@ -110,8 +110,7 @@ fn only_sys_calls_the_system() {
     assert_none(system_calls(&core()));
     assert_none(system_calls(&Crate::read("../ffi/src")));
     assert_none(system_calls(&Crate::read("../bindings-python/src")));
-    // These are libuv's functions, which Node has on every system.
-    assert_eq!(system_calls(&Crate::read("../bindings-node/src")), ["reactor: an extern block"]);
+    assert_none(system_calls(&Crate::read("../bindings-node/src")));
 }
 
 #[test]

@@ -17,6 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -125,16 +126,19 @@ impl Server {
     }
 
     /// Runs `work` while the server's process is stopped, with its connections open.
+    #[cfg(unix)]
     pub fn while_paused(&self, work: impl FnOnce()) {
         self.pause();
         work();
         self.resume();
     }
 
+    #[cfg(unix)]
     pub fn pause(&self) {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), Signal::STOP).unwrap();
     }
 
+    #[cfg(unix)]
     pub fn resume(&self) {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), Signal::CONT).unwrap();
     }

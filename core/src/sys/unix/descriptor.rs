@@ -11,7 +11,6 @@ use std::{
 };
 
 use rustix::{
-    event::{PollFd, PollFlags, poll},
     fs::{self, Mode, OFlags},
     io::Errno,
     stdio,
@@ -112,11 +111,22 @@ pub(super) fn above_standard<T>(open: impl FnOnce() -> io::Result<T>) -> io::Res
 /// Takes those of 0, 1 and 2 that are free, with descriptors that refuse writes as closed ones do.
 /// Moving a descriptor up after it is opened would leave a moment for another thread's log line.
 fn fill_standard_numbers() -> io::Result<Vec<OwnedFd>> {
-    let mut standard = [stdio::stdin(), stdio::stdout(), stdio::stderr()]
-        .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::empty()));
-    rustix::io::retry_on_intr(|| poll(&mut standard, Some(&Default::default()))).map_err(|_| Errno::MFILE)?;
-    let closed = standard.iter().filter(|stream| stream.revents().contains(PollFlags::NVAL));
-    closed.map(|_| Ok(fs::open("/", OFlags::CLOEXEC, Mode::empty())?)).collect()
+    let closed = are_closed([stdio::stdin(), stdio::stdout(), stdio::stderr()])?;
+    let free = closed.into_iter().filter(|&is_closed| is_closed);
+    free.map(|_| Ok(fs::open("/", OFlags::CLOEXEC, Mode::empty())?)).collect()
+}
+
+fn are_closed(descriptors: [BorrowedFd<'_>; 3]) -> io::Result<[bool; 3]> {
+    cfg_select! {
+        target_os = "linux" => {
+            use rustix::event::{PollFd, PollFlags, poll};
+            let mut polled = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::empty()));
+            rustix::io::retry_on_intr(|| poll(&mut polled, Some(&Default::default()))).map_err(|_| Errno::MFILE)?;
+            Ok(polled.map(|descriptor| descriptor.revents().contains(PollFlags::NVAL)))
+        }
+        // Apple's `poll` passes over a descriptor of which nothing is asked, and calls a terminal invalid.
+        _ => Ok(descriptors.map(|descriptor| rustix::io::fcntl_getfd(descriptor).is_err())),
+    }
 }
 
 pub(super) fn is_out_of_descriptors(cause: &io::Error) -> bool {

@@ -14,7 +14,7 @@ use rustix::{
     io::{Errno, ioctl_fionbio},
 };
 
-use super::{clock::timespec, descriptor::Descriptor};
+use super::{descriptor::Descriptor, monotonic::timespec};
 use crate::{Error, Result};
 
 /// What a thread can sleep on: a doorbell, a socket or a selector.
@@ -22,6 +22,9 @@ pub(crate) use std::os::fd::AsFd as Waitable;
 
 /// What a program's own event loop watches.
 pub type RawHandle = std::os::fd::RawFd;
+
+/// A signal ends any sleep, so an interpreter need not wake up to look for Ctrl-C.
+pub const LONGEST_SLEEP_BEFORE_SIGNALS: Option<Duration> = None;
 
 /// The handle stays the source's.
 pub fn raw_handle(source: &dyn Waitable) -> RawHandle {

@@ -2,43 +2,34 @@
 
 use std::{fs, io, os::unix::fs::FileExt, path::Path};
 
-use memmap2::MmapOptions;
-pub(crate) use memmap2::MmapRaw as Mapping;
 use rustix::{
-    fs::{FallocateFlags, Stat, fallocate, fstat, fstatvfs, stat},
+    fs::{FallocateFlags, Stat, fallocate, fstat, fstatvfs, lstat},
     io::{Errno, retry_on_intr},
     process::{Resource, getrlimit},
 };
 
-use super::{descriptor::Descriptor, fingerprint::FileId};
+use super::{descriptor::Descriptor, fingerprint::file_id};
+use crate::sys::status::{FileStatus, Space};
 
 pub(crate) struct File(pub(super) Descriptor<fs::File>);
 
-pub(crate) struct FileStatus {
-    pub id: FileId,
-    pub length: u64,
-    pub is_deleted: bool,
-}
-
 impl FileStatus {
     pub fn at(path: &Path) -> io::Result<Self> {
-        Ok(stat(path)?.into())
+        Ok(lstat(path)?.into())
     }
 }
 
 impl From<Stat> for FileStatus {
     fn from(status: Stat) -> Self {
-        Self { id: FileId::of(&status), length: status.st_size as u64, is_deleted: status.st_nlink == 0 }
+        Self { id: file_id(&status), length: status.st_size as u64, is_deleted: status.st_nlink == 0 }
     }
 }
 
-/// The size of a file system, and what is left of it.
-pub(crate) struct Space {
-    pub total: u64,
-    pub free: u64,
-}
-
 impl File {
+    pub(in crate::sys) fn as_std(&self) -> &fs::File {
+        &self.0
+    }
+
     /// False once the program has closed it.
     pub fn is_ours(&self) -> bool {
         self.0.is_ours()
@@ -105,19 +96,6 @@ impl File {
             let mut bytes = vec![0; PIECE.min(offset + length - start) as usize];
             FileExt::read_at(&*self.0, &mut bytes, start).and_then(|_| self.write_at(&bytes, start))
         })
-    }
-
-    pub fn map(&self, length: usize) -> io::Result<Mapping> {
-        MmapOptions::new().len(length).map_raw(&*self.0)
-    }
-
-    /// With its pages in place, which is quicker than faulting them in one by one.
-    pub fn map_to_fill(&self, length: usize) -> io::Result<Mapping> {
-        MmapOptions::new().len(length).populate().map_raw(&*self.0)
-    }
-
-    pub fn map_read_only(&self, length: usize) -> io::Result<Mapping> {
-        MmapOptions::new().len(length).map_raw_read_only(&*self.0)
     }
 
     /// Gives its space back, even while others have it mapped. Only Linux can.

@@ -8,14 +8,10 @@ use std::{
 
 use rustix::fs::{FileType, OFlags, Stat, fcntl_getfl, fcntl_setfl, fstat};
 
-/// Names a file for as long as it exists.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct FileId(u64, u64);
+use crate::sys::status::FileId;
 
-impl FileId {
-    pub(super) fn of(status: &Stat) -> Self {
-        Self(status.st_dev as _, status.st_ino)
-    }
+pub(super) fn file_id(status: &Stat) -> FileId {
+    FileId(status.st_dev as _, status.st_ino.into())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,14 +39,20 @@ pub(super) fn mark(descriptor: BorrowedFd<'_>) {
 }
 
 fn traits(number: RawFd) -> Option<(FileId, OFlags)> {
+    const CHOSEN: OFlags = OFlags::RWMODE
+        .union(OFlags::APPEND)
+        .union(OFlags::NONBLOCK)
+        .union(OFlags::NOFOLLOW)
+        .union(OFlags::DIRECTORY);
     // SAFETY: both calls only look, and fail if the number is not open.
     let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
     let status = fstat(descriptor).ok()?;
     let flags = match FileType::from_raw_mode(status.st_mode) {
         // Its flags change, and its inode is not reused.
         FileType::Socket => OFlags::empty(),
-        _ => fcntl_getfl(descriptor).ok()?,
+        // macOS adds flags of its own once a file has been written to or locked.
+        _ => fcntl_getfl(descriptor).ok()? & CHOSEN,
     };
     // An event loop may change the other flags of a selector that it watches.
-    Some((FileId::of(&status), if flags.contains(OFlags::APPEND) { OFlags::APPEND } else { flags }))
+    Some((file_id(&status), if flags.contains(OFlags::APPEND) { OFlags::APPEND } else { flags }))
 }

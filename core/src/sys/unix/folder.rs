@@ -1,27 +1,32 @@
-//! A folder that only one user can change, and the files in it.
+//! A folder that only one user or one group can change, and the files in it.
 
 use std::{
-    ffi::CString,
     fs::{self, DirBuilder},
     io::{self, Seek, Write},
-    os::{
-        fd::AsRawFd,
-        unix::fs::{DirBuilderExt, MetadataExt},
-    },
+    os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
-use rustix::fs::{AtFlags, Dir, Mode, OFlags, fstat, linkat, openat, renameat, statat, unlinkat};
+use rustix::{
+    fs::{AtFlags, Dir, Mode, OFlags, fchmod, linkat, openat, renameat, statat, unlinkat},
+    io::Errno,
+};
 
 use super::{
     descriptor::{Descriptor, above_standard, is_out_of_descriptors},
     doorbell::Doorbell,
-    file::{File, FileStatus},
+    file::File,
     place::User,
+    sharing,
 };
 use crate::{
-    Error, ErrorKind, Result,
-    sys::{failpoint::failpoint, lock::Lock},
+    Error, Result,
+    sys::{
+        failpoint::failpoint,
+        lock::Lock,
+        refusal::{belongs_to, cannot_open, unusable},
+        status::FileStatus,
+    },
 };
 
 pub(crate) struct Folder {
@@ -29,38 +34,71 @@ pub(crate) struct Folder {
     /// The folder itself, which can be locked as a file can.
     pub itself: File,
     owner: User,
+    /// The group that shares it, if one does.
+    group: Option<u32>,
     /// Is closed to make room for [`Folder::with_file`], when the process has no descriptor left.
     spare: Lock<Option<Descriptor<fs::File>>>,
 }
 
 impl Folder {
     /// Creates the folder if need be, and checks that only this user can change it.
-    pub fn open(path: PathBuf, follows_link: bool) -> Result<Self> {
-        let link = if follows_link { OFlags::empty() } else { OFlags::NOFOLLOW };
+    /// One that an address names by its path may also be a link, or be shared by a group.
+    pub fn open(path: PathBuf, is_in_address: bool) -> Result<Self> {
+        let link = if is_in_address { OFlags::empty() } else { OFlags::NOFOLLOW };
         let flags = link | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let opened = DirBuilder::new().recursive(true).mode(0o700).create(&path).and_then(|()| {
+        let open = || {
+            sharing::check_links(&path)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
             failpoint("join.folder");
             let [itself, spare] = Descriptor::open_all(|| {
                 let itself = fs::File::from(rustix::fs::open(&path, flags, Mode::empty())?);
                 Ok([itself.try_clone()?, itself])
             })?;
-            Ok((fstat(&itself)?, itself, spare))
-        });
-        let (status, itself, spare) = opened.map_err(|cause| explain_refusal(&path, cause))?;
-        let owner = User(status.st_uid);
-        if owner != User::current() {
-            return Err(unusable(&path, &belongs_to(owner)));
+            // A link may have been put there since the first look.
+            sharing::check_links(&path)?;
+            Ok((itself.metadata()?, itself, spare))
+        };
+        let (status, itself, spare) = open().map_err(|cause| cannot_open(&path, cause, why_denied))?;
+        let (owner, is_shared) = (User(status.uid()), is_in_address && sharing::is_shared(&status));
+        let obstacle = match is_shared {
+            true if status.mode() & 0o002 != 0 => {
+                Some("any user can write to it; set its mode to 2770".into())
+            }
+            true => sharing::obstacle(&status),
+            false if owner != User::current() => Some(belongs_to(owner, User::current())),
+            false if status.mode() & 0o022 == 0 => None,
+            false => {
+                let sharing = if is_in_address { ", or to 2770 to share it with its group" } else { "" };
+                Some(format!("other users can write to it; set its mode to 700{sharing}"))
+            }
+        };
+        if let Some(obstacle) = obstacle {
+            return Err(unusable(&path, obstacle));
         }
-        if status.st_mode & 0o022 != 0 {
-            return Err(unusable(&path, "other users can write to it; set its mode to 700"));
-        }
-        Ok(Self { path, itself: File(itself), owner, spare: Lock::new(Some(spare)) })
+        let group = is_shared.then(|| status.gid());
+        Ok(Self { path, itself: File(itself), owner, group, spare: Lock::new(Some(spare)) })
     }
 
     /// Opens for writing too, which spares a doorbell's ringer SIGPIPE.
     fn open_at(&self, name: &str, flags: OFlags) -> io::Result<fs::File> {
         let flags = flags | OFlags::RDWR | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-        Ok(openat(&self.itself.0, name, flags, Mode::RUSR | Mode::WUSR)?.into())
+        let open = |flags| openat(&self.itself.0, name, flags, Mode::RUSR | Mode::WUSR);
+        if self.group.is_none() || !flags.contains(OFlags::CREATE) {
+            return Ok(open(flags)?.into());
+        }
+        loop {
+            if !flags.contains(OFlags::EXCL) {
+                match open(flags - OFlags::CREATE) {
+                    Err(Errno::NOENT) => {}
+                    opened => return Ok(opened?.into()),
+                }
+            }
+            match sharing::create(&self.itself.0, name, flags) {
+                Err(cause)
+                    if cause.kind() == io::ErrorKind::AlreadyExists && !flags.contains(OFlags::EXCL) => {}
+                created => return created.map(Into::into),
+            }
+        }
     }
 
     pub fn open_file(&self, name: &str) -> io::Result<File> {
@@ -112,9 +150,10 @@ impl Folder {
         outcome
     }
 
-    /// Creates a file, or empties it.
+    /// Creates an empty file, in the place of any that has the name.
     pub fn create(&self, name: &str) -> Result<File> {
-        let created = Descriptor::open(|| self.open_at(name, OFlags::CREATE | OFlags::TRUNC));
+        self.remove(name);
+        let created = Descriptor::open(|| self.open_at(name, OFlags::CREATE | OFlags::EXCL));
         failpoint("file.created");
         created.map(File).map_err(|cause| self.error("create", name, cause))
     }
@@ -122,17 +161,28 @@ impl Folder {
     /// Makes a doorbell that other processes can ring by its name.
     pub fn create_doorbell(&self, name: &str) -> Result<Doorbell> {
         self.remove(name);
-        let make = || {
-            let name = CString::new(name)?;
-            // SAFETY: `name` is a C string that outlives the call. rustix lacks this call on macOS.
-            match unsafe { libc::mkfifoat(self.itself.0.as_raw_fd(), name.as_ptr(), 0o600) } {
-                0 => Ok(()),
-                _ => Err(io::Error::last_os_error()),
-            }
-        };
-        make().map_err(|cause| self.error("create", name, cause))?;
+        self.make_fifo(name).map_err(|cause| self.error("create", name, cause))?;
         failpoint("fifo.created");
-        self.open_doorbell(name).map_err(|cause| self.error("open", name, cause))
+        // No one rings it yet, so its mode can come after its name.
+        let share = |fifo: File| {
+            if self.group.is_some() && fifo.0.metadata()?.file_type().is_fifo() {
+                fchmod(&fifo.0, sharing::FILE_MODE)?;
+            }
+            Ok(Doorbell::named(fifo.0))
+        };
+        self.open_file(name).and_then(share).map_err(|cause| self.error("open", name, cause))
+    }
+
+    fn make_fifo(&self, name: &str) -> io::Result<()> {
+        cfg_select! {
+            // macOS has had `mkfifoat` only since version 13.
+            target_vendor = "apple" => {
+                let path = std::ffi::CString::new(self.path.join(name).as_os_str().as_encoded_bytes())?;
+                // SAFETY: `path` is a C string that outlives the call.
+                if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+            }
+            _ => Ok(rustix::fs::mkfifoat(&self.itself.0, name, Mode::RUSR | Mode::WUSR)?),
+        }
     }
 
     pub fn open_doorbell(&self, name: &str) -> io::Result<Doorbell> {
@@ -145,7 +195,7 @@ impl Folder {
     }
 
     pub fn status_of(&self, name: &str) -> io::Result<FileStatus> {
-        Ok(statat(&self.itself.0, name, AtFlags::empty())?.into())
+        Ok(statat(&self.itself.0, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
     }
 
     /// Puts the file `from` in the place of `to`, in one step.
@@ -177,41 +227,43 @@ impl Folder {
         let _ = unlinkat(&self.itself.0, name, AtFlags::empty());
     }
 
+    /// It also clears away the files that a killed process had not named yet.
     pub fn names(&self) -> impl Iterator<Item = String> {
         let listing = above_standard(|| Ok(Dir::read_from(&self.itself.0)?));
         let entries = listing.into_iter().flatten().map_while(Result::ok);
-        entries.filter_map(|entry| entry.file_name().to_str().ok().map(str::to_owned))
+        let names = entries.filter_map(|entry| entry.file_name().to_str().ok().map(str::to_owned));
+        names.filter(|name| {
+            !name.ends_with(sharing::UNNAMED) || {
+                self.remove(name);
+                false
+            }
+        })
     }
 
     /// The error for a file in here. A process that has changed user is told so.
     pub fn error(&self, action: &str, name: &str, cause: impl Into<io::Error>) -> Error {
         let mut cause = cause.into();
-        if cause.kind() == io::ErrorKind::PermissionDenied && self.owner != User::current() {
-            cause = io::Error::new(cause.kind(), format!("{cause}; {}", belongs_to(self.owner)));
+        let reason = match self.group {
+            _ if cause.kind() != io::ErrorKind::PermissionDenied => None,
+            Some(group) => why_denied(&self.path).or_else(|| {
+                Some(format!("a file from before the folder was shared needs group {group} and mode 660"))
+            }),
+            None => (self.owner != User::current()).then(|| belongs_to(self.owner, User::current())),
+        };
+        if let Some(reason) = reason {
+            cause = io::Error::new(cause.kind(), format!("{cause}; {reason}"));
         }
         Error::file(action, &self.path.join(name), cause)
     }
 }
 
 /// When permission is denied, what helps is whose folder is in the way.
-fn explain_refusal(path: &Path, cause: io::Error) -> Error {
-    let nearest = path.ancestors().find_map(|folder| Some((folder, fs::metadata(folder).ok()?)));
-    let text = match nearest {
-        Some((file, status)) if !status.is_dir() => format!("{} is not a folder", file.display()),
-        Some((folder, status))
-            if cause.kind() == io::ErrorKind::PermissionDenied && User(status.uid()) != User::current() =>
-        {
-            format!("{cause}; at {}, {}", folder.display(), belongs_to(User(status.uid())))
-        }
-        _ => cause.to_string(),
-    };
-    unusable(path, &text).caused_by(cause)
-}
-
-fn belongs_to(owner: User) -> String {
-    format!("its owner is {owner}, and this process runs as {}", User::current())
-}
-
-fn unusable(path: &Path, cause: &str) -> Error {
-    Error::new(ErrorKind::Io, format!("cannot use the bus folder {}: {cause}", path.display()))
+fn why_denied(folder: &Path) -> Option<String> {
+    let status = fs::metadata(folder).ok()?;
+    let (owner, user) = (User(status.uid()), User::current());
+    if sharing::is_shared(&status) {
+        sharing::obstacle(&status)
+    } else {
+        (owner != user).then(|| belongs_to(owner, user))
+    }
 }

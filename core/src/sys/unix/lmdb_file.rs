@@ -8,8 +8,9 @@ use std::{
 };
 
 use lmdb_master_sys::{MDB_env, mdb_env_close, mdb_env_get_fd, mdb_env_open};
+use rustix::fs::OFlags;
 
-use super::descriptor::Descriptor;
+use super::{descriptor::Descriptor, sharing::without_following};
 
 /// Closes the environment when it is dropped, if its descriptor is still ours.
 pub(crate) struct LmdbFile(Descriptor<Environment>);
@@ -23,9 +24,9 @@ impl LmdbFile {
     /// `env` is new from `mdb_env_create`. It is this value's from here on, even after a failure.
     pub unsafe fn open(env: *mut MDB_env, path: &Path, flags: u32) -> io::Result<Self> {
         let mut opening = Environment(env, -1);
-        let path = CString::new(path.as_os_str().as_encoded_bytes())?;
         // SAFETY: the handle is live, and owns the descriptor, which LMDB would leave open in `exec`.
-        let open = || unsafe {
+        let open = |path: &Path| unsafe {
+            let path = CString::new(path.as_os_str().as_encoded_bytes())?;
             match mdb_env_open(env, path.as_ptr(), flags, 0o600) {
                 0 => mdb_env_get_fd(env, &mut opening.1),
                 code => return Err(io::Error::from_raw_os_error(code)),
@@ -33,7 +34,7 @@ impl LmdbFile {
             libc::fcntl(opening.1, libc::F_SETFD, libc::FD_CLOEXEC);
             Ok(opening)
         };
-        Descriptor::open(open).map(Self)
+        Descriptor::open(|| without_following(path, OFlags::RDWR, open)).map(Self)
     }
 
     /// False once the program has closed it.

@@ -1,6 +1,5 @@
-//! Linux and macOS. Another system gets a folder like this one, with the same names in it.
+//! Linux and macOS.
 
-pub(crate) mod clock;
 mod descriptor;
 mod doorbell;
 mod file;
@@ -9,18 +8,21 @@ mod folder;
 mod fork;
 #[cfg(feature = "keyspace")]
 mod lmdb_file;
+pub(super) mod monotonic;
 mod parker;
 mod place;
 mod process;
 mod selector;
+mod sharing;
 #[cfg(any(feature = "redis", feature = "listener"))]
 mod socket;
 #[cfg(feature = "listener")]
 mod socket_owner;
 #[cfg(feature = "cli")]
 pub(crate) mod terminal;
-mod thread;
 mod thread_exit;
+pub(super) mod threads;
+mod wait_set;
 
 #[cfg(feature = "keyspace")]
 pub(crate) use self::lmdb_file::LmdbFile;
@@ -28,14 +30,13 @@ pub(crate) use self::lmdb_file::LmdbFile;
 pub(crate) use self::socket::*;
 #[cfg(feature = "listener")]
 pub(crate) use self::socket_owner::SocketOwners;
-pub use self::{doorbell::*, place::*, thread_exit::park_if_ended_in_here};
+pub use self::{doorbell::*, place::*, process::host_function, thread_exit::park_if_ended_in_here};
 pub(crate) use self::{
     file::*,
-    fingerprint::FileId,
     folder::Folder,
     fork::{Forks, Generation, Heritable},
     parker::Parker,
     process::*,
     selector::*,
-    thread::Thread,
+    wait_set::WaitSet,
 };

@@ -10,9 +10,13 @@ impl User {
         Self(rustix::process::geteuid().as_raw())
     }
 
+    pub(super) fn is_root(self) -> bool {
+        self.0 == 0
+    }
+
     /// Whether this user can do whatever `other` can.
     pub fn can_act_as(self, other: User) -> bool {
-        self == other || self.0 == 0
+        self == other || self.is_root()
     }
 
     /// Where the user's buses live. No login variable is read, so cron and a shell agree.
@@ -30,6 +34,11 @@ impl fmt::Display for User {
 /// A path as C or an address spells it.
 pub fn path_from_bytes(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
+}
+
+/// Whether what follows `local://` is a folder that starts with its drive. There are none here.
+pub(crate) fn starts_with_drive(_: &str) -> bool {
+    false
 }
 
 #[cfg(not(target_os = "macos"))]

@@ -1,8 +1,16 @@
-//! This process's limits, and what it has used.
+//! This process's limits, what it has used, and what its program exports.
 
-use std::{hint, mem::MaybeUninit, time::Duration};
+use std::{
+    ffi::{CStr, c_void},
+    hint,
+    mem::MaybeUninit,
+    ptr::NonNull,
+    time::Duration,
+};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::sys::status::Usage;
 
 /// What is left for the small allocations that go with a large one.
 const MEMORY_MARGIN: usize = 2 << 20;
@@ -25,6 +33,8 @@ pub(crate) fn trim_heap() {
 
 /// Raises the limit on descriptors as far towards `wanted` as it may go.
 pub(crate) fn allow_descriptors(wanted: u64) {
+    // macOS refuses more than `OPEN_MAX`, whatever the hard limit is.
+    let wanted = if cfg!(target_vendor = "apple") { wanted.min(10_240) } else { wanted };
     let limit = getrlimit(Resource::Nofile);
     if limit.current.is_some_and(|current| current < wanted) {
         let current = Some(limit.maximum.map_or(wanted, |maximum| maximum.min(wanted)));
@@ -32,12 +42,10 @@ pub(crate) fn allow_descriptors(wanted: u64) {
     }
 }
 
-pub(crate) struct Usage {
-    pub user_time: Duration,
-    pub system_time: Duration,
-    pub peak_memory: u64,
-    /// The peak, where the system does not say.
-    pub memory: u64,
+/// The address of a function that the host program exports.
+pub fn host_function(name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: `name` is a C string, and the call only looks.
+    NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
 }
 
 impl Usage {

@@ -13,7 +13,7 @@ use super::{
     doorbell::{Waitable, waitable},
     fingerprint::mark,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, sys::status::Readiness};
 
 /// It is ready while a source is that [`SelectorEvents::wait`] has not reported.
 pub(crate) struct Selector(Descriptor<Registry>);
@@ -22,13 +22,6 @@ pub(crate) struct Selector(Descriptor<Registry>);
 pub(crate) struct SelectorEvents {
     poll: Descriptor<Poll>,
     events: Events,
-}
-
-pub(crate) struct Readiness {
-    pub token: usize,
-    pub is_readable: bool,
-    /// The end of its input is on its way.
-    pub is_hung_up: bool,
 }
 
 impl Selector {

@@ -4,7 +4,8 @@ use std::{
     io::{self, BufWriter, Read, Write},
     mem::MaybeUninit,
     os::fd::BorrowedFd,
-    ptr,
+    ptr, thread,
+    time::Duration,
 };
 
 use rustix::{
@@ -45,7 +46,13 @@ impl StandardStream {
     fn retry(&self, ready: PollFlags, mut call: impl FnMut() -> Result<usize, Errno>) -> io::Result<usize> {
         loop {
             match call() {
-                Err(Errno::AGAIN | Errno::INTR) => _ = poll(&mut [PollFd::new(&self.0, ready)], None),
+                Err(Errno::AGAIN | Errno::INTR) => {
+                    let mut polled = [PollFd::new(&self.0, ready)];
+                    // Apple's `poll` cannot wait for a terminal.
+                    if poll(&mut polled, None).is_ok() && polled[0].revents().contains(PollFlags::NVAL) {
+                        thread::sleep(Duration::from_millis(10));
+                    }
+                }
                 Err(Errno::BADF) => return Err(io::Error::new(io::ErrorKind::BrokenPipe, "it is closed")),
                 outcome => return Ok(outcome?),
             }

@@ -11,9 +11,9 @@ use std::{
     time::Duration,
 };
 
-use nearcast::{Client, Options, Publication, Result, Step, SubscriberHandle};
+use nearcast::{Client, Options, Publication, Reply, Result, Step, SubscriberHandle};
 
-use super::{reader::Reader, system};
+use super::reader::Reader;
 use crate::journal::{self, CHANNELS, EVERY_CHANNEL, Journal, Kind, PATTERN, channel_name};
 
 pub struct Member {
@@ -160,6 +160,10 @@ impl Member {
         self.subscriber()?.0.subscribe((0..channels).map(|channel| format!("worker:{number}:{channel}")))
     }
 
+    pub fn execute<'a>(&mut self, command: impl Iterator<Item = &'a str>) -> Result<Reply> {
+        self.publisher()?.client.execute(command)
+    }
+
     pub fn numsub(&mut self, channel: u32) -> Result<u64> {
         self.publisher()?.client.numsub(channel_name(channel))
     }
@@ -207,7 +211,9 @@ impl Member {
     }
 
     /// Forks a child that publishes and reads with what it inherited, as process `number`, and exits.
+    #[cfg(target_os = "linux")]
     pub fn fork(&mut self, number: u32) {
+        use super::system;
         let (client, reader) = (self.publisher().unwrap().client.clone(), self.reader());
         let mut inbox = reader.lock();
         let child = system::fork(|| {

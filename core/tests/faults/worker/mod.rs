@@ -1,23 +1,22 @@
 //! The test binary run again as a member of a bus. It obeys one command a line, and answers each.
 
+#[cfg(target_os = "linux")]
+mod linux;
 mod member;
 mod reader;
+#[cfg(target_os = "linux")]
 pub mod system;
 
 use std::{
     env,
     io::{self, BufRead},
-    panic,
-    path::PathBuf,
-    process,
+    panic, process,
     str::{FromStr, SplitWhitespace},
     time::Duration,
 };
 
 use self::member::Member;
-use crate::{
-    crowds, damage, descriptors, forks, journal, limits, ordering, places, pool, resources, slow_readers,
-};
+use crate::journal;
 
 /// Holds the worker's number. The folder for its journal is in [`JOURNALS`].
 pub const NUMBER: &str = "NEARCAST_TEST_WORKER";
@@ -26,11 +25,13 @@ pub const JOURNALS: &str = "NEARCAST_TEST_JOURNALS";
 /// Runs before `main`. So a worker is like a C program: it has one thread, and Rust's runtime has
 /// not set up any signal, which would hide a SIGPIPE.
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(unix, unsafe(link_section = ".init_array"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
 static ENTRY: extern "C" fn() = serve;
 
 extern "C" fn serve() {
     let Ok(number) = env::var(NUMBER) else { return };
+    #[cfg(target_os = "linux")]
     system::die_with_parent();
     // Also in the library's own thread, where a panic would otherwise go unseen.
     panic::set_hook(Box::new(move |panic| {
@@ -70,7 +71,6 @@ fn obey(member: &mut Member, mut words: Words<'_>) -> nearcast::Result<String> {
         "wait-for" => return Ok(member.wait_for(words.next(), words.next(), None)?.to_string()),
         "lag" => return Ok(member.reader().lag().as_millis().to_string()),
         "check-views" => return Ok(member.reader().lock().check_views().to_string()),
-        "become-pid-1" => return Ok(system::become_pid_1().to_string()),
         "wait-briefly" => _ = member.wait_for(0, u64::MAX, Some(Duration::from_millis(270))),
         "subscribe-to-many" => member.subscribe_to_many(words.next())?,
         "join" => member.join()?,
@@ -88,45 +88,14 @@ fn obey(member: &mut Member, mut words: Words<'_>) -> nearcast::Result<String> {
         "bloat" => member.bloat_subscription_file()?,
         "stream" => member.stream(words.next()),
         "hush" => member.hush(),
-        "fork" => member.fork(words.next()),
-        "orphan" => system::leave_a_child(),
         "drain" => member.reader().drain(),
         "stop-at" => nearcast::stop_at_failpoint(&words.next::<String>(), words.next()),
-        "mount" => system::mount_own_shm(&words.next::<String>()),
-        "become" => system::become_user(words.next()),
-        "damage" => damage::try_seeds(&words.next::<PathBuf>(), words.next()..words.next()),
-        "turnover" => limits::join_and_kill(words.next()),
-        "solo" => perform(&words.next::<String>()),
+
+        "execute" => return Ok(format!("{:?}", member.execute(words.0)?)),
+        #[cfg(target_os = "linux")]
+        other => return Ok(linux::obey(other, member, words)),
+        #[cfg(windows)]
         unknown => panic!("no command is called {unknown}"),
     }
     Ok(String::new())
-}
-
-/// The bodies of tests that need a process to themselves.
-fn perform(name: &str) {
-    match name {
-        "ten_thousand_subscribers" => ordering::ten_thousand_subscribers(),
-        "waiters_of_every_kind" => ordering::waiters_of_every_kind(),
-        "a_thousand_stalled_subscribers" => slow_readers::a_thousand_stalled_subscribers(),
-        "burst_and_drain" => crowds::burst_and_drain(),
-        "many_names_in_memory" => crowds::many_names_in_memory(),
-        "fork_under_contention" => forks::fork_under_contention(),
-        "unsubscribe_with_no_space" => places::unsubscribe_with_no_space(),
-        "overwrite_the_segment_table" => damage::overwrite_the_segment_table(),
-        "fill_the_bus" => limits::fill_the_bus(),
-        "abandon_a_large_message" => limits::abandon_a_large_message(),
-        "leave_with_a_view" => pool::leave_with_a_view(),
-        "fork_with_a_view_and_a_loan" => pool::fork_with_a_view_and_a_loan(),
-        "publish_beside_one_that_waits" => pool::publish_beside_one_that_waits(),
-        "close_the_standard_streams" => descriptors::close_the_standard_streams(),
-        "close_every_descriptor" => descriptors::close_every_descriptor(),
-        "push_out_a_closed_bus" => descriptors::push_out_a_closed_bus(),
-        "use_up_descriptors" => descriptors::use_up_descriptors(),
-        "limit_file_size" => resources::limit_file_size(),
-        "leave_little_memory" => resources::leave_little_memory(),
-        "copy_with_little_memory" => resources::copy_with_little_memory(),
-        "use_ramfs" => resources::use_ramfs(),
-        "change_user" => resources::change_user(),
-        unknown => panic!("no test is called {unknown}"),
-    }
 }

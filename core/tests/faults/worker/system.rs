@@ -110,6 +110,19 @@ pub fn become_user(user: u32) {
     succeeds("change user", unsafe { libc::setuid(user) });
 }
 
+/// Becomes `user`, with one group beside their own, and a umask that lets no one else in.
+pub fn become_member(user: u32, group: u32) {
+    // SAFETY: the list has the one group that the call is told of, and the others touch no memory.
+    unsafe {
+        libc::umask(0o077);
+        succeeds("set groups (this test needs root)", libc::setgroups(1, &group));
+        succeeds("change group", libc::setgid(user));
+    }
+    become_user(user);
+    // A change of user has cleared that.
+    die_with_parent();
+}
+
 pub fn limit(resource: Resource, most: u64) {
     setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) }).unwrap();
 }

@@ -1,6 +1,6 @@
 //! The host's monotonic clock, as numbers that processes can compare.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
@@ -21,12 +21,8 @@ pub(crate) fn precise_us() -> u64 {
     now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1_000
 }
 
-/// The wall clock, which keys' deadlines go by as in Redis.
-pub(crate) fn unix_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64)
-}
-
-/// A timeout for the kernel. One too long to express is no timeout.
+/// A timeout for the kernel. Apple's `poll` counts milliseconds in 32 bits, so a longer wait ends early.
 pub(super) fn timespec(timeout: Option<Duration>) -> Option<Timespec> {
-    timeout.and_then(|timeout| timeout.try_into().ok())
+    const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
+    timeout.and_then(|timeout| timeout.min(LONGEST).try_into().ok())
 }

@@ -1,25 +1,26 @@
 //! A bus of the test's own, and the processes on it.
 
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod os;
+
 use std::{
     cell::Cell,
     collections::BTreeSet,
     env, fs,
     io::{BufRead, BufReader, Write},
     path::{Path, PathBuf},
-    process::{Child, ChildStdin, ChildStdout, Command, Stdio},
+    process::{Child, ChildStdout, Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    process::{Pid, Signal, kill_process},
-};
 use tempfile::TempDir;
 
+pub use self::os::*;
 use crate::{
     history::{self, Summary},
-    journal::{self, Journal, Kind},
+    journal::{self, Journal},
     worker,
 };
 
@@ -49,7 +50,7 @@ pub struct Bus {
 impl Bus {
     /// With every default.
     pub fn stock() -> Self {
-        let memory = tempfile::Builder::new().prefix("nearcast-test").tempdir_in("/dev/shm").unwrap();
+        let memory = tempfile::Builder::new().prefix("nearcast-test").tempdir_in(memory()).unwrap();
         let (folder, journals) = (memory.path().join("bus"), tempfile::tempdir().unwrap());
         Self { folder, _memory: memory, journals, settings: Vec::new(), last_number: Cell::new(0) }
     }
@@ -150,10 +151,11 @@ impl Bus {
     /// How many members, dead or alive, have a file in the folder.
     pub fn members_with_files(&self) -> usize {
         let files = files_in(&self.folder);
-        let of_members = files
-            .iter()
-            .filter(|path| !path.ends_with("arena") && path.extension().is_none_or(|end| end != "block"));
-        of_members.map(|path| path.file_stem()).collect::<BTreeSet<_>>().len()
+        // On Windows, a removed file stays under another name for as long as it is mapped.
+        let is_of_a_member =
+            |path: &&PathBuf| path.extension().is_some_and(|end| end != "block" && end != "removed");
+        let of_members = files.iter().filter(is_of_a_member);
+        of_members.map(|path| path.file_prefix()).collect::<BTreeSet<_>>().len()
     }
 }
 
@@ -194,8 +196,7 @@ impl Process {
             let blame = format!("process {}, at `{command}`", self.number);
             assert!(last.is_ok(), "{blame}: after {last:?}");
             let is_buffered = !self.answers.buffer().is_empty();
-            let mut polled = [PollFd::new(self.answers.get_ref(), PollFlags::IN)];
-            let has_answer = is_buffered || poll(&mut polled, Some(&PATIENCE.try_into().unwrap())) == Ok(1);
+            let has_answer = is_buffered || has_output_in_time(self.answers.get_ref());
             assert!(has_answer, "{blame}, hangs");
             let mut line = String::new();
             if self.answers.read_line(&mut line).unwrap() == 0 {
@@ -242,95 +243,30 @@ impl Process {
         self.run(&format!("await {}", journal::message_id(publisher.number, publisher.published)));
     }
 
-    pub fn proc(&self, file: &str) -> PathBuf {
-        format!("/proc/{}/{file}", self.pid.as_raw_nonzero()).into()
-    }
-
-    /// A field of each thread's status.
-    pub fn status(&self, field: &str) -> Vec<String> {
-        files_in(&self.proc("task")).iter().filter_map(|thread| status_of(thread, field)).collect()
-    }
-
-    fn is_all_in_state(&self, state: &str) -> bool {
-        self.status("State").iter().all(|own| own == state)
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.is_all_in_state("T")
-    }
-
     pub fn await_stop(&self) {
         wait_until("the process has stopped", || self.is_stopped());
     }
 
-    /// Waits until no thread has run between two looks.
-    pub fn await_sleep(&self) {
-        let mut switches = Vec::new();
-        wait_until("the process sleeps", || {
-            let is_asleep = self.is_all_in_state("S");
-            let before = std::mem::replace(&mut switches, self.status("voluntary_ctxt_switches"));
-            is_asleep && before == switches
-        });
-    }
-
-    pub fn pause(&self) {
-        kill_process(self.pid, Signal::STOP).unwrap();
-        self.await_stop();
-    }
-
-    pub fn resume(&self) {
-        kill_process(self.pid, Signal::CONT).unwrap();
-    }
-
     pub fn kill(self) {}
-
-    pub fn kill_but_keep_input(mut self) -> ChildStdin {
-        self.child.stdin.take().unwrap()
-    }
 
     /// Ends the process as a program does that returns from `main`.
     pub fn exit(mut self) {
-        self.journal.note(Kind::Dying, 0, 0);
+        let began = journal::now();
         self.child.stdin = None;
         assert!(self.child.wait().unwrap().success());
+        self.journal.note_death(began);
     }
-
-    pub fn usage(&self) -> Usage {
-        Usage {
-            descriptors: files_in(&self.proc("fd")).len(),
-            mappings: fs::read_to_string(self.proc("maps")).unwrap().lines().count(),
-            heap_kib: self.status("RssAnon")[0].parse().unwrap(),
-        }
-    }
-}
-
-fn status_of(task: &Path, field: &str) -> Option<String> {
-    let status = fs::read_to_string(task.join("status")).ok()?;
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-    value.split_whitespace().next().map(str::to_owned)
-}
-
-pub fn own_heap_kib() -> usize {
-    status_of("/proc/self".as_ref(), "RssAnon").unwrap().parse().unwrap()
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Usage {
-    pub descriptors: usize,
-    pub mappings: usize,
-    /// Resident memory, other than the arena and the program.
-    pub heap_kib: usize,
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.journal.note(Kind::Dying, 0, 0);
+        let began = journal::now();
         let ended_early = self.child.try_wait().unwrap();
         if ended_early.is_none() {
-            kill_process(self.pid, Signal::KILL).unwrap();
+            self.send_kill();
             self.child.wait().unwrap();
         }
-        self.journal.note(Kind::Dead, 0, 0);
+        self.journal.note_death(began);
         let has_crashed = ended_early.is_some_and(|status| !status.success());
         assert!(thread::panicking() || !has_crashed, "process {}: {ended_early:?}", self.number);
     }

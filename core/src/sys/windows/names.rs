@@ -1,0 +1,115 @@
+//! Removes and replaces files that other processes have open and mapped, as Unix can.
+//!
+//! Windows may refuse to delete a mapped file, or to rename another over it. But it renames one whose
+//! handles all share deletion, as ours do. So a file is removed by first renaming it out of the way.
+//!
+//! Replacing `NAME` takes three renames: the new file to `NAME.next`, the old one away, and `NAME.next` to
+//! `NAME`. While there is no `NAME`, everyone takes `NAME.next` for it. So the second rename is the one
+//! step, and a kill after it leaves nothing undone. One process at a time may replace a name.
+
+use std::{
+    fs, io,
+    os::windows::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+use windows_sys::Win32::{
+    Foundation::ERROR_SHARING_VIOLATION,
+    Storage::FileSystem::{DELETE, FILE_FLAG_DELETE_ON_CLOSE, FILE_FLAG_OPEN_REPARSE_POINT, MoveFileExW},
+};
+
+use super::outcome::{check, has_code, wide};
+use crate::sys::failpoint::failpoint;
+
+const NEXT: &str = "next";
+const REMOVED: &str = "removed";
+/// Virus scanners and indexers open a new file for a moment, and do not always share it.
+const RENAME_ATTEMPTS: u32 = 20;
+
+fn is_missing<T>(outcome: &io::Result<T>) -> bool {
+    outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+}
+
+/// Calls `access` with the path that the file has now.
+pub(super) fn find<T>(path: &Path, mut access: impl FnMut(&Path) -> io::Result<T>) -> io::Result<T> {
+    let mut outcome = access(path);
+    if is_missing(&outcome) {
+        // It may take its own name between two looks, and be replaced again before the next.
+        let next = path.with_added_extension(NEXT);
+        for path in [&next, path, &next, path] {
+            outcome = if is_missing(&outcome) { access(path) } else { outcome };
+        }
+    }
+    outcome
+}
+
+pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
+    let next = to.with_added_extension(NEXT);
+    // This finishes, or else takes back, what a killed process began.
+    if !is_missing(&rename(&next, to)) {
+        let _ = discard(&next);
+    }
+    rename(from, &next)?;
+    failpoint("rename.staged");
+    let discarded = discard(to);
+    failpoint("rename.discarded");
+    if discarded.is_err() && !is_missing(&discarded) {
+        let _ = discard(&next);
+        return discarded;
+    }
+    // The file is in place under either name.
+    let _ = rename(&next, to);
+    Ok(())
+}
+
+pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {
+    match to.with_added_extension(NEXT).exists() {
+        true => Err(io::ErrorKind::AlreadyExists.into()),
+        false => find(from, |from| fs::hard_link(from, to)),
+    }
+}
+
+pub(super) fn remove(path: &Path) {
+    let _ = discard(&path.with_added_extension(NEXT));
+    let _ = discard(path);
+}
+
+/// The name that a file in a folder's listing goes by. One that has been removed has none, and is deleted if it can be.
+pub(super) fn listed(path: PathBuf) -> Option<String> {
+    let name = match path.extension().and_then(|extension| extension.to_str()) {
+        Some(REMOVED) => return delete(&path).ok().and(None),
+        Some(NEXT) => path.file_stem(),
+        _ => path.file_name(),
+    };
+    name?.to_str().map(str::to_owned)
+}
+
+fn discard(path: &Path) -> io::Result<()> {
+    let number = getrandom::u64().map_err(io::Error::other)?;
+    let removed = path.with_file_name(format!("{number:016x}.{REMOVED}"));
+    rename(path, &removed).inspect(|()| _ = delete(&removed))
+}
+
+/// It goes when its last handle is closed. Each mapping keeps one.
+fn delete(path: &Path) -> io::Result<()> {
+    let flags = FILE_FLAG_DELETE_ON_CLOSE | FILE_FLAG_OPEN_REPARSE_POINT;
+    fs::File::options().access_mode(DELETE).custom_flags(flags).open(path).map(drop)
+}
+
+/// Fails if `to` is taken.
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let (from, to) = (wide(from)?, wide(to)?);
+    // SAFETY: both paths end in a zero.
+    let attempt = || check(unsafe { MoveFileExW(from.as_ptr(), to.as_ptr(), 0) });
+    for _ in 1..RENAME_ATTEMPTS {
+        match attempt() {
+            Err(cause) if has_code(&cause, ERROR_SHARING_VIOLATION) => {
+                thread::sleep(Duration::from_millis(5))
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt()
+}

@@ -1,4 +1,4 @@
-// Builds the addon with Cargo and puts it where lib/engine/addon.js looks.
+// Builds the addon with Cargo and puts it where lib/engine/binary.js looks.
 // `npm run build -- --debug`, or NEARCAST_PROFILE=debug, makes a debug build.
 "use strict";
 

@@ -29,6 +29,7 @@ impl Listener {
             bind: setting(settings, "bind")?.unwrap_or(defaults.bind),
             port: setting(settings, "port")?.unwrap_or(defaults.port),
             unix_socket: setting(settings, "unix_socket")?,
+            unix_socket_mode: setting(settings, "unix_socket_mode")?.unwrap_or(defaults.unix_socket_mode),
             password: setting(settings, "password")?,
             max_clients: setting(settings, "max_clients")?.unwrap_or(defaults.max_clients),
             memory_limit: setting(settings, "memory_limit")?.unwrap_or(defaults.memory_limit),

@@ -5,13 +5,16 @@ use std::{
     time::Instant,
 };
 
-use nearcast::bindings::{RawHandle, raw_handle};
+use nearcast::bindings::{RawHandle, Selectable};
 use pyo3::prelude::*;
 
 use crate::{error::OrRaise, protect_thread};
 
 #[pyclass(frozen, module = "nearcast._native")]
-pub struct Poller(nearcast::Poller);
+pub struct Poller {
+    selectable: Selectable,
+    poller: nearcast::Poller,
+}
 
 #[pyclass(frozen, module = "nearcast._native")]
 pub struct Watch(pub nearcast::Watch);
@@ -21,22 +24,25 @@ impl Poller {
     #[new]
     fn new(py: Python<'_>) -> PyResult<Self> {
         protect_thread();
-        nearcast::Poller::new().map(Self).or_raise(py)
+        let poller = nearcast::Poller::new().or_raise(py)?;
+        Ok(Self { selectable: Selectable::new(&poller).or_raise(py)?, poller })
     }
 
     fn fileno(&self) -> RawHandle {
-        raw_handle(&self.0)
+        self.selectable.handle()
     }
 
     fn watch(&self, token: u64) -> Watch {
-        Watch(self.0.watch(token))
+        Watch(self.poller.watch(token))
     }
 
     /// The tokens that are due. `None` if polling failed: wake every owner, and each gets the error itself.
     fn due_tokens(&self) -> Option<Vec<u64>> {
         protect_thread();
         let mut tokens = Vec::new();
-        self.0.turn(&mut tokens).ok().map(|()| tokens)
+        let turned = self.poller.turn(&mut tokens);
+        self.selectable.renew();
+        turned.ok().map(|()| tokens)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nearcast::bindings::Deadline;
+use nearcast::bindings::{Deadline, LONGEST_SLEEP_BEFORE_SIGNALS};
 use pyo3::{exceptions::PyValueError, prelude::*};
 
 /// A signal that arrives just before a sleep does not interrupt it. The first sleep is short, so that
@@ -40,7 +40,7 @@ pub fn block<T: Send>(
             return Ok(Some(result));
         }
         py.check_signals()?;
-        limit = deadline.remaining();
+        limit = deadline.remaining().into_iter().chain(LONGEST_SLEEP_BEFORE_SIGNALS).min();
         if limit == Some(Duration::ZERO) {
             return Ok(None);
         }

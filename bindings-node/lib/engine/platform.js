@@ -1,4 +1,15 @@
 "use strict";
 
+const { readFileSync } = require("node:fs");
+
+/** Whether this process runs on musl, whatever other C libraries are installed. */
+function isMusl() {
+  try {
+    return process.platform === "linux" && readFileSync("/proc/self/maps", "latin1").includes("/ld-musl-");
+  } catch {
+    return false;
+  }
+}
+
 /** Names the addon's file, `nearcast.PLATFORM.node`, and its package, `nearcast-PLATFORM`. */
-exports.platform = `${process.platform}-${process.arch}`;
+exports.platform = `${process.platform}-${process.arch}${isMusl() ? "-musl" : ""}`;

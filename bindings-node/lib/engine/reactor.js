@@ -1,6 +1,7 @@
 // Passes the event loop's wake-ups on to connections, and keeps the loop alive for those that need it.
 "use strict";
 
+const { scheduler } = require("node:timers/promises");
 const { addon } = require("./addon.js");
 const { resolveDeferred } = require("./time-slice.js");
 
@@ -15,15 +16,18 @@ const readers = new Map();
 const keepAliveTokens = new Set();
 let lastToken = 0;
 
-/** @param {number | import("./native.js").NativeError} due */
+/** @param {number | import("./native.js").NativeError | null} due */
 function onDue(due) {
+  if (due === null) return void scheduler.yield().then(() => reactor.resume());
   resolveDeferred();
   if (typeof due === "number") readers.get(due)?.read();
   else for (const reader of [...readers.values()]) reader.fail(due);
 }
 
+// Bun and Deno export libuv's names, but cannot watch a descriptor with them.
+const hasLibuv = !process.versions.bun && !process.versions.deno;
 // With no readers this is the only strong reference to `onDue`, so a module that Jest drops is collected.
-const reactor = Object.assign(new addon.Reactor(onDue), { onDue });
+const reactor = Object.assign(new addon.Reactor(onDue, hasLibuv), { onDue });
 
 function newToken() {
   do lastToken = (lastToken + 1) >>> 0;

@@ -84,4 +84,5 @@ def _drop_inherited_pollers() -> None:
     _pollers.clear()
 
 
-os.register_at_fork(after_in_child=_drop_inherited_pollers)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_inherited_pollers)

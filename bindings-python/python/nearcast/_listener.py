@@ -46,6 +46,7 @@ def serve(
     bind: str = "127.0.0.1",
     port: int = 6379,
     unix_socket: str | PathLike[str] | None = None,
+    unix_socket_mode: int = 0o600,
     password: str | None = None,
     max_clients: int | None = None,
     memory_limit: int | None = None,
@@ -54,12 +55,14 @@ def serve(
 
     Port 0 takes a free one, and `unix_socket` takes the place of a port. Any `bind` but loopback needs
     a `password`. `memory_limit` bounds the bytes that all connections hold together.
+    `unix_socket_mode=0o660` lets the socket's group connect.
     """
     client = url if isinstance(url, BaseRedis) else Redis.from_url(url)
     config = {
         "bind": bind,
         "port": port,
         "unix_socket": unix_socket,
+        "unix_socket_mode": unix_socket_mode,
         "password": password,
         "max_clients": max_clients,
         "memory_limit": memory_limit,

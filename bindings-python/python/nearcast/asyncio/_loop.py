@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import socket
 from asyncio import AbstractEventLoop, Future, get_running_loop, sleep
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 from .._native import Client, Follower, RequestQueue, TimeSlice
 from .._poller import LoopPoller, Notifier
@@ -29,7 +30,33 @@ class AsyncioPoller(LoopPoller):
         # Keeps queues with unanswered requests alive, even if the tasks that made them were cancelled.
         self.busy_queues: set[AsyncQueue] = set()
         # An empty context, so that the first caller's variables are not kept for the life of the loop.
-        Context().run(loop.add_reader, self.native.fileno(), self.dispatch)
+        Context().run(self._watch)
+
+    def _watch(self) -> None:
+        try:
+            self.loop.add_reader(self.native.fileno(), self.dispatch)
+        except NotImplementedError:
+            # Windows's default loop reports only a read that has finished.
+            self._socket = socket.fromfd(self.native.fileno(), socket.AF_INET, socket.SOCK_STREAM)
+            self._socket.setblocking(False)
+            finalize(self, self._socket.close)
+            self._receive()
+
+    def _receive(self) -> None:
+        # A task would be among the program's own, to be cancelled or waited for with them.
+        self._receiving = self.loop.sock_recv(self._socket, 1)
+        try:
+            self._receiving.send(None).add_done_callback(self._on_received)
+        except StopIteration:
+            self.loop.call_soon(self._on_received)
+
+    def _on_received(self, read: Future[bytes] | None = None) -> None:
+        # A loop cancels its reads as it closes.
+        if read is None or not read.cancelled():
+            try:
+                self.dispatch()
+            finally:
+                self._receive()
 
 
 class AsyncioNotifier(Notifier):

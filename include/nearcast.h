@@ -29,6 +29,15 @@
 #define NEARCAST_VERSION "0.1.0"
 
 /**
+ * What a poll loop waits on: a descriptor, or on Windows a HANDLE for WaitForMultipleObjects().
+ */
+#ifdef _WIN32
+typedef void *nearcast_fd;
+#else
+typedef int nearcast_fd;
+#endif
+
+/**
  * A gap's `count` when it is not known how many messages were lost.
  */
 #define NEARCAST_LOST_UNKNOWN 18446744073709551615ull
@@ -510,7 +519,7 @@ size_t nearcast_pipeline_pending(const nearcast_pipeline *pipeline);
  * A descriptor to watch for reading, which lasts as long as the pipeline. Do not read or close it.
  * Receive or flush when it is readable, or when nearcast_pipeline_retry_ms() has passed.
  */
-nearcast_status nearcast_pipeline_fd(nearcast_pipeline *pipeline, int *fd);
+nearcast_status nearcast_pipeline_fd(nearcast_pipeline *pipeline, nearcast_fd *fd);
 
 /**
  * The timeout for a poll loop's next wait: how long until a publish that waits for a slow reader
@@ -625,7 +634,7 @@ nearcast_status nearcast_receive(const nearcast_subscriber *subscriber,
  * It is readable whenever there is something to receive, and stays so until a receive returns
  * NEARCAST_TIMEOUT. It lasts as long as the subscriber; a forked child must ask for its own.
  */
-nearcast_status nearcast_subscriber_fd(const nearcast_subscriber *subscriber, int *fd);
+nearcast_status nearcast_subscriber_fd(const nearcast_subscriber *subscriber, nearcast_fd *fd);
 
 /**
  * How many messages are unread, and the bytes of their payloads. Either output may be NULL.

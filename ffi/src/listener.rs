@@ -6,23 +6,64 @@ use std::{
     ptr,
 };
 
-use nearcast::{Result, listener::Config};
+use nearcast::Result;
+#[cfg(feature = "full")]
+use nearcast::listener::{self as core_listener, Config};
 
+#[cfg(not(feature = "full"))]
+use self::core_listener::Config;
 use crate::{
     boundary::{create, free, given, path, text},
     client::Client,
     status::Status,
 };
 
+/// The small library has the same functions as the full one, so one header serves both.
+/// cbindgen:ignore
+#[cfg(not(feature = "full"))]
+mod core_listener {
+    use std::path::PathBuf;
+
+    use nearcast::{Client, Error, ErrorKind, Result};
+
+    #[derive(Default)]
+    #[expect(dead_code, reason = "there is nothing to configure")]
+    pub struct Config {
+        pub bind: String,
+        pub port: u16,
+        pub unix_socket: Option<PathBuf>,
+        pub password: Option<String>,
+    }
+
+    pub enum Listener {}
+
+    impl Listener {
+        pub fn start(_: &Client, _: Config) -> Result<Self> {
+            Err(Error::new(
+                ErrorKind::Argument,
+                "this build of nearcast has no listener: it was made with SMALL=1",
+            ))
+        }
+
+        pub fn address(&self) -> String {
+            match *self {}
+        }
+
+        pub fn port(&self) -> Option<u16> {
+            match *self {}
+        }
+    }
+}
+
 /// Serves a bus to Redis clients, on a thread of its own. Any thread may use it.
 pub struct Listener {
-    server: nearcast::listener::Listener,
+    server: core_listener::Listener,
     address: CString,
 }
 
 impl Listener {
     fn start(client: Option<&Client>, config: Config) -> Result<Self> {
-        let server = nearcast::listener::Listener::start(&given(client, "client")?.0, config)?;
+        let server = core_listener::Listener::start(&given(client, "client")?.0, config)?;
         Ok(Self { address: CString::new(server.address()).unwrap_or_default(), server })
     }
 }

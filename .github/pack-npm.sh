@@ -20,14 +20,18 @@ cp "package/bindings-node/nearcast.$platform.node" package/LICENSE-* binary
 cd binary
 echo '{}' >package.json
 npm pkg set name="nearcast-$platform" version="$version" license="$license" \
-    description="The $platform binary of nearcast" "os[]=${platform%-*}" "cpu[]=${platform#*-}"
-case $platform in linux-*) npm pkg set "libc[]=glibc" ;; esac
+    description="The $platform binary of nearcast" "os[]=${platform%%-*}" "cpu[]=$(echo "$platform" | cut -d- -f2)"
+case $platform in
+linux-*-musl) npm pkg set "libc[]=musl" ;;
+linux-*) npm pkg set "libc[]=glibc" ;;
+esac
 npm pack --silent --pack-destination "$output"
 
 cd ../package
 rm bindings-node/*.node
 npm pkg delete scripts devDependencies
-for each in linux-x64 linux-arm64 darwin-x64 darwin-arm64; do
+# The platforms are those whose packages the loader asks for.
+for each in $(sed -n 's/.*platform === "\([a-z0-9-]*\)".*/\1/p' bindings-node/lib/engine/binary.js); do
     npm pkg set "optionalDependencies.nearcast-$each=$version"
 done
 npm pack --silent --pack-destination "$output"

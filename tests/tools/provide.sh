@@ -30,14 +30,14 @@ from_conda_forge() {
     for program; do ln -sf "$environment/bin/$program" "$tools/bin"; done
 }
 
-# Arguments: what is needed, and Debian's package for it.
+# Arguments: what is needed, and Debian's packages for it.
 from_debian() {
     if ! has apt-get || [ "$(id -u)" != 0 ]; then
         missing "$1" "Install it; on Debian and Ubuntu: sudo apt-get install $2"
     fi
     echo "Installing $2 with apt-get"
     apt-get update --quiet=2
-    DEBIAN_FRONTEND=noninteractive apt-get install --yes --quiet=2 --no-install-recommends "$2"
+    DEBIAN_FRONTEND=noninteractive apt-get install --yes --quiet=2 --no-install-recommends $2
 }
 
 for name; do
@@ -49,6 +49,11 @@ for name; do
     *python*) missing "Python ($name)" "Install version 3.10 or later, or name it: make PYTHON=python3.13" ;;
     redis-server) from_conda_forge "$name=8.8" "$name" redis-cli redis-benchmark || from_debian "$name" "$name" ;;
     nats-server | valkey-server | cmake) from_conda_forge "$name" "$name" || from_debian "$name" "$name" ;;
+    bun | deno | actionlint) from_conda_forge "$name" "$name" || missing "$name" "Install it, or micromamba." ;;
+    wine) from_debian "$name" "wine wine64" ;;
+    x86_64-w64-mingw32-gcc) from_debian "$name" gcc-mingw-w64-x86-64-posix ;;
+    aarch64-linux-gnu-gcc) from_debian "$name" "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" ;;
+    qemu-aarch64-static) from_debian "$name" qemu-user-static ;;
     libzmq) from_debian "$name" libzmq3-dev ;;
     hiredis) from_debian "$name" libhiredis-dev ;;
     *) from_debian "$name" "$name" ;;

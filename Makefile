@@ -100,7 +100,7 @@ lint: .venv/.group-dev node_modules/.package-lock.json
 lint-platforms:
 	for target in aarch64-apple-darwin x86_64-unknown-linux-musl x86_64-pc-windows-msvc; do \
 		$(CARGO_FOR) $$target clippy --workspace --exclude nearcast-bench --all-features --lib --bins \
-			--test conformance --test faults -- -D warnings && \
+			--test conformance --test faults --keep-going -- -D warnings && \
 		$(CARGO_FOR) $$target clippy --package nearcast --package nearcast-ffi --no-default-features -- -D warnings \
 		|| exit; \
 	done

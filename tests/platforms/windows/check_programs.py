@@ -152,6 +152,8 @@ def test_a_named_bus_lies_in_the_profile_whatever_the_variables_say(monkeypatch,
         for variable in ["USERPROFILE", "LOCALAPPDATA", "TEMP", "TMP"]:
             monkeypatch.setenv(variable, str(tmp_path))
         assert run(*COMMANDS["rust"], "--url", f"local://{name}", "publish", "c", "x") == "1\n"
+        listed = [line for line in run(*COMMANDS["rust"], "buses").splitlines() if name in line]
+        assert len(listed) == 1 and str(os.getpid()) in listed[0]
         assert (profile / ".nearcast" / name / "arena").exists()
 
 

@@ -219,6 +219,7 @@ impl Folder {
     /// Whether its files end with the host's power, as on tmpfs.
     pub fn is_in_memory(&self) -> bool {
         const TMPFS_AND_RAMFS: [u32; 2] = [0x0102_1994, 0x8584_58f6];
+        #[allow(clippy::unnecessary_cast, reason = "its type differs between systems")]
         let kind = rustix::fs::fstatfs(&self.itself.0).map(|system| system.f_type as u32);
         cfg!(target_os = "linux") && kind.is_ok_and(|kind| TMPFS_AND_RAMFS.contains(&kind))
     }

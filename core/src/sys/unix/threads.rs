@@ -22,5 +22,5 @@ pub(crate) fn spawn(
 
 pub(crate) fn is_current(thread: &thread::JoinHandle<()>) -> bool {
     // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() as usize == thread.as_pthread_t() as usize }
+    unsafe { libc::pthread_self() == thread.as_pthread_t() as libc::pthread_t }
 }

@@ -89,7 +89,8 @@ mod queue {
 
     /// It stops at the first source that is still ready, and then the set is rightly ready too.
     pub fn refresh(queue: &OwnedFd) {
+        let mut room = [MaybeUninit::<Event>::uninit()];
         // SAFETY: it changes nothing, and the event is not used.
-        let _ = unsafe { kevent(queue, &[], &mut [MaybeUninit::<Event>::uninit()], Some(Duration::ZERO)) };
+        let _ = unsafe { kevent(queue, &[], &mut room, Some(Duration::ZERO)) };
     }
 }

@@ -6,5 +6,8 @@ pub use crate::{
     client::{Connection, FollowDriver, Goal},
     commands::may_block,
     limits::copy,
-    sys::{Deadline, RawHandle, into_raw_handle, park_if_ended_in_here, path_from_bytes, raw_handle, wait},
+    sys::{
+        Deadline, LONGEST_SLEEP_BEFORE_SIGNALS, RawHandle, Relay, Selectable, host_function, into_raw_handle,
+        park_if_ended_in_here, path_from_bytes, raw_handle, wait,
+    },
 };

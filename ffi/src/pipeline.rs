@@ -10,7 +10,7 @@ use std::{
 
 use nearcast::{
     Publication, Request, Result,
-    bindings::{Connection, Deadline},
+    bindings::{Connection, Deadline, RawHandle},
 };
 
 use crate::{
@@ -236,7 +236,7 @@ pub extern "C" fn nearcast_pipeline_pending(pipeline: Option<&Pipeline>) -> usiz
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_pipeline_fd(
     pipeline: Option<&mut Pipeline>,
-    fd: Option<&mut MaybeUninit<c_int>>,
+    fd: Option<&mut MaybeUninit<RawHandle>>,
 ) -> Status {
     Pipeline::with(pipeline, |pipeline| {
         given(fd, "fd")?.write(pipeline.readiness.export_fd());

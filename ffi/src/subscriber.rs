@@ -3,7 +3,7 @@
 use std::{ffi::c_int, mem::MaybeUninit, time::Duration};
 
 use atomic_refcell::AtomicRefCell;
-use nearcast::{Result, SubscriberHandle};
+use nearcast::{Result, SubscriberHandle, bindings::RawHandle};
 
 use crate::{
     boundary::{create, free, given, guard, put, refuse, timeout},
@@ -117,7 +117,7 @@ pub extern "C" fn nearcast_receive(
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_subscriber_fd(
     subscriber: Option<&Subscriber>,
-    fd: Option<&mut MaybeUninit<c_int>>,
+    fd: Option<&mut MaybeUninit<RawHandle>>,
 ) -> Status {
     Subscriber::read(subscriber, |reader| {
         let fd = given(fd, "fd")?;

@@ -6,11 +6,8 @@ use std::{env, fs, path::Path};
 fn the_committed_header_is_the_generated_one() {
     let ffi = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut config = cbindgen::Config::from_file(ffi.join("cbindgen.toml")).unwrap();
-    config.after_includes = Some(format!(
-        "\n/**\n * The version of this header. nearcast_version() gives the library's.\n */\n\
-         #define NEARCAST_VERSION \"{}\"",
-        env!("CARGO_PKG_VERSION")
-    ));
+    let version = |text: String| text.replace("@VERSION@", env!("CARGO_PKG_VERSION"));
+    config.after_includes = config.after_includes.map(version);
     let builder = cbindgen::Builder::new().with_config(config).with_src(ffi.join("src/lib.rs"));
     let mut generated = Vec::new();
     builder.generate().unwrap().write(&mut generated);

@@ -3,10 +3,14 @@
 #define CHECK_H
 
 #include <nearcast.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <poll.h>
+#endif
 
 /* Long enough for Valgrind on a loaded machine: it is there to catch hangs. */
 #define PATIENCE_MS 60000
@@ -43,9 +47,13 @@ static inline bool says(const nearcast_reply *reply, const char *expected, size_
     return same(bytes, len, expected, expected_len) && bytes[len] == '\0';
 }
 
-static inline bool is_readable(int fd, int timeout_ms) {
+static inline bool is_readable(nearcast_fd fd, int timeout_ms) {
+#ifdef _WIN32
+    return WaitForSingleObject(fd, (DWORD)timeout_ms) == WAIT_OBJECT_0;
+#else
     struct pollfd watched = {fd, POLLIN, 0};
     return poll(&watched, 1, timeout_ms) == 1 && watched.revents == POLLIN;
+#endif
 }
 
 static inline nearcast_client *connect_to_argument(int argc, char **argv) {

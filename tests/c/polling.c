@@ -5,7 +5,7 @@
 enum { BURST = 600 };
 
 /* As a poll loop would: one receive for each time that the descriptor is readable. */
-static nearcast_message next_by_polling(nearcast_subscriber *sub, int fd) {
+static nearcast_message next_by_polling(nearcast_subscriber *sub, nearcast_fd fd) {
     nearcast_message m;
     nearcast_status status;
     do {
@@ -15,7 +15,7 @@ static nearcast_message next_by_polling(nearcast_subscriber *sub, int fd) {
     return m;
 }
 
-static void settle(nearcast_subscriber *sub, int fd) {
+static void settle(nearcast_subscriber *sub, nearcast_fd fd) {
     nearcast_message m;
     for (int turns = 0; is_readable(fd, 0); turns++) {
         CHECK(turns < 10);
@@ -27,7 +27,7 @@ static void publish_burst(nearcast_client *client) {
     for (int i = 0; i < BURST; i++) OK(nearcast_publish(client, BYTES("burst"), &i, sizeof i, NULL));
 }
 
-static void poll_burst(nearcast_subscriber *sub, int fd, int from) {
+static void poll_burst(nearcast_subscriber *sub, nearcast_fd fd, int from) {
     for (int i = from; i < BURST; i++) {
         nearcast_message m = next_by_polling(sub, fd);
         CHECK(same(m.data, m.data_len, (const char *)&i, sizeof i));
@@ -39,7 +39,7 @@ int main(int argc, char **argv) {
     nearcast_client *client = connect_to_argument(argc, argv);
     nearcast_subscriber *early, *late;
     nearcast_message m;
-    int early_fd, late_fd, again;
+    nearcast_fd early_fd, late_fd, again;
 
     /* One descriptor is made before any subscription, and one with messages already waiting. */
     OK(nearcast_subscriber_new(client, &early));

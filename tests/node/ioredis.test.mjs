@@ -86,7 +86,9 @@ test("a gap that no one listens for is a process warning", async (t) => {
     await redis.quit();
   });
   assert.equal(await program.ended(), "0");
-  assert.match(program.stderr, /\[NEARCAST_GAP\] NearcastWarning: a subscriber lost 2 messages/);
+  // Node prints the code before the text, and Bun after it.
+  assert.match(program.stderr, /NearcastWarning: a subscriber lost 2 messages/);
+  assert.match(program.stderr, /NEARCAST_GAP/);
 });
 
 test("memoryLimit bounds a bus's mailboxes together", async (t) => {
@@ -163,7 +165,10 @@ test("an address or option that cannot be honoured is refused by name", () => {
   writeFileSync(file, "");
   for (const [args, expected] of [
     [["kafka://host"], { code: "ERR_NEARCAST_ADDRESS", message: /kafka/ }],
-    [[`local://${file}/bus`], { code: "ERR_NEARCAST_IO", message: new RegExp(file) }],
+    [
+      [`local://${file}/bus`],
+      { code: "ERR_NEARCAST_IO", message: new RegExp(file.replaceAll("\\", "\\\\")) },
+    ],
     [["memory://", { password: "secret" }], { code: "ERR_NEARCAST_ARGUMENT", message: /password/ }],
     [["memory://", { tls: {} }], /TLS/],
     [["memory://", { mailboxLimit: 0 }], /limit/],

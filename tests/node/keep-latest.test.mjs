@@ -37,8 +37,9 @@ async function blockingPublisher(t, url) {
     await client.ping();
     return (...words) => publishAll(client, words);
   }
-  const source = `(${publishAll})(new (require("nearcast"))(process.argv[1]), process.argv.slice(2))`;
-  return (...words) => execFileSync(process.execPath, ["--eval", source, url, ...words], { cwd: ROOT });
+  const source = (words) =>
+    `(${publishAll})(new (require("nearcast"))(${JSON.stringify(url)}), ${JSON.stringify(words)})`;
+  return (...words) => execFileSync(process.execPath, ["--eval", source(words)], { cwd: ROOT });
 }
 
 for (const [bus, newBus] of BUSES) {

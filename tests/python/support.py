@@ -90,8 +90,15 @@ def python(*arguments, url="memory://", cwd=None):
         try:
             yield child
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
+            kill_with_its_children(child)
+
+
+def kill_with_its_children(child):
+    if sys.platform == "win32":
+        child.kill()
+    else:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
 
 
 def script(source, *arguments, **options):
@@ -101,8 +108,7 @@ def script(source, *arguments, **options):
 def output_of(child):
     """The rest of a child's output. It must end well, with nothing on stderr."""
     child.wait(PATIENCE)
-    with suppress(ProcessLookupError):
-        os.killpg(child.pid, signal.SIGKILL)
+    kill_with_its_children(child)
     ending = child.stderr.read(), child.returncode
     assert ending == ("", 0), ending
     return child.stdout.read().strip()

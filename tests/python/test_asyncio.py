@@ -1,23 +1,29 @@
-"""The asyncio client. Each scenario runs on asyncio's own loop and on uvloop."""
+"""The asyncio client. Each scenario runs on asyncio's own loop, and on uvloop or Windows's selector loop."""
 
 import asyncio
 import gc
 import inspect
 import os
 import random
+import sys
 from contextlib import suppress
+from functools import partial
 
 import nearcast
 import nearcast.asyncio
 import pytest
-import uvloop
 from tools.servers import PATIENCE
 
 from .support import in_thread, wait_until
 
+if sys.platform == "win32":
+    run_on_other_loop = partial(asyncio.run, loop_factory=asyncio.SelectorEventLoop)
+else:
+    from uvloop import run as run_on_other_loop
+
 
 def on_both_loops(scenario):
-    @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+    @pytest.mark.parametrize("run", [asyncio.run, run_on_other_loop], ids=["asyncio", "other"])
     def test(run, **fixtures):
         run(asyncio.wait_for(scenario(**fixtures), PATIENCE))
 

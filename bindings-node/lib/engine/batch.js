@@ -24,7 +24,8 @@ const MAX_EVENTS = 256;
 // message keeps that copy, which is therefore no larger than the pool behind Buffer.allocUnsafe.
 const WINDOW_BYTES = 8 << 10;
 
-const index = new Uint32Array(HEADER_WORDS + 3 * MAX_EVENTS);
+// Bun moves a small array that has no buffer yet just after it has given the addon its address.
+const index = new Uint32Array(new ArrayBuffer(4 * (HEADER_WORDS + 3 * MAX_EVENTS)));
 const bytes = Buffer.allocUnsafeSlow(256 << 10);
 const NO_BYTES = Buffer.alloc(0);
 /** @type {new (memory: ArrayBufferLike, offset: number, length: number) => Buffer} Quicker than `subarray`. */

@@ -34,6 +34,7 @@ export interface Settings {
 
 export interface Reactor {
   setReferences(keepsCallback: boolean, keepsLoopAlive: boolean): void;
+  resume(): void;
 }
 
 export type Publish = (data: Bytes, channel?: Bytes, sharded?: boolean) => number | NativeError | undefined;
@@ -77,7 +78,7 @@ export interface Listener {
 
 export interface Addon {
   VERSION: string;
-  Reactor: new (onDue: (token: number | NativeError) => void) => Reactor;
+  Reactor: new (onDue: (token: number | NativeError | null) => void, hasLibuv: boolean) => Reactor;
   Listener: {
     start(
       settings: Settings,

@@ -8,10 +8,10 @@ const { scheduler } = require("node:timers/promises");
 
 const now = () => Math.floor(performance.now());
 /**
- * Taken from the prototype, as node:test's fake timers put a `wait` of their own on the object.
+ * Taken from the prototype, as node:test's fake timers put a `wait` of their own on the object. Bun has only that.
  * @type {(milliseconds: number, options: import("node:timers").TimerOptions) => Promise<void>}
  */
-const sleep = Object.getPrototypeOf(scheduler).wait.bind(scheduler);
+const sleep = (Object.getPrototypeOf(scheduler).wait ?? scheduler.wait).bind(scheduler);
 
 const PUBLISHES_PER_CLOCK_CHECK = 16;
 const RESOLVED = Array.from({ length: 64 }, (_, count) => Promise.resolve(count));

@@ -32,7 +32,8 @@ class SubscriptionLock:
     lock = RLock()
 
 
-os.register_at_fork(after_in_child=lambda: setattr(SubscriptionLock, "lock", RLock()))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(SubscriptionLock, "lock", RLock()))
 
 
 def log_gap(lost: int | None) -> None:

@@ -44,7 +44,7 @@ class _BusConnection:
         )
 
     def _open_session(self) -> socket.socket:
-        return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, fileno=open_session(self._bus or Redis()))
+        return socket.socket(fileno=open_session(self._bus or Redis()))
 
     def _host_error(self) -> str:
         return (self._bus or Redis()).address
@@ -130,7 +130,7 @@ class AsyncConnection(_BusConnection, redis.asyncio.Connection):
     """A `connection_class` for `redis.asyncio.Redis`."""
 
     async def _connect(self) -> None:
-        self._reader, self._writer = await asyncio.open_unix_connection(sock=self._begin_session())
+        self._reader, self._writer = await asyncio.open_connection(sock=self._begin_session())
 
     async def send_command(self, *args: Any, **options: Any) -> None:
         if not await self._take_shortcut([args]):

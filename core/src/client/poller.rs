@@ -12,12 +12,12 @@ use std::{
 use crate::{
     Error, ErrorKind, Result,
     bus::{Bell, Bus, Pull},
-    sys::{self, Doorbell, Generation, Lock, Selector},
+    sys::{self, Doorbell, Generation, Lock, WaitSet},
 };
 
 /// One for each event loop.
 ///
-/// Watch its descriptor for reading, level-triggered. When that is readable, call
+/// Watch its descriptor for reading, level-triggered, or on Windows wait for its handle. When that is readable, call
 /// [`Poller::turn`], and for each token go back to the subscriber or queue whose [`Watch`] has it.
 /// A token is reported once; polling its owner until there is nothing left asks for the next report.
 ///
@@ -26,7 +26,7 @@ use crate::{
 pub struct Poller(Arc<PollerState>);
 
 struct PollerState {
-    selector: Selector,
+    sources: WaitSet,
     pipe: Doorbell,
     generation: Generation,
     due: Lock<Due>,
@@ -41,7 +41,7 @@ struct Due {
     pipe_is_readable: bool,
 }
 
-/// A bus whose bell is in the selector.
+/// A bus whose bell is among the sources.
 struct WatchedBus {
     bus: Weak<dyn Bus>,
     bell: Option<Arc<Bell>>,
@@ -50,11 +50,11 @@ struct WatchedBus {
 impl Poller {
     /// Makes a poller with nothing to watch.
     pub fn new() -> Result<Self> {
-        let ((selector, _), pipe) = (Selector::new()?, Doorbell::new()?);
-        watch_source(&selector, &pipe)?;
+        let (sources, pipe) = (WaitSet::new()?, Doorbell::new()?);
+        watch_source(&sources, &pipe)?;
         let generation = Generation::now();
         Ok(Self(Arc::new(PollerState {
-            selector,
+            sources,
             pipe,
             generation,
             due: Lock::default(),
@@ -83,6 +83,7 @@ impl Poller {
         if mem::take(&mut due.pipe_is_readable) {
             self.0.pipe.clear();
         }
+        self.0.sources.refresh();
         for waker in due.wakers.drain(..) {
             waker.is_due.store(false, SeqCst);
             tokens.push(waker.token);
@@ -123,20 +124,19 @@ impl Poller {
     fn track(&self, watched: &mut WatchedBus, bell: Option<Arc<Bell>>) -> Result<()> {
         if watched.bell.as_ref().map(Arc::as_ptr) != bell.as_ref().map(Arc::as_ptr) {
             if let Some(old) = watched.bell.take() {
-                let _ = self.0.selector.remove(&old.source);
+                self.0.sources.remove(&old.source);
             }
-            bell.iter().try_for_each(|bell| watch_source(&self.0.selector, &bell.source))?;
+            bell.iter().try_for_each(|bell| watch_source(&self.0.sources, &bell.source))?;
             watched.bell = bell;
         }
         Ok(())
     }
 }
 
-sys::waitable!(Poller, |poller| poller.0.selector);
+sys::waitable!(Poller, |poller| poller.0.sources);
 
-/// No event is ever taken from the selector, so it is ready for as long as a source is.
-fn watch_source(selector: &Selector, source: &dyn sys::Waitable) -> Result<()> {
-    selector.add(source, 0, false).map_err(|cause| Error::io("watch a pipe", cause))
+fn watch_source(sources: &WaitSet, source: &dyn sys::Waitable) -> Result<()> {
+    sources.add(source).map_err(|cause| Error::io("watch a pipe", cause))
 }
 
 /// Ties one subscriber or queue to a [`Poller`].

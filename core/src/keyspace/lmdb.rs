@@ -118,6 +118,10 @@ impl Lmdb {
         let before = transaction.used_bytes()?;
         work(&mut transaction)?;
         let (used_bytes, is_synced) = (transaction.used_bytes()?, transaction.is_synced);
+        if is_synced && !self.is_synced {
+            // SAFETY: the handle is open. On Windows a synced commit puts only its own pages on disk.
+            check(unsafe { mdb_env_sync(env, 1) })?;
+        }
         mem::forget(transaction);
         // SAFETY: the handle is open. The transaction is live, and ends here whatever the result.
         check(unsafe {

@@ -10,8 +10,8 @@ use std::{
 use futures_core::Stream;
 use nearcast::{
     ErrorKind, Event, Poller, Publication, Queue, Reply, Request, Scope::Channel, Subscriber, Watch,
+    bindings::wait,
 };
-use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::{fixture::*, servers::PATIENCE};
 
@@ -35,8 +35,8 @@ impl Wake for Signal {
 
 /// One turn of an event loop, after at most `timeout` asleep.
 fn turn(poller: &Poller, timeout: Duration) -> Vec<u64> {
-    let woken = poll(&mut [PollFd::new(poller, PollFlags::IN)], Some(&timeout.try_into().unwrap())).unwrap();
-    assert!(woken > 0 || timeout < PATIENCE, "the poller stayed silent");
+    let [is_ready] = wait([poller], Some(timeout)).unwrap();
+    assert!(is_ready || timeout < PATIENCE, "the poller stayed silent");
     let mut tokens = Vec::new();
     poller.turn(&mut tokens).unwrap();
     tokens
@@ -121,7 +121,7 @@ fn a_poller_reports_only_the_subscribers_with_news(bus: &Bus) {
         assert_eq!(read_all(subscriber, watch), [message(channels[token], "x")]);
     }
     assert!(turn(&poller, Duration::ZERO).is_empty());
-    assert_eq!(poll(&mut [PollFd::new(&poller, PollFlags::IN)], Some(&Default::default())), Ok(0));
+    assert_eq!(wait([&poller], Some(Duration::ZERO)), Some([false]));
 }
 
 fn a_poller_reports_a_subscriber_that_subscribes_later(bus: &Bus) {

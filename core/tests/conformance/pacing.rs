@@ -1,6 +1,6 @@
 //! Who waits for a reader that has fallen behind, and who does not.
 
-use std::{fs, os::unix::fs::symlink, thread};
+use std::thread;
 
 use nearcast::{
     Client, Event, Options, Publication,
@@ -22,12 +22,7 @@ static PAYLOAD: [u8; 60_000] = [0; 60_000];
 
 /// On a host bus it is another member, so that it learns of pacing as another process would.
 fn publisher(bus: &Bus) -> Client {
-    let Some(folder) = bus.address.strip_prefix("local://") else { return bus.client() };
-    let alias = format!("{folder}-alias");
-    if fs::symlink_metadata(&alias).is_err() {
-        symlink(folder, &alias).unwrap();
-    }
-    Client::connect(&format!("local://{alias}")).unwrap()
+    Client::connect(&bus.alias()).unwrap()
 }
 
 fn reader(bus: &Bus, scope: Scope, names: &[impl AsRef<[u8]>]) -> Subscriber {

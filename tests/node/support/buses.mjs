@@ -13,9 +13,10 @@ import { Program } from "./programs.mjs";
 
 const root = mkdtempSync(join(tmpdir(), "nearcast-"));
 // Removed by another process once this one is gone: a live member makes its bus's files again.
-const remover = spawn("sh", ["-c", 'cat; rm -rf "$0"', root], { stdio: ["pipe", "ignore", "ignore"] });
+const removal = `process.stdin.resume().on("end", () => fs.rmSync(${JSON.stringify(root)}, { recursive: true }))`;
+const remover = spawn(process.execPath, ["--eval", removal], { stdio: ["pipe", "ignore", "ignore"] });
 remover.unref();
-remover.stdin.unref();
+remover.stdin.unref?.();
 
 export const SERVER = process.env.NEARCAST_TEST_SERVER ?? "redis-server";
 export const newFolder = () => mkdtempSync(join(root, "t"));

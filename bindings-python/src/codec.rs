@@ -101,7 +101,9 @@ impl Codec {
 
     pub fn encode_all(&self, values: &Bound<'_, PyAny>) -> PyResult<Vec<Vec<u8>>> {
         let Ok(tuple) = values.cast_exact::<PyTuple>() else {
-            return self.encode_all(PyTuple::new(values.py(), values.try_iter()?.collect::<PyResult<Vec<_>>>()?)?.as_any());
+            return self.encode_all(
+                PyTuple::new(values.py(), values.try_iter()?.collect::<PyResult<Vec<_>>>()?)?.as_any(),
+            );
         };
         let mut words = Vec::with_capacity(tuple.len());
         for value in tuple.iter_borrowed() {

@@ -1,6 +1,10 @@
 //! Requests in flight, driven by a blocked thread or by an event loop.
 
-use std::{iter, mem, sync::Arc, time::Duration};
+use std::{
+    iter, mem,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use nearcast::{Request, Scope, bindings::Connection};
 use pyo3::prelude::*;
@@ -18,8 +22,8 @@ use crate::{
 
 /// Blocks until every request has its reply.
 pub fn finish(py: Python<'_>, state: &ClientState, connection: &mut Connection<()>) -> PyResult<()> {
-    let close = CloseWatch::new(state);
-    let sleep = |limit| match look_for_close(connection, close, state, limit) {
+    let close = connection.may_block().then(|| CloseWatch::new(state));
+    let sleep = |limit| match look_for_close(close, state, limit) {
         Ok(limit) => {
             connection.advance_blocking(limit);
             (connection.unanswered() == 0).then_some(Ok(()))
@@ -29,16 +33,15 @@ pub fn finish(py: Python<'_>, state: &ClientState, connection: &mut Connection<(
     wait::block(py, None, sleep)?.transpose().map(drop).or_raise(py)
 }
 
-/// Fails if a command is blocked and the client has been closed. Else it returns how long to wait.
+/// With a watch, fails if the client has been closed. Else it returns how long to wait.
 fn look_for_close(
-    connection: &Connection<()>,
-    close: CloseWatch,
+    close: Option<CloseWatch>,
     state: &ClientState,
     pause: Option<Duration>,
 ) -> nearcast::Result<Option<Duration>> {
-    match connection.may_block() {
-        true => close.check(state).map(|()| pause.into_iter().chain([LOOK_FOR_CLOSE]).min()),
-        false => Ok(pause),
+    match close {
+        Some(close) => close.check(state).map(|()| pause.into_iter().chain([LOOK_FOR_CLOSE]).min()),
+        None => Ok(pause),
     }
 }
 
@@ -47,16 +50,14 @@ fn look_for_close(
 pub struct RequestQueue {
     state: Arc<ClientState>,
     connection: Guarded<Connection<()>>,
-    close: CloseWatch,
+    /// Set once it has a command that may block, after which it is not shared.
+    close: OnceLock<CloseWatch>,
 }
 
 impl RequestQueue {
     pub fn with(py: Python<'_>, state: &Arc<ClientState>, connection: Connection<()>) -> PyResult<Self> {
-        Ok(Self {
-            state: state.clone(),
-            connection: Guarded::new(py, connection)?,
-            close: CloseWatch::new(state),
-        })
+        let close = if connection.may_block() { CloseWatch::new(state).into() } else { OnceLock::new() };
+        Ok(Self { state: state.clone(), connection: Guarded::new(py, connection)?, close })
     }
 
     fn push(
@@ -87,7 +88,11 @@ impl RequestQueue {
     }
 
     fn push_requests(&self, py: Python<'_>, requests: &Requests) -> usize {
-        self.push(py, requests.0.with(py, mem::take))
+        let requests = requests.0.with(py, mem::take);
+        if requests.iter().any(Request::may_block) {
+            self.close.get_or_init(|| CloseWatch::new(&self.state));
+        }
+        self.push(py, requests)
     }
 
     /// Converting a number may run Python code, so it is done only after `protect_thread`.
@@ -144,10 +149,11 @@ impl RequestQueue {
     /// Does what needs no waiting. Call it again when `watch` is due, or after the seconds returned.
     #[pyo3(signature = (watch=None))]
     fn advance(&self, py: Python<'_>, watch: Option<&Watch>) -> PyResult<Option<f64>> {
-        let pause = self.connection.with(py, |connection| {
-            let pause = connection.advance(watch.map(|watch| &watch.0));
-            look_for_close(connection, self.close, &self.state, pause)
+        let (pause, is_finished) = self.connection.with(py, |connection| {
+            (connection.advance(watch.map(|watch| &watch.0)), connection.unanswered() == 0)
         });
+        // What has been read is never thrown away.
+        let pause = look_for_close(self.close.get().copied().filter(|_| !is_finished), &self.state, pause);
         Ok(pause.or_raise(py)?.map(|pause| pause.as_secs_f64()))
     }
 

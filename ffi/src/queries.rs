@@ -92,6 +92,29 @@ pub unsafe extern "C" fn nearcast_wait_for_subscribers(
     })
 }
 
+/// A string of JSON that describes the bus, as `nearcast top --json` prints it. It blocks for a
+/// second if a process is paused. A library that was made with SMALL=1 refuses it.
+#[unsafe(no_mangle)]
+pub extern "C" fn nearcast_stats(
+    client: Option<&Client>,
+    reply: Option<&mut MaybeUninit<Option<Box<Reply>>>>,
+) -> Status {
+    create(reply, "reply", || stats(&given(client, "client")?.0).map(Reply::from))
+}
+
+#[cfg(feature = "full")]
+fn stats(client: &nearcast::Client) -> Result<nearcast::Reply> {
+    Ok(nearcast::Reply::Bulk(client.stats()?.to_string().into()))
+}
+
+#[cfg(not(feature = "full"))]
+fn stats(_: &nearcast::Client) -> Result<nearcast::Reply> {
+    Err(nearcast::Error::new(
+        ErrorKind::Argument,
+        "this build of nearcast has no stats: it was made with SMALL=1",
+    ))
+}
+
 fn put_count(
     client: Option<&Client>,
     count: Option<&mut MaybeUninit<u64>>,

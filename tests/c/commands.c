@@ -69,6 +69,14 @@ static void a_blocked_read_in_a_pipeline_ends_with_an_add(nearcast_client *clien
     nearcast_pipeline_free(pipeline);
 }
 
+static void stats_describes_the_stream(nearcast_client *client) {
+    nearcast_reply *reply;
+
+    OK(nearcast_stats(client, &reply));
+    CHECK(strstr(nearcast_reply_string(reply, NULL), "\"streams\":[{\"groups\":[],\"length\":1,\"name\":\"s\"}]"));
+    nearcast_reply_free(reply);
+}
+
 static void memory_cannot_be_durable(void) {
     nearcast_options *options;
     nearcast_client *client;
@@ -84,6 +92,7 @@ int main(int argc, char **argv) {
     each_kind_of_reply_can_be_read(client);
     a_key_announces_its_expiry_in_its_database(argv[1]);
     a_blocked_read_in_a_pipeline_ends_with_an_add(client);
+    stats_describes_the_stream(client);
     memory_cannot_be_durable();
     nearcast_client_free(client);
     return 0;

@@ -80,7 +80,7 @@ def test_tls_carries_any_length(tmp_path):
 
 def test_a_forked_child(program, private_bus):
     # A child never frees what it inherits, which another thread may have left half changed.
-    run(*(word for word in program("forking.c", "loans.c") if word not in LEAKS), private_bus)
+    run(*(word for word in program("forking.c") if word not in LEAKS), private_bus)
 
 
 def test_dlclose_leaves_the_library_loaded(tmp_path):

@@ -159,6 +159,8 @@ async def test_a_consumer_that_has_left_leaves_no_subscription(url):
     assert client.pubsub_channels("*:group:*") == [b"asgi:group:g"]
     await layer.group_discard("g", channel)
     assert (client.pubsub_channels("*:group:*"), client.keys()) == ([], [])
+    await layer.send(channel, {})
+    assert await layer.receive(channel) == {} and "asgi:group:g" not in layer._own.pubsub.channels
 
 
 def test_each_call_may_come_from_a_loop_and_a_thread_of_its_own(url):

@@ -83,13 +83,6 @@ impl AsyncClient {
         finish(|_| self.0.try_publish(&mut publication)).await
     }
 
-    /// See [`Client::stats`].
-    #[cfg(feature = "stats")]
-    pub async fn stats(&self) -> Result<serde_json::Value> {
-        let mut stats = super::stats::BackgroundStats::default();
-        finish(|_| stats.attempt(&self.0)).await
-    }
-
     /// Runs one request.
     pub async fn run(&self, mut request: Request) -> Result<Reply> {
         finish(|waker| request.attempt_for(&self.0, Caller::woken_by(waker))).await

@@ -1,6 +1,7 @@
 //! The public API: clients, subscribers, and the ways to wait for them.
 
 mod async_client;
+mod background;
 #[cfg(feature = "keyspace")]
 mod blocked_read;
 mod caller;

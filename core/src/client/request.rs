@@ -4,7 +4,9 @@ use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 #[cfg(feature = "keyspace")]
 use super::blocked_read::BlockedRead;
-use super::{Client, SubscriberHandle, caller::Caller, subscriber_wait::SubscriberWait};
+use super::{
+    Client, SubscriberHandle, background::Background, caller::Caller, subscriber_wait::SubscriberWait,
+};
 use crate::{
     Error, Publication, Reply, Result, Scope, Step,
     commands::{Call, Kind, syntax},
@@ -49,8 +51,7 @@ enum Work {
     },
     SubscriberWait(Box<SubscriberWait>),
     Pause(Deadline),
-    #[cfg(feature = "stats")]
-    Stats(super::stats::BackgroundStats),
+    Background(Background),
     #[cfg(feature = "keyspace")]
     KeyTransaction(Box<crate::commands::Transaction>),
     #[cfg(feature = "keyspace")]
@@ -138,10 +139,8 @@ impl Request {
         Self(Work::Change { subscriber: subscriber.clone(), scope, subscribing, names })
     }
 
-    /// [`Client::stats`] as JSON text, made on a short-lived thread. Give it a queue of its own.
-    #[cfg(feature = "stats")]
-    pub fn stats() -> Self {
-        Self(Work::Stats(Default::default()))
+    pub(super) fn in_background(work: fn(&Client) -> Result<Reply>) -> Self {
+        Self(Work::Background(Background::Unstarted(work)))
     }
 
     /// Does nothing for a while. The reply is nil.
@@ -225,10 +224,7 @@ impl Request {
             Work::KeyTransaction(transaction) => {
                 transaction.attempt(client.bus()?.embedded().ok_or_else(Error::closed)?, client.options())
             }
-            #[cfg(feature = "stats")]
-            Work::Stats(stats) => {
-                Ok(stats.attempt(client)?.map(|stats| Reply::Bulk(stats.to_string().into())))
-            }
+            Work::Background(work) => work.attempt(client),
             Work::Pause(end) => {
                 Ok(end.remaining().filter(|left| !left.is_zero()).map_or(Step::Done(Reply::Nil), Step::Wait))
             }

@@ -10,12 +10,10 @@ use super::{
     outbox,
     store::{RowId, damaged, kind, unpack, wrong_type},
 };
-use crate::{Error, Result, limits, sys::clock::unix_ms};
+use crate::{Result, limits, sys::clock::unix_ms};
 
 /// About what a key's rows take beyond its name and value.
 const OVERHEAD: u64 = 160;
-/// Bounds a transaction's time, and the pages that it copies.
-const EXPIRIES_AT_ONCE: usize = 32;
 
 pub(crate) struct Keys<'a> {
     pub(super) table: &'a mut dyn Table,
@@ -28,7 +26,7 @@ pub(crate) struct Keys<'a> {
     listened_since: Option<Option<u64>>,
     have_deadlines_changed: bool,
     /// Set once a transaction has been let in, after which `maxmemory` refuses none of its writes.
-    has_room: bool,
+    pub(super) has_room: bool,
     /// The streams that have changed, as signals.
     changed: Vec<u64>,
     pub blocked: Option<Blocked>,
@@ -197,31 +195,6 @@ impl<'a> Keys<'a> {
         self.update(key, deadline, cost, false)
     }
 
-    /// Evicts others until the key can count for `cost`, or fails. It is about to be given `bytes`.
-    pub(super) fn make_room(&mut self, key: &Key<'_>, cost: u64, bytes: usize) -> Result<()> {
-        let (cap, old_cost) = (self.max_memory(), key.entry.map_or(0, |entry| entry.cost));
-        // Nothing is evicted for a value that can never fit.
-        let fits = cap == 0
-            || cost <= cap
-                && self.shrink_to(cap.saturating_add(old_cost) - cost, Some(key.key_id), usize::MAX)?;
-        if !fits && !self.has_room && cost > old_cost {
-            return Err(out_of_memory());
-        }
-        if cost > old_cost { self.table.reserve(bytes) } else { Ok(()) }
-    }
-
-    /// For writes of about `bytes` that must all happen or none. As in Redis, they may take the store past its cap.
-    pub fn promise_room(&mut self, bytes: usize) -> Result<()> {
-        let cap = self.max_memory();
-        self.has_room =
-            self.has_room || cap == 0 || bytes as u64 <= cap && self.shrink_to(cap, None, usize::MAX)?;
-        if self.has_room { Ok(()) } else { Err(out_of_memory()) }
-    }
-
-    pub fn max_memory(&self) -> u64 {
-        self.state.max_memory(self.table)
-    }
-
     pub fn set_deadline(&mut self, key: &mut Key<'_>, deadline: Option<u64>) -> Result<()> {
         key.entry.map_or(Ok(()), |entry| self.update(key, deadline, entry.cost, entry.is_stream))
     }
@@ -301,57 +274,6 @@ impl<'a> Keys<'a> {
         Ok(())
     }
 
-    /// Expires some of the keys that are due, earliest first. Returns whether there were any.
-    pub(super) fn expire_some(&mut self) -> Result<bool> {
-        let used = self.state.used;
-        if (1..self.now_ms).contains(&self.state.earliest) {
-            for _ in 0..EXPIRIES_AT_ONCE {
-                if !self.expire_earliest()? {
-                    break;
-                }
-            }
-        }
-        Ok(self.state.used != used)
-    }
-
-    /// Evicts a few keys, if they cost more than `limit` and the policy allows. Returns whether any went.
-    pub(super) fn evict_some(&mut self, limit: u64) -> Result<bool> {
-        let used = self.state.used;
-        self.shrink_to(limit, None, EXPIRIES_AT_ONCE).map(|_| self.state.used != used)
-    }
-
-    fn expire_earliest(&mut self) -> Result<bool> {
-        let is_due = |key: &Key<'_>| key.entry.is_some_and(|entry| entry.has_expired(self.now_ms));
-        let Some(mut key) = self.first_in(kind::BY_DEADLINE, None)?.filter(is_due) else { return Ok(false) };
-        self.expire(&mut key).map(|()| true)
-    }
-
-    /// A key that fell due while no one listened goes quietly: there is no history.
-    fn expire(&mut self, key: &mut Key<'_>) -> Result<()> {
-        let deadline = key.deadline().filter(|&deadline| deadline >= self.state.announcing_since);
-        self.replace(key, None)?;
-        if self.state.settings.flags.announces(b'x') && deadline >= self.listened_since()? {
-            self.notify(b'x', "expired", key)?;
-        }
-        Ok(())
-    }
-
-    /// Expires and then evicts up to `most` keys, but not `spared`, until they cost at most `limit`.
-    fn shrink_to(&mut self, limit: u64, spared: Option<KeyId>, most: usize) -> Result<bool> {
-        for _ in 0..most {
-            if self.state.used <= limit {
-                break;
-            } else if self.expire_earliest()? {
-                continue;
-            }
-            let Some(mut key) = self.first_in(kind::BY_WORTH, spared)? else { return Ok(false) };
-            self.state.least_uses = key.entry.map_or(0, |entry| entry.uses);
-            self.replace(&mut key, None)?;
-            self.notify(b'e', "evicted", &key)?;
-        }
-        Ok(self.state.used <= limit)
-    }
-
     pub(super) fn update(
         &mut self,
         key: &mut Key<'_>,
@@ -366,7 +288,7 @@ impl<'a> Keys<'a> {
     }
 
     /// Changes an entry, and the indexes and the total with it.
-    fn replace(&mut self, key: &mut Key<'_>, new: Option<KeyEntry>) -> Result<()> {
+    pub(super) fn replace(&mut self, key: &mut Key<'_>, new: Option<KeyEntry>) -> Result<()> {
         let old = std::mem::replace(&mut key.entry, new);
         let policy = self.state.settings.policy;
         let [old_ids, new_ids] =
@@ -402,19 +324,6 @@ impl<'a> Keys<'a> {
         self.table.delete_while(&rows, &mut |(id, _)| id.starts_with(&rows))
     }
 
-    /// The first key in an index, other than `spared`.
-    fn first_in(&self, index: u8, spared: Option<KeyId>) -> Result<Option<Key<'static>>> {
-        let mut found = None;
-        self.table.scan(&[index], &mut |(id, key_id)| {
-            let is_spared = spared.is_some_and(|spared| spared.bytes() == key_id);
-            found = (id[0] == index && !is_spared).then_some(key_id);
-            id[0] == index && is_spared
-        })?;
-        let Some(key_id) = found.map(KeyId::read).transpose()? else { return Ok(None) };
-        let (entry, name) = KeyEntry::read(self.table.get(&key_id.entry_id())?.ok_or_else(damaged)?)?;
-        Ok(Some(Key { name: name.to_vec().into(), key_id, entry: Some(entry) }))
-    }
-
     fn keys_under(&self, prefix: &[u8]) -> Result<Vec<(KeyId, KeyEntry)>> {
         let mut entries = Vec::new();
         self.for_each(prefix, prefix, |key_id, entry, _| {
@@ -440,13 +349,9 @@ impl<'a> Keys<'a> {
         goes_on.map(drop)
     }
 
-    fn listened_since(&mut self) -> Result<Option<u64>> {
+    pub(super) fn listened_since(&mut self) -> Result<Option<u64>> {
         let since = self.listened_since.map_or_else(|| self.sink.listened_since(), Ok)?;
         self.listened_since = Some(since);
         Ok(since)
     }
-}
-
-fn out_of_memory() -> Error {
-    Error::response("OOM command not allowed when used memory > 'maxmemory'.")
 }

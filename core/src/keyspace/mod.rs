@@ -20,6 +20,7 @@ mod keys;
 mod lmdb;
 mod locked_store;
 mod outbox;
+mod room;
 mod store;
 mod stream;
 mod stream_state;

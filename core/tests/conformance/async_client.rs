@@ -9,13 +9,15 @@ use std::{
 };
 
 use nearcast::{
-    AsyncClient, AsyncSubscriber, ErrorKind, Event, Options, Publication, Reply, Request,
+    AsyncClient, AsyncSubscriber, ErrorKind, Event, FollowOptions, Followed, Options, Publication, Reply,
+    Request,
     Scope::{Channel, Pattern},
 };
 
 use crate::{fixture::*, servers::PATIENCE};
 
 on_every_bus!(
+    a_follower_is_a_stream_and_stats_sees_its_group,
     every_kind_of_call_works_with_no_runtime,
     a_burst_and_its_reader_share_one_thread_and_lose_nothing,
     a_task_that_never_has_to_wait_lets_a_timer_fire,
@@ -119,5 +121,22 @@ fn a_task_that_never_has_to_wait_lets_a_timer_fire(bus: &Bus) {
             blocking.publish("c", "").and_then(|_| blocking.ping()).unwrap();
             next(&mut subscriber).await;
         }
+    });
+}
+
+fn a_follower_is_a_stream_and_stats_sees_its_group(bus: &Bus) {
+    let client = AsyncClient::from(bus.client());
+    block_on(async {
+        let options = FollowOptions { group: Some("g".into()), ..Default::default() };
+        let mut entries = client.follow("s", options).await.unwrap();
+        let writer = bus.client();
+        let adder = thread::spawn(move || {
+            thread::sleep(Duration::from_millis(20));
+            writer.xadd("s", [("a", "b")]).unwrap()
+        });
+        let Some(Ok(Followed::Entry(entry))) = entries.receive().await else { panic!("no entry") };
+        assert_eq!(entry.id, adder.join().unwrap());
+        assert_eq!(client.stats().await.unwrap()["streams"][0]["groups"][0]["pending"], 1);
+        entries.close().await.unwrap();
     });
 }

@@ -124,6 +124,9 @@ class Inboxes:
                         self._dispatch(event["data"], now, reader)
                     elif event["type"] == "gap":
                         self._note_gap(event["data"])
+                    else:
+                        # This is what lets the subscriber forget a group that it has left.
+                        self.pubsub._route(event, True)
                 except Exception:
                     logging.getLogger("nearcast").exception("the channel layer could not read a message")
                     reader.loop.call_later(_READING_SECONDS / 10, reader.notify)

@@ -3,17 +3,10 @@
 mod json;
 mod queries;
 
-use std::{
-    sync::mpsc::{self, Receiver, TryRecvError},
-    time::Duration,
-};
-
 #[cfg(feature = "cli")]
 pub(crate) use self::json::{named, to_json};
-use super::Client;
-use crate::{Error, ErrorKind, Result, Step, snapshot::Snapshot, sys::Thread};
-
-const LOOK_AGAIN: Duration = Duration::from_millis(2);
+use super::{AsyncClient, Client, Request, entry};
+use crate::{Reply, Result, snapshot::Snapshot};
 
 impl Client {
     /// The bus's processes, channels, streams and unheard publishes, as `nearcast top --json` prints them.
@@ -42,31 +35,17 @@ impl Client {
     }
 }
 
-/// [`Client::stats`] on a thread of its own, for a caller that must not block.
-#[derive(Default)]
-pub(super) struct BackgroundStats(Option<Receiver<Result<serde_json::Value>>>);
+impl Request {
+    /// [`Client::stats`] as JSON text, made on a short-lived thread. Give it a queue of its own.
+    pub fn stats() -> Self {
+        Self::in_background(|client| Ok(Reply::Bulk(client.stats()?.to_string().into())))
+    }
+}
 
-impl BackgroundStats {
-    pub fn attempt(&mut self, client: &Client) -> Result<Step<serde_json::Value>> {
-        let receiver = match &mut self.0 {
-            Some(receiver) => receiver,
-            none => {
-                let (client, (sender, receiver)) = (client.clone(), mpsc::channel());
-                Thread::spawn("nearcast-stats", move || {
-                    let stats = client.stats();
-                    // The caller may close every descriptor once it has the answer.
-                    drop(client);
-                    let _ = sender.send(stats);
-                })?;
-                none.insert(receiver)
-            }
-        };
-        match receiver.try_recv() {
-            Ok(stats) => stats.map(Step::Done),
-            Err(TryRecvError::Empty) => Ok(Step::Wait(LOOK_AGAIN)),
-            Err(TryRecvError::Disconnected) => {
-                Err(Error::new(ErrorKind::Closed, "the report was not finished"))
-            }
-        }
+impl AsyncClient {
+    /// See [`Client::stats`].
+    pub async fn stats(&self) -> Result<serde_json::Value> {
+        let text = entry::bytes(self.run(Request::stats()).await?)?;
+        serde_json::from_slice(&text).map_err(|_| entry::unexpected())
     }
 }

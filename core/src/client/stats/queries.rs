@@ -13,7 +13,9 @@ use crate::{
 };
 
 const CHANNELS_PER_QUERY: usize = 1024;
-/// Finding streams takes a scan of all keys, and a paused process can hold the store.
+/// Finding streams takes a scan of all keys, which must not burden a large server.
+const MOST_SCANS: usize = 100;
+/// A paused process can hold the store.
 const LONGEST_SEARCH: Duration = Duration::from_millis(500);
 
 /// The channels and shard channels in order, and the patterns too unless the bus is a server, which cannot list them.
@@ -44,7 +46,7 @@ pub(super) fn topics(client: &Client) -> Result<Vec<Topic>> {
     Ok(topics)
 }
 
-/// Lists the streams of the client's database. `None` if the time ran out, or the bus refused.
+/// Lists the streams of the client's database. `None` if it met a limit, or the bus refused.
 pub(super) fn streams(client: &Client, found: &mut Vec<StreamSummary>) -> Option<()> {
     let (deadline, mut queue) = (Deadline::after(Some(LONGEST_SEARCH)), Queue::new(client.clone()));
     let mut ask = |words: &[&[u8]]| {
@@ -56,7 +58,7 @@ pub(super) fn streams(client: &Client, found: &mut Vec<StreamSummary>) -> Option
         answer
     };
     let mut cursor = b"0".to_vec();
-    loop {
+    for _ in 0..MOST_SCANS {
         let [next, names] =
             ask(&[b"SCAN", &cursor, b"TYPE", b"stream", b"COUNT", b"1000"])?.and_then(pair).ok()?;
         for name in items(names).ok()?.into_iter().flat_map(bytes) {
@@ -74,6 +76,7 @@ pub(super) fn streams(client: &Client, found: &mut Vec<StreamSummary>) -> Option
             return Some(());
         }
     }
+    None
 }
 
 fn group_summary(group: Description) -> GroupSummary {

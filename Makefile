@@ -98,7 +98,7 @@ lint: .venv/.group-dev node_modules/.package-lock.json
 	actionlint
 
 lint-platforms:
-	for target in aarch64-apple-darwin x86_64-unknown-linux-musl x86_64-pc-windows-msvc; do \
+	for target in aarch64-apple-darwin x86_64-unknown-linux-musl x86_64-pc-windows-gnu; do \
 		$(CARGO_FOR) $$target clippy --workspace --exclude nearcast-bench --all-features --lib --bins \
 			--test conformance --test faults --keep-going -- -D warnings && \
 		$(CARGO_FOR) $$target clippy --package nearcast --package nearcast-ffi --no-default-features -- -D warnings \
@@ -127,7 +127,7 @@ test-runtimes: BUN = DO_NOT_TRACK=1 bun test --timeout 120000
 test-runtimes: DENO = DENO_NO_UPDATE_CHECK=1 deno test --allow-all --no-check --no-lock
 test-runtimes: build node_modules/.package-lock.json
 	@$(PROVIDE) $(SERVERS) bun deno
-	$(BUN) $(CLIENT_TESTS)
+	for file in $(CLIENT_TESTS); do $(BUN) $$file || exit; done
 	$(BUN) --test-name-pattern 'process|collected' ./tests/node/lifetime.test.mjs
 	$(DENO) $(CLIENT_TESTS)
 	$(DENO) --filter '/process|collected/' tests/node/lifetime.test.mjs

@@ -4,8 +4,10 @@
 
 use std::{
     fs::{self, Permissions},
+    io::{BufRead, BufReader},
     os::unix::fs::{MetadataExt, PermissionsExt, chown, lchown, symlink},
     path::Path,
+    process::{Command, Stdio},
 };
 
 use rustix::process::{getegid, geteuid};
@@ -68,6 +70,9 @@ fn two_users_exchange_messages_of_every_kind_and_keys_and_bury_each_other() {
     }
     web.resume();
     assert_eq!(web.attempt("execute INCR k").unwrap(), "Integer(42)");
+    web.attempt("execute XADD log 1-1 by web").unwrap();
+    cron.attempt("execute XADD log 1-2 by cron").unwrap();
+    assert_eq!(web.attempt("execute XLEN log").unwrap(), "Integer(2)");
     bus.check_whole([&mut web, &mut cron]);
 
     cron.kill();
@@ -164,5 +169,30 @@ fn someone_outside_the_group_is_told_so() {
             let cause = "group 61000 shares it, and this process of user 61003 is not in that group";
             assert_is_refused(run_as(STRANGER, STRANGER, &bus), cause);
         }
+    }
+}
+
+#[test]
+fn the_listeners_socket_has_the_mode_that_is_asked_for() {
+    let bus = with_mode(0o2770);
+    let serve = |socket: &str, options: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_nearcast"));
+        command.args(["--url", "memory://", "serve", "--unix-socket"]).arg(bus.folder.join(socket)).args(options);
+        command
+    };
+    for (socket, options, mode) in [("own", &[][..], 0o600), ("shared", &["--unix-socket-mode", "660"], 0o660)] {
+        let mut server = serve(socket, options).stdout(Stdio::piped()).spawn().unwrap();
+        let ready = BufReader::new(server.stdout.take().unwrap()).lines().next();
+        let status = fs::metadata(bus.folder.join(socket));
+        let address = Bus::stock().with("NEARCAST_URL", format!("unix://{}/{socket}", bus.folder.display()));
+        let answer = run_as(CRON, team(), &address).attempt("execute PING");
+        server.kill().and_then(|()| server.wait()).unwrap();
+        assert!(ready.is_some());
+        assert_eq!(status.map(|status| (status.mode() & 0o777, status.gid())).unwrap(), (mode, team()));
+        assert_eq!(answer.is_ok(), mode == 0o660 || !geteuid().is_root(), "{answer:?}");
+    }
+    for mode in ["680", "1660", "rw", ""] {
+        let refused = serve("none", &["--unix-socket-mode", mode]).output().unwrap();
+        assert!(String::from_utf8_lossy(&refused.stderr).contains("three octal digits"), "{mode}");
     }
 }

@@ -12,6 +12,7 @@ pub(super) mod monotonic;
 mod parker;
 mod place;
 mod process;
+#[cfg(any(feature = "redis", feature = "listener"))]
 mod selector;
 mod sharing;
 #[cfg(any(feature = "redis", feature = "listener"))]
@@ -26,8 +27,6 @@ mod wait_set;
 
 #[cfg(feature = "keyspace")]
 pub(crate) use self::lmdb_file::LmdbFile;
-#[cfg(any(feature = "redis", feature = "listener"))]
-pub(crate) use self::socket::*;
 #[cfg(feature = "listener")]
 pub(crate) use self::socket_owner::SocketOwners;
 pub use self::{doorbell::*, place::*, process::host_function, thread_exit::park_if_ended_in_here};
@@ -37,6 +36,7 @@ pub(crate) use self::{
     fork::{Forks, Generation, Heritable},
     parker::Parker,
     process::*,
-    selector::*,
     wait_set::WaitSet,
 };
+#[cfg(any(feature = "redis", feature = "listener"))]
+pub(crate) use self::{selector::*, socket::*};

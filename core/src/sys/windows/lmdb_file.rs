@@ -2,8 +2,11 @@
 
 use std::{
     ffi::CString,
-    io, mem,
-    os::windows::io::{FromRawHandle, IntoRawHandle, OwnedHandle},
+    fs, io, mem,
+    os::windows::{
+        fs::OpenOptionsExt,
+        io::{FromRawHandle, IntoRawHandle, OwnedHandle},
+    },
     path::Path,
     ptr,
 };
@@ -38,8 +41,11 @@ impl LmdbFile {
     /// `env` is new from `mdb_env_create`. It is this value's from here on, even after a failure.
     pub unsafe fn open(env: *mut MDB_env, path: &Path, flags: u32) -> io::Result<Self> {
         let file = Self(env);
-        // LMDB would create a file that it does not find.
-        let path = names::find(path, |path| path.metadata().map(|_| path.to_owned()))?;
+        // LMDB would create a file that it does not find, and fail on one that is being renamed. This keeps it in place.
+        let mut options = fs::File::options();
+        options.read(true).share_mode(FILE_SHARE_READ | FILE_SHARE_WRITE);
+        let (_held, path) =
+            names::find(path, |path| names::while_unshared(|| Ok((options.open(path)?, path.to_owned()))))?;
         let name = CString::new(path.to_str().ok_or(io::ErrorKind::InvalidFilename)?)?;
         // Here LMDB cannot sync a commit that was written through the mapping: it has no handle for the meta page.
         let flags = flags & !MDB_WRITEMAP;

@@ -25,8 +25,7 @@ use crate::sys::failpoint::failpoint;
 
 const NEXT: &str = "next";
 const REMOVED: &str = "removed";
-/// Virus scanners and indexers open a new file for a moment, and do not always share it.
-const RENAME_ATTEMPTS: u32 = 20;
+const ATTEMPTS: u32 = 40;
 
 fn is_missing<T>(outcome: &io::Result<T>) -> bool {
     outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
@@ -102,8 +101,12 @@ fn delete(path: &Path) -> io::Result<()> {
 fn rename(from: &Path, to: &Path) -> io::Result<()> {
     let (from, to) = (wide(from)?, wide(to)?);
     // SAFETY: both paths end in a zero.
-    let attempt = || check(unsafe { MoveFileExW(from.as_ptr(), to.as_ptr(), 0) });
-    for _ in 1..RENAME_ATTEMPTS {
+    while_unshared(|| check(unsafe { MoveFileExW(from.as_ptr(), to.as_ptr(), 0) }))
+}
+
+/// Tries again while someone has the file open and does not share it, as virus scanners do for a moment.
+pub(super) fn while_unshared<T>(attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    for _ in 1..ATTEMPTS {
         match attempt() {
             Err(cause) if has_code(&cause, ERROR_SHARING_VIOLATION) => {
                 thread::sleep(Duration::from_millis(5))

@@ -574,6 +574,12 @@ nearcast_status nearcast_wait_for_subscribers(const nearcast_client *client,
                                               int timeout_ms);
 
 /**
+ * A string of JSON that describes the bus, as `nearcast top --json` prints it. It blocks for a
+ * second if a process is paused. A library that was made with SMALL=1 refuses it.
+ */
+nearcast_status nearcast_stats(const nearcast_client *client, nearcast_reply **reply);
+
+/**
  * Which accessor reads the reply.
  */
 nearcast_reply_kind nearcast_reply_type(const nearcast_reply *reply);

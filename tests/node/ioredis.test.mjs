@@ -154,7 +154,7 @@ test("what is over a limit is refused, and the client carries on", async (t) => 
   await assert.rejects(redis.publish("c", Buffer.alloc(2 ** 25 + 1)), tooLarge(/payload.*32 MiB/));
   await assert.rejects(redis.publish("c".repeat(65_537), "m"), tooLarge(/channel.*64 KiB/));
   await assert.rejects(redis.psubscribe("ok", "*".repeat(16_385)), tooLarge(/pattern.*16 KiB/));
-  await assert.rejects(redis.call("XADD", "stream"), { name: "ReplyError", message: /'XADD'/ });
+  await assert.rejects(redis.call("LPUSH", "list"), { name: "ReplyError", message: /'LPUSH'/ });
   assert.equal(await redis.subscribe("c"), 1);
   assert.equal(await redis.publish("c", Buffer.alloc(2 ** 25)), 1);
   assert.equal((await once(redis, "messageBuffer"))[1].length, 2 ** 25);

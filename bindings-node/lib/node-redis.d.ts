@@ -218,7 +218,7 @@ export interface RedisClientType<
     key: Bytes,
     options?: FollowOptions,
   ): AsyncIterableIterator<[id: string, fields: Record<string, string>]>;
-  scanIterator(options?: ScanOptions & { cursor?: Bytes }): AsyncIterableIterator<string[]>;
+  scanIterator(options?: ScanOptions & { cursor?: Bytes }): AsyncGenerator<string[], void, unknown>;
 
   connect(): Promise<this>;
   /** Finishes what was sent, delivers what was received, and closes. */

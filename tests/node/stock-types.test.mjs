@@ -7,6 +7,7 @@ import { test } from "node:test";
 import Redis from "nearcast";
 import { createClient } from "nearcast/node-redis";
 import { createClient as createStockClient } from "redis";
+import { isRealMethod } from "../../bindings-node/lib/engine/missing.js";
 import { newFolder } from "./support/buses.mjs";
 import { Program, ROOT } from "./support/programs.mjs";
 
@@ -17,7 +18,7 @@ function ioredisCalls() {
   const declarations = read("node_modules/ioredis/built/utils/RedisCommander.d.ts");
   const overloads = declarations.matchAll(/^ {4}(\w+)\(([^;]*)\): Result<([^;]*), Context>;/gm);
   const calls = Array.from(overloads)
-    .filter(([, name]) => name in Redis.prototype && name !== "multi")
+    .filter(([, name]) => isRealMethod(Redis.prototype[name]) && name !== "multi")
     .flatMap(([, name, parameters, reply]) => [
       `((...args) => redis.${name}(...args)) satisfies (${parameters}) => Promise<${reply}>;`,
       `((...args) => batch.${name}(...args)) satisfies (${parameters}) => typeof batch;`,
@@ -33,7 +34,9 @@ function nodeRedisCalls() {
   const shared = (ours, theirs) =>
     Object.getOwnPropertyNames(Object.getPrototypeOf(ours)).filter(
       (name) =>
-        typeof theirs[name] === "function" && !/^(constructor|connect|duplicate|multi|exec)/i.test(name),
+        typeof theirs[name] === "function" &&
+        isRealMethod(ours[name]) &&
+        !/^(constructor|connect|duplicate|multi|exec)/i.test(name),
     );
   const [ours, theirs] = [createClient(), createStockClient()];
   const calls = [

@@ -5,8 +5,14 @@ const { listOf, named, toObject, toWord } = require("./words.js");
 
 /** @import { CommandTable, Prefix } from "./words.js" */
 
-/** @param {[string, string[] | null] | null} entry */
-const toMessage = (entry) => entry && { id: entry[0], message: entry[1] && toObject(entry[1]) };
+/** @param {any[] | null} entry */
+function toMessage(entry) {
+  if (!entry) return null;
+  const [id, fields, millisElapsedFromDelivery, deliveriesCounter] = entry;
+  const claimed = entry.length > 2 && { millisElapsedFromDelivery, deliveriesCounter };
+  return { id, message: fields && toObject(fields), ...claimed };
+}
+
 /** @param {any[] | null} entries */
 const toMessages = (entries) => entries?.map(toMessage) ?? null;
 /** @param {[string, any[]][] | null} streams */
@@ -21,11 +27,14 @@ const keyAnd = (prefix, key, ...rest) => [prefix(key), ...rest.flat().map(toWord
 /** @param {string[]} flags */
 function adding(...flags) {
   /** @type {CommandTable[string][1]} */
-  return (prefix, key, id, message, { TRIM: trim } = {}) => [
+  return (prefix, key, id, message, { TRIM: trim, policy, IDMP, IDMPAUTO } = {}) => [
     prefix(key),
     ...flags,
+    ...listOf(policy),
+    ...(IDMPAUTO ? ["IDMPAUTO", IDMPAUTO.pid] : IDMP ? ["IDMP", IDMP.pid, IDMP.iid] : []),
     ...(trim ? [trim.strategy ?? "MAXLEN", ...listOf(trim.strategyModifier), String(trim.threshold)] : []),
     ...named({ LIMIT: trim?.limit }, "LIMIT"),
+    ...listOf(trim?.policy),
     id,
     ...Object.entries(message).flat(),
   ];
@@ -35,7 +44,12 @@ function adding(...flags) {
 function reading(prefix, streams, options) {
   const all = [streams].flat();
   const keys = all.map(({ key }) => prefix(key));
-  return [...named(options, "COUNT", "BLOCK", "NOACK"), "STREAMS", ...keys, ...all.map(({ id }) => id)];
+  return [
+    ...named(options, "COUNT", "MAXCOUNT", "MAXSIZE", "BLOCK", "CLAIM", "NOACK"),
+    "STREAMS",
+    ...keys,
+    ...all.map(({ id }) => id),
+  ];
 }
 
 /** @type {CommandTable[string][1]} */
@@ -135,7 +149,15 @@ const STREAM_COMMANDS = {
     "XTRIM",
     (prefix, key, strategy, threshold, options) => {
       const limit = options?.strategyModifier === "~" ? named(options, "LIMIT") : [];
-      return keyAnd(prefix, key, strategy, listOf(options?.strategyModifier), threshold, limit);
+      return keyAnd(
+        prefix,
+        key,
+        strategy,
+        listOf(options?.strategyModifier),
+        threshold,
+        limit,
+        listOf(options?.policy),
+      );
     },
   ],
 };

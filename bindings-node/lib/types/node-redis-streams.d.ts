@@ -81,7 +81,8 @@ export interface StreamCommands {
   xClaimJustId(...args: Claiming): Promise<string[]>;
   xAutoClaim(...args: Sweeping): Promise<Swept<Message | null>>;
   xAutoClaimJustId(...args: Sweeping): Promise<Swept<string>>;
-  xInfoStream(key: Bytes): Promise<Record<string, any>>;
-  xInfoGroups(key: Bytes): Promise<Record<string, any>[]>;
-  xInfoConsumers(key: Bytes, group: Bytes): Promise<Record<string, any>[]>;
+  /** These three have the fields that the server's version gives. */
+  xInfoStream(key: Bytes): Promise<any>;
+  xInfoGroups(key: Bytes): Promise<any[]>;
+  xInfoConsumers(key: Bytes, group: Bytes): Promise<any[]>;
 }

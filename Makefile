@@ -149,9 +149,10 @@ test-c-packages: build .venv/.group-dev
 test-windows: toolchains .venv/.made
 	tests/platforms/windows/test.sh
 
+# Unoptimized and emulated, a reader falls below the pace at which the tests may expect no loss.
 test-arm64:
 	@$(PROVIDE) cargo cc $(SERVERS)
-	$(CARGO_FOR) aarch64-unknown-linux-gnu test --package nearcast --test conformance
+	CARGO_PROFILE_DEV_OPT_LEVEL=1 $(CARGO_FOR) aarch64-unknown-linux-gnu test --package nearcast --test conformance
 
 # Sanitizers are unstable in rustc, and need the target named so that build scripts go without.
 sanitize:

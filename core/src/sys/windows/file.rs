@@ -8,6 +8,10 @@ use std::{
     },
     path::{Path, PathBuf},
     ptr,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use windows_sys::Win32::{
@@ -29,27 +33,37 @@ use crate::sys::status::{FileId, FileStatus, Space};
 pub(crate) struct File {
     pub(super) file: fs::File,
     /// The name that it was opened by.
-    pub(super) path: PathBuf,
+    path: PathBuf,
+    id: OnceLock<FileId>,
+    is_locked: AtomicBool,
 }
 
 impl FileStatus {
     pub fn at(path: &Path) -> io::Result<Self> {
-        let mut options = fs::File::options();
-        options.access_mode(FILE_READ_ATTRIBUTES).custom_flags(FILE_FLAG_OPEN_REPARSE_POINT);
-        Self::of(&names::find(path, |path| options.open(path))?)
-    }
-
-    fn of(file: &fs::File) -> io::Result<Self> {
-        let mut id = FILE_ID_INFO::default();
-        let (start, size) = (ptr::from_mut(&mut id).cast(), size_of_val(&id) as u32);
-        // SAFETY: `id` is of the type and size that the call fills in.
-        check(unsafe { GetFileInformationByHandleEx(file.as_raw_handle(), FileIdInfo, start, size) })?;
-        let id = FileId(id.VolumeSerialNumber, u128::from_ne_bytes(id.FileId.Identifier));
-        Ok(Self { id, length: file.metadata()?.len(), is_deleted: false })
+        let file = look_at(path)?;
+        Ok(Self { id: id_of(&file)?, length: file.metadata()?.len(), is_deleted: false })
     }
 }
 
+fn look_at(path: &Path) -> io::Result<fs::File> {
+    let mut options = fs::File::options();
+    options.access_mode(FILE_READ_ATTRIBUTES).custom_flags(FILE_FLAG_OPEN_REPARSE_POINT);
+    names::find(path, |path| options.open(path))
+}
+
+fn id_of(file: &fs::File) -> io::Result<FileId> {
+    let mut id = FILE_ID_INFO::default();
+    let (start, size) = (ptr::from_mut(&mut id).cast(), size_of_val(&id) as u32);
+    // SAFETY: `id` is of the type and size that the call fills in.
+    check(unsafe { GetFileInformationByHandleEx(file.as_raw_handle(), FileIdInfo, start, size) })?;
+    Ok(FileId(id.VolumeSerialNumber, u128::from_ne_bytes(id.FileId.Identifier)))
+}
+
 impl File {
+    pub(super) fn new(file: fs::File, path: PathBuf) -> Self {
+        Self { file, path, id: OnceLock::new(), is_locked: AtomicBool::new(false) }
+    }
+
     pub(in crate::sys) fn as_std(&self) -> &fs::File {
         &self.file
     }
@@ -61,11 +75,12 @@ impl File {
 
     /// It counts as deleted once the name that it was opened by is not its own.
     pub fn status(&self) -> io::Result<FileStatus> {
-        let status = FileStatus::of(&self.file)?;
-        Ok(FileStatus {
-            is_deleted: !FileStatus::at(&self.path).is_ok_and(|named| named.id == status.id),
-            ..status
-        })
+        let id = match self.id.get() {
+            Some(&id) => id,
+            None => id_of(&self.file).inspect(|&id| _ = self.id.set(id))?,
+        };
+        let is_deleted = look_at(&self.path).and_then(|named| id_of(&named)).ok() != Some(id);
+        Ok(FileStatus { id, length: self.file.metadata()?.len(), is_deleted })
     }
 
     /// `u64::MAX` where the file system states no size.
@@ -129,13 +144,15 @@ impl File {
         // SAFETY: the handle is synchronous, so the call is done with the offset when it returns.
         match check(unsafe { LockFileEx(handle, flags, 0, 1, 0, &mut locked_byte()) }) {
             Err(cause) if has_code(&cause, ERROR_LOCK_VIOLATION) => Ok(false),
-            outcome => outcome.map(|()| true),
+            outcome => outcome.inspect(|()| self.is_locked.store(true, Relaxed)).map(|()| true),
         }
     }
 
     pub fn unlock(&self) {
-        // SAFETY: as above.
-        unsafe { UnlockFileEx(self.file.as_raw_handle(), 0, 1, 0, &mut locked_byte()) };
+        if self.is_locked.swap(false, Relaxed) {
+            // SAFETY: as above.
+            unsafe { UnlockFileEx(self.file.as_raw_handle(), 0, 1, 0, &mut locked_byte()) };
+        }
     }
 }
 

@@ -79,7 +79,7 @@ impl Folder {
         let path = self.path.join(name);
         let found =
             names::find(&path, |path| open_at(path, READ_WRITE, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL))?;
-        Ok(File { path, ..found })
+        Ok(File::new(found.file, path))
     }
 
     /// Opens a file for as long as `access` runs.
@@ -189,7 +189,7 @@ fn open_at(path: &Path, rights: u32, disposition: u32, attributes: u32) -> io::R
     let handle = unsafe {
         owned(CreateFileW(name.as_ptr(), rights, sharing, &access, disposition, flags, ptr::null_mut()))
     }?;
-    Ok(File { file: handle.into(), path: path.to_owned() })
+    Ok(File::new(handle.into(), path.to_owned()))
 }
 
 fn open_folder(path: &Path, rights: u32) -> io::Result<fs::File> {

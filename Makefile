@@ -1,5 +1,6 @@
 # make demo           Python, Node and C processes exchange messages with no server
 # make test           linters, type checks and every suite (or one of: lint, test-rust, test-c, ...)
+# make test-bundlers  builds and runs apps with esbuild, webpack and Next.js
 # make test-windows   cross-builds, and tests under Wine
 # make test-arm64     cross-builds, and runs the conformance suite under emulation
 # make lint-platforms clippy for macOS, musl and Windows
@@ -83,7 +84,7 @@ node_modules/.package-lock.json: package-lock.json | toolchains
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
 test: lint test-rust test-c test-python test-node test-listener test-keyspace test-interop \
-	test-runtimes test-bundlers test-c-packages
+	test-runtimes test-c-packages
 
 lint: .venv/.group-dev node_modules/.package-lock.json
 	cargo fmt --all --check
@@ -97,11 +98,13 @@ lint: .venv/.group-dev node_modules/.package-lock.json
 	@$(PROVIDE) actionlint
 	actionlint
 
+# For MinGW, one lint asks for `const` on thread-locals that have it. `lint` checks that.
+lint-platforms: LINTS = -D warnings -A clippy::missing_const_for_thread_local
 lint-platforms:
 	for target in aarch64-apple-darwin x86_64-unknown-linux-musl x86_64-pc-windows-gnu; do \
 		$(CARGO_FOR) $$target clippy --workspace --exclude nearcast-bench --all-features --lib --bins \
-			--test conformance --test faults --keep-going -- -D warnings && \
-		$(CARGO_FOR) $$target clippy --package nearcast --package nearcast-ffi --no-default-features -- -D warnings \
+			--test conformance --test faults --keep-going -- $(LINTS) && \
+		$(CARGO_FOR) $$target clippy --package nearcast --package nearcast-ffi --no-default-features -- $(LINTS) \
 		|| exit; \
 	done
 

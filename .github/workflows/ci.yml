@@ -37,6 +37,17 @@ jobs:
           components: clippy, rust-src
       - run: make lint-platforms
 
+  bundlers:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 22
+      - uses: dtolnay/rust-toolchain@1.95.0
+      - run: make test-bundlers PROFILE=dev
+
   unix:
     strategy:
       fail-fast: false

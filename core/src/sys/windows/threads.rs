@@ -21,8 +21,8 @@ pub(crate) fn spawn(
 pub(super) fn keep_library_loaded() {
     static PINNED: Once = Once::new();
     let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
-    // SAFETY: with these flags the address is not read. It only has to lie in this library.
     PINNED.call_once(|| {
+        // SAFETY: with these flags the address is not read. It only has to lie in this library.
         _ = unsafe { GetModuleHandleExW(flags, ptr::from_ref(&PINNED).cast(), &mut ptr::null_mut()) }
     });
 }

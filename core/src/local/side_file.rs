@@ -22,6 +22,8 @@ type Trailer = [[u8; 8]; 4];
 
 /// Side files leave this share of the file system to the log, to subscriptions and to other programs.
 const SHARE_LEFT_FREE: u64 = 8;
+/// Where buses lie on a disk, as on Windows and macOS, that share is often more than is free.
+const MOST_LEFT_FREE: u64 = 1 << 30;
 const SAMPLES: usize = 16;
 /// A member's records in a segment are worth waiting for, rather than copying, from this weight on.
 const DENSE_BYTES: usize = SEGMENT_BYTES * 3 / 8;
@@ -33,7 +35,7 @@ fn name(side_file: SideFile, id: u64) -> String {
 /// Whether this much more may be kept for a member that is not reading.
 pub(super) fn has_space_for(me: &Member, bytes: usize) -> bool {
     let space = me.log().memory.file.space();
-    space.free.saturating_sub(bytes as u64) >= space.total / SHARE_LEFT_FREE
+    space.free.saturating_sub(bytes as u64) >= MOST_LEFT_FREE.min(space.total / SHARE_LEFT_FREE)
 }
 
 /// Copies the member's segments up to sequence `last`, as far as its limit and the file system allow.

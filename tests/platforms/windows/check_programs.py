@@ -152,8 +152,7 @@ def test_a_named_bus_lies_in_the_profile_whatever_the_variables_say(monkeypatch,
         for variable in ["USERPROFILE", "LOCALAPPDATA", "TEMP", "TMP"]:
             monkeypatch.setenv(variable, str(tmp_path))
         assert run(*COMMANDS["rust"], "--url", f"local://{name}", "publish", "c", "x") == "1\n"
-        listed = [line for line in run(*COMMANDS["rust"], "buses").splitlines() if name in line]
-        assert len(listed) == 1 and str(os.getpid()) in listed[0]
+        assert f"local://{name}\t1 process" in run(*COMMANDS["rust"], "buses").splitlines()
         assert (profile / ".nearcast" / name / "arena").exists()
 
 
@@ -193,7 +192,7 @@ def test_files_are_private_even_in_a_folder_that_others_can_read(private_bus, tm
 def test_a_folder_that_others_can_write_to_is_refused(private_bus, tmp_path):
     (tmp_path / "bus").mkdir()
     grant_everyone(tmp_path / "bus", "FA")
-    refused = subprocess.run([*COMMANDS["rust"], "channels"], capture_output=True, text=True)
+    refused = subprocess.run([*COMMANDS["rust"], "publish", "c", "x"], capture_output=True, text=True)
     assert refused.returncode == 1 and "other users can write to it (S-1-1-0)" in refused.stderr
 
 

@@ -5,7 +5,7 @@ from statistics import median
 
 from cases import Case
 
-HEADER = "| Work | nearcast | Peers | Ratio (range) | Target |\n|---|---|---|---|---|"
+HEADER = "| Work | nearcast | Peers | Ratio (range) |\n|---|---|---|---|"
 
 
 def short(value):
@@ -49,14 +49,18 @@ class Outcome:
         return ratios
 
     def row(self):
-        case, ratio, verdict = self.case, "", ""
+        case, ratio = self.case, ""
         peers = ", ".join(f"{peer} {self.describe(index)}" for index, peer in enumerate(case.peers, 1))
         if case.peers:
             ratios = self.ratios()
             ratio = f"**{short(median(ratios))}x** ({short(min(ratios))} to {short(max(ratios))})"
-            if case.target:
-                verdict = f"{case.target}x, {'met' if median(ratios) >= case.target else 'short'}"
-        return f"| {case.name} | {self.describe(0)} | {peers} | {ratio} | {verdict} |"
+        return f"| {case.name} | {self.describe(0)} | {peers} | {ratio} |"
+
+    def shortfall(self):
+        """A line that says so, if the ratio is below the one aimed for."""
+        if self.case.target and (ratio := median(self.ratios())) < self.case.target:
+            return f"- {self.case.name}: {short(ratio)}x of {self.case.target}x"
+        return None
 
 
 def chart(outcomes):

@@ -63,6 +63,8 @@ def main():
     finally:
         for made in (folder, bus_folder, disk):
             shutil.rmtree(made)
+    if shortfalls := list(filter(None, map(Outcome.shortfall, outcomes))):
+        print("\nShort of the ratio aimed for:\n", *shortfalls, sep="\n")
     if options.chart:
         options.chart.write_text(chart([each for each in outcomes if CHARTED.fullmatch(each.case.name)]))
 

@@ -176,14 +176,14 @@ impl Client {
     }
 
     /// Like [`Client::publish`], for any kind of message.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, publication: Publication<'_>) -> Result<u64> {
         let mut publication = publication.blocking();
         finish(|| self.try_publish(&mut publication))
     }
 
     /// Publishes without blocking. [`Queue`] does the retrying, in order, for an event loop.
-    #[inline]
+    #[inline(always)]
     pub fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
         limits::check_name(Scope::Channel, publication.channel)?;
         limits::check_payload(publication.data)?;
@@ -221,7 +221,7 @@ fn check_keep_latest(messages: Option<usize>) -> Result<()> {
 }
 
 /// Blocks until `attempt` is done.
-#[inline]
+#[inline(always)]
 fn finish<T>(mut attempt: impl FnMut() -> Result<Step<T>>) -> Result<T> {
     loop {
         match attempt()? {

@@ -29,7 +29,7 @@ pub(crate) enum Commit {
 
 impl Log {
     /// Writes `parts` as one record for `recipients`, as they were counted at `epoch`.
-    #[inline]
+    #[inline(always)]
     pub fn append<const PARTS: usize>(
         &self,
         me: usize,

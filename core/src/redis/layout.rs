@@ -15,8 +15,6 @@ pub(super) struct ClusterLayout {
 pub(super) struct Shard {
     /// Never empty.
     pub slots: Vec<Slot>,
-    /// The number of the first of them, or zero in a sample.
-    pub lowest_slot: u16,
     pub primary: Location,
     pub replicas: Vec<Location>,
 }
@@ -54,18 +52,13 @@ impl ClusterLayout {
             let mut replicas: Vec<_> = nodes.collect();
             // Nodes list them in different orders, and every client should choose the same stand-in.
             replicas.sort_by_key(ToString::to_string);
-            layout.add(Shard {
-                slots: (first..=last).map_while(Slot::new).collect(),
-                lowest_slot: first,
-                primary,
-                replicas,
-            });
+            layout.add(Shard { slots: (first..=last).map_while(Slot::new).collect(), primary, replicas });
         }
         layout
     }
 
     pub fn add_sample(&mut self, slot: Slot, primary: Location) {
-        self.add(Shard { slots: vec![slot], lowest_slot: 0, primary, replicas: Vec::new() });
+        self.add(Shard { slots: vec![slot], primary, replicas: Vec::new() });
     }
 
     fn add(&mut self, more: Shard) {

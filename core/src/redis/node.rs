@@ -21,6 +21,8 @@ pub(super) enum Destination {
     /// The cluster node in the address, even if it is not the home node.
     Addressed,
     Slot(Slot),
+    /// The primary of the shard that had this slot in the last layout, even if the slot has moved since.
+    ShardWith(Slot),
     Replica(Location),
 }
 

@@ -99,6 +99,7 @@ impl Topology {
         let location = match destination {
             Destination::Home => None,
             Destination::Slot(slot) => self.cluster.owners.get(slot),
+            Destination::ShardWith(slot) => self.cluster.layout.shard_with(*slot).map(|shard| &shard.primary),
             Destination::Replica(location) => Some(location),
             Destination::Addressed => {
                 self.cluster.addressed.as_ref().and_then(|node| match &node.announced {

@@ -94,6 +94,37 @@ fn a_scan_covers_every_shard(cluster: &ThreeShards) {
     clients[0].execute(["FLUSHALL"]).unwrap();
 }
 
+#[test]
+fn a_slot_that_moves_hides_no_shard() {
+    const IN_SLOT_0: &str = "06S";
+    let cluster = ThreeShards::start();
+    let client = connect(&cluster.url());
+    set_all(&client, "v");
+    let mut found = BTreeSet::new();
+    let mut scan = |cursor: &[u8]| {
+        let [next, page] =
+            items(client.execute([&b"SCAN"[..], cursor, b"COUNT", b"1000"]).unwrap()).try_into().unwrap();
+        found.extend(items(page).into_iter().map(bytes));
+        bytes(next)
+    };
+    let mut cursor = scan(b"0");
+    cluster.begin_move(IN_SLOT_0, 0, 2)();
+    assert_eq!(client.get(IN_SLOT_0), Ok(None));
+    assert_eq!(sorted(client.execute(words("KEYS *"))), Vec::from_iter(keys()));
+    // The shard that was last is now first.
+    let last_shard = keys()
+        .into_iter()
+        .filter(|key| cluster.primaries[2].cli(&["EXISTS", str::from_utf8(key).unwrap()]) == "1");
+    let last_shard = Vec::from_iter(last_shard);
+    eventually("the client has the new layout", || {
+        sorted(client.execute(words("SCAN 0 COUNT 1000")).map(|reply| items(reply).remove(1))) == last_shard
+    });
+    while cursor != b"0" {
+        cursor = scan(&cursor);
+    }
+    assert_eq!(found, keys());
+}
+
 fn queries_count_the_subscribers_of_every_node(cluster: &ThreeShards) {
     let client = connect(&cluster.url());
     let on_each = cluster

@@ -121,7 +121,7 @@ impl State {
 }
 
 impl Cancellation {
-    /// A closure that named the field would capture only that.
+    /// It is a method so that a closure captures the whole guard, and not just its field.
     fn answer(&self) -> &AnswerCell {
         &self.answer
     }

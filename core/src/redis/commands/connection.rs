@@ -35,7 +35,7 @@ pub(super) struct CommandConnection {
     first_error: Option<Error>,
     /// It takes no more requests, and is closed when it has answered those that it has.
     pub is_retired: bool,
-    /// Where the publishes were bound that a cluster's node has taken on this connection.
+    /// The destinations of the publishes that a cluster's node has answered on this connection.
     published_to: HashSet<Destination>,
     has_sent_last_ping: bool,
     /// When those publishes have reached the other nodes. It is set once that ping is answered.
@@ -124,7 +124,7 @@ impl CommandConnection {
         Ok(time <= Instant::now())
     }
 
-    /// Lets go the publishes that were waiting for it.
+    /// Unblocks the destinations that `retire` blocked.
     pub fn close(&mut self, queues: &mut SlotQueues) {
         self.published_to
             .iter()

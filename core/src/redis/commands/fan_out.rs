@@ -14,9 +14,8 @@ use crate::{
     },
 };
 
-/// A cursor ends in its shard's lowest slot. Before that come some bits that tell its node from a successor.
-const SLOT_BITS: u32 = 14;
-pub(super) const SHARD_BITS: u32 = SLOT_BITS + 8;
+/// A cursor ends in this many bits that stand for its shard and all those before it.
+pub(super) const SHARD_BITS: u32 = 22;
 
 pub(super) enum Expansion {
     Whole(Destination),
@@ -69,32 +68,28 @@ pub(super) fn expand(plan: Plan, bytes: &[u8], layout: &ClusterLayout) -> Result
         Plan::Scan(mut words) => {
             let cursor = words.get(1).and_then(|word| number(word));
             let Some(cursor) = cursor else { return Ok(Expansion::Whole(Destination::Home)) };
-            let slot = (cursor % (1 << SLOT_BITS)) as u16;
-            // If that shard has gone, its keys are on the others, so the scan starts again.
-            let index = layout.shards.iter().position(|shard| shard.lowest_slot == slot).unwrap_or(0);
-            let shard = &layout.shards[index];
-            let this_shard = shard_mark(shard);
-            // One node's cursor means nothing to the node that has replaced it.
-            let own_cursor = if cursor % (1 << SHARD_BITS) == this_shard { cursor >> SHARD_BITS } else { 0 };
+            // If a primary or the order of the shards has changed, the scan starts again.
+            let mark = |index: usize| layout.shards.get(..=index).map_or(0, mark_of);
+            let place = (0..layout.shards.len()).find(|&index| mark(index) == cursor % (1 << SHARD_BITS));
+            let (index, own_cursor) = place.map_or((0, 0), |index| (index, cursor >> SHARD_BITS));
             words[1] = own_cursor.to_string().into_bytes();
-            let next_shard = layout.shards.get(index + 1).map_or(0, shard_mark);
             Expansion::Parts(
-                vec![part(primary(shard), encoded(&words))],
-                Combine::Page { this_shard, next_shard },
+                vec![part(primary(&layout.shards[index]), encoded(&words))],
+                Combine::Page { this_shard: mark(index), next_shard: mark(index + 1) },
             )
         }
     })
 }
 
 fn primary(shard: &Shard) -> Destination {
-    Destination::Slot(shard.slots[0])
+    Destination::ShardWith(shard.slots[0])
 }
 
-/// It is the same in every process, since a cursor may be passed from one to another.
-fn shard_mark(shard: &Shard) -> u64 {
+/// Never zero. It is the same in every process, since a cursor may be passed from one to another.
+fn mark_of(shards: &[Shard]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    shard.primary.hash(&mut hasher);
-    (hasher.finish() << SLOT_BITS | u64::from(shard.lowest_slot)) % (1 << SHARD_BITS)
+    shards.iter().for_each(|shard| shard.primary.hash(&mut hasher));
+    hasher.finish() % ((1 << SHARD_BITS) - 1) + 1
 }
 
 fn encoded(words: &[impl AsRef<[u8]>]) -> Vec<u8> {

@@ -5,9 +5,9 @@
 //! twice unless the server has said that it had no effect: when a connection breaks, all that
 //! await a reply on it fail.
 
+mod combining;
 mod connection;
 mod fan_out;
-mod gathering;
 mod outgoing;
 mod queues;
 mod waiting;
@@ -20,9 +20,9 @@ use std::{
 };
 
 use self::{
+    combining::{PartReplies, Recipient},
     connection::{BorrowedSocket, CommandConnection, ReplyTarget, SentCommand, push_retryable},
     fan_out::{Expansion, Part},
-    gathering::{Gathering, Recipient},
     queues::{RetryableCommand, SlotQueues},
 };
 pub(super) use self::{outgoing::Outgoing, waiting::pending};
@@ -37,7 +37,7 @@ use crate::{ErrorKind, Result, sys::Lock};
 
 /// With this many bytes not yet written, callers wait.
 const MAX_UNSENT: usize = 8 << 20;
-/// On a single server, a larger request is not worth a copy.
+/// On a single server, a larger request is not copied, so it is not sent again after a demotion.
 const LARGEST_KEPT: usize = 64 << 10;
 
 /// The commands behind their lock.
@@ -83,7 +83,7 @@ pub(super) struct Commands {
     /// The first commands, which wait until a server has said whether it is part of a cluster.
     undecided: Vec<(Box<RetryableCommand>, Plan)>,
     undecided_bytes: usize,
-    /// The topology's version when the connections were last held against it.
+    /// The topology's version at the last `reroute`.
     routed_version: u64,
 }
 
@@ -177,10 +177,11 @@ impl Commands {
                 vec![command]
             }
             Ok(Expansion::Parts(parts, combine)) => {
-                let (needs_database, gathering) =
-                    (command.needs_database, Gathering::new(command.recipient, combine, parts.len()));
+                let (needs_database, replies_of_parts) =
+                    (command.needs_database, PartReplies::new(command.recipient, combine, parts.len()));
                 let command = |Part { destination, bytes, is_optional }| {
-                    let recipient = Recipient::Part { gathering: gathering.clone(), is_optional };
+                    let recipient =
+                        Recipient::Part { replies_of_parts: replies_of_parts.clone(), is_optional };
                     let mut command = RetryableCommand::new(recipient, bytes, destination);
                     command.needs_database = needs_database;
                     command

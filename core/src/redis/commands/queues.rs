@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, mem, sync::Arc, task::Waker, time::Instant};
 
 use foldhash::HashMap;
 
-use super::{Outgoing, gathering::Recipient};
+use super::{Outgoing, combining::Recipient};
 use crate::{
     Error, Reply, Result,
     redis::{
@@ -133,8 +133,10 @@ impl SlotQueues {
             Some(Redirect::Moved(slot, _)) => (Destination::Slot(slot), None),
             Some(Redirect::Ask(slot, node)) => (Destination::Slot(slot), Some(node)),
             // A command with no slot is not retried, because it would hold up every publish.
-            Some(Redirect::TryLater) if let Destination::Slot(slot) = command.destination => {
-                (Destination::Slot(slot), None)
+            Some(Redirect::TryLater)
+                if let Destination::Slot(_) | Destination::ShardWith(_) = command.destination =>
+            {
+                (command.destination.clone(), None)
             }
             _ => return self.wakers.extend(command.recipient.deliver(outcome)),
         };
@@ -170,7 +172,7 @@ impl SlotQueues {
         }
     }
 
-    /// Holds the commands for `destination` as one in flight to an old node would, until [`SlotQueues::note_returned`].
+    /// Makes new commands for `destination` wait until [`SlotQueues::note_returned`].
     pub fn block(&mut self, destination: &Destination) {
         let queue = self.queue(destination);
         (queue.in_flight, queue.version) = (queue.in_flight + 1, None);

@@ -14,9 +14,9 @@ use crate::{ErrorKind, Result, redis::node::Location};
 /// How long a node may take before the next is asked. It doubles while none at all answers.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The pause between two reviews while the home node's primary does not answer.
-const WORRIED_PAUSE: Duration = Duration::from_millis(500);
+const PAUSE_WHILE_UNREACHABLE: Duration = Duration::from_millis(500);
 /// So many nodes are asked while each says that the cluster is failing.
-const MOST_OPINIONS: usize = 3;
+const MOST_NODES_ASKED: usize = 3;
 const HEARTBEATS_WITHOUT_LAYOUT: u32 = 6;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub struct ClusterWatch {
     unanswered_reviews: u32,
 }
 
-struct Answer {
+struct NodeReport {
     node: Location,
     view: ClusterView,
     is_failing: bool,
@@ -52,21 +52,21 @@ impl ClusterWatch {
                 failure if candidate == primary => is_down = self.is_down(network, primary, failure),
                 _ => {}
             }
-            if answers.len() == MOST_OPINIONS || answers.last().is_some_and(|answer| !answer.is_failing) {
+            if answers.len() == MOST_NODES_ASKED || answers.last().is_some_and(|answer| !answer.is_failing) {
                 break;
             }
         }
         let has_answered = answers.first().is_some_and(|answer| answer.node == *primary);
         self.silence.take_if(|_| has_answered);
         // A node that is cut off does not know that it has been replaced.
-        let Some(Answer { node, view, session, .. }) =
+        let Some(NodeReport { node, view, session, .. }) =
             answers.into_iter().min_by_key(|answer| answer.is_failing)
         else {
             self.unanswered_reviews = self.unanswered_reviews.saturating_add(1);
             // With no layout to be had, each review costs a connection and only finds that out again.
             let longest =
                 if has_layout { usual_pause } else { settings.heartbeat * HEARTBEATS_WITHOUT_LAYOUT };
-            return longest.min(WORRIED_PAUSE * self.unanswered_reviews);
+            return longest.min(PAUSE_WHILE_UNREACHABLE * self.unanswered_reviews);
         };
         (self.unanswered_reviews, self.kept) = (0, Some((node.clone(), session)));
         let mut topology = network.topology.lock();
@@ -79,11 +79,11 @@ impl ClusterWatch {
             // Any node carries plain channels, so they need not wait for the failover.
             topology.move_home(view.announced.as_ref().unwrap_or(&node));
         }
-        if has_answered { usual_pause } else { usual_pause.min(WORRIED_PAUSE) }
+        if has_answered { usual_pause } else { usual_pause.min(PAUSE_WHILE_UNREACHABLE) }
     }
 
     /// A node that is only slow keeps its place as long as a connection to it would be kept.
-    fn is_down(&mut self, network: &Network, primary: &Location, failure: Result<Answer>) -> bool {
+    fn is_down(&mut self, network: &Network, primary: &Location, failure: Result<NodeReport>) -> bool {
         match failure {
             Err(error) if error.kind() == ErrorKind::Timeout => {
                 self.silence.take_if(|(silent, _)| silent != primary);
@@ -95,14 +95,14 @@ impl ClusterWatch {
         }
     }
 
-    fn ask(&mut self, network: &Network, node: &Location, deadline: Instant) -> Result<Answer> {
+    fn ask(&mut self, network: &Network, node: &Location, deadline: Instant) -> Result<NodeReport> {
         let ask = |mut session: Session| {
             session.deadline = deadline;
             let view = cluster_view::ask(network, &mut session)?;
             let is_failing = view.layout.refusal.is_none() && cluster_view::is_failing(&mut session)?;
-            Ok(Answer { node: node.clone(), view, is_failing, session })
+            Ok(NodeReport { node: node.clone(), view, is_failing, session })
         };
-        let is_broken = |outcome: &Result<Answer>| {
+        let is_broken = |outcome: &Result<NodeReport>| {
             outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Connection)
         };
         match self.kept.take_if(|(location, _)| location == node).map(|(_, session)| ask(session)) {

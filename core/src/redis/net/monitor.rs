@@ -24,21 +24,21 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const HEARTBEATS_PER_TRY: u32 = 6;
 
 impl Network {
-    /// With `is_in_doubt`, the servers are asked at once.
-    pub(super) fn monitor(self: &Arc<Self>, is_in_doubt: bool) {
-        self.monitor.wake(is_in_doubt, || {
+    /// With `needs_refresh`, the servers are asked at once.
+    pub(super) fn monitor(self: &Arc<Self>, needs_refresh: bool) {
+        self.monitor.wake(needs_refresh, || {
             let network = self.clone();
             Thread::spawn("nearcast-watch", move || run(&network)).is_ok()
         });
     }
 
     pub fn follow(self: &Arc<Self>, redirect: &Redirect) {
-        let is_in_doubt = match redirect {
+        let needs_refresh = match redirect {
             Redirect::Moved(slot, owner) => self.topology.lock().note_move(*slot, owner),
             Redirect::Ask(..) => false,
             Redirect::TryLater => self.topology.lock().mode == Mode::Cluster,
         };
-        if is_in_doubt {
+        if needs_refresh {
             self.monitor(true);
         }
     }
@@ -60,12 +60,12 @@ impl Network {
 fn run(network: &Network) {
     let (mut cluster, mut sentinels) = (ClusterWatch::default(), SentinelWatch::default());
     let (mut last_review, mut pause) = (None, Some(FIRST_PAUSE.min(network.settings.heartbeat / 2)));
-    while let Some(is_in_doubt) = network.monitor.wait(last_review, pause) {
+    while let Some(needs_refresh) = network.monitor.wait(last_review, pause) {
         let topology = network.topology.lock();
         let (mode, version) = (topology.mode, topology.version);
         drop(topology);
         pause = match &network.settings.sentinel {
-            Some(sentinel) => Some(sentinels.review(network, sentinel, is_in_doubt)),
+            Some(sentinel) => Some(sentinels.review(network, sentinel, needs_refresh)),
             None if mode == Mode::Cluster => Some(cluster.review(network)),
             None => try_address(network),
         };

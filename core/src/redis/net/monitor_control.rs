@@ -18,16 +18,16 @@ pub struct MonitorControl {
 #[derive(Default)]
 struct State {
     is_running: bool,
-    is_in_doubt: bool,
+    needs_refresh: bool,
     is_paused: bool,
     has_ended: bool,
 }
 
 impl MonitorControl {
     /// `start` starts the thread if there is none, and says whether it could.
-    pub fn wake(&self, is_in_doubt: bool, start: impl FnOnce() -> bool) {
+    pub fn wake(&self, needs_refresh: bool, start: impl FnOnce() -> bool) {
         self.update(|state| {
-            state.is_in_doubt |= is_in_doubt;
+            state.needs_refresh |= needs_refresh;
             state.is_running = state.is_running || !state.has_ended && start();
         });
     }
@@ -57,12 +57,12 @@ impl MonitorControl {
     pub fn wait(&self, last_review: Option<Instant>, pause: Option<Duration>) -> Option<bool> {
         let (began, mut state) = (Instant::now(), self.state());
         while !state.has_ended {
-            let due = match state.is_in_doubt {
+            let due = match state.needs_refresh {
                 true => Some(last_review.map_or(began, |time| time + SHORTEST_PAUSE)),
                 false => pause.filter(|_| !state.is_paused).map(|pause| began + pause.max(SHORTEST_PAUSE)),
             };
             state = match due.map(|time| time.saturating_duration_since(Instant::now())) {
-                Some(Duration::ZERO) => return Some(mem::take(&mut state.is_in_doubt)),
+                Some(Duration::ZERO) => return Some(mem::take(&mut state.needs_refresh)),
                 Some(left) => {
                     self.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
                 }

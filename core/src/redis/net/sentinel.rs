@@ -29,7 +29,12 @@ pub struct SentinelWatch {
 
 impl SentinelWatch {
     /// Moves home if there is a new primary, and returns when to ask again.
-    pub fn review(&mut self, network: &Network, sentinel: &SentinelSettings, is_in_doubt: bool) -> Duration {
+    pub fn review(
+        &mut self,
+        network: &Network,
+        sentinel: &SentinelSettings,
+        needs_refresh: bool,
+    ) -> Duration {
         let deadline = || Instant::now() + network.settings.connect_timeout;
         let answer = self.find_primary(network, sentinel, deadline());
         let refusal = answer
@@ -50,7 +55,7 @@ impl SentinelWatch {
         let is_news = named != network.topology.lock().home;
         if is_news && is_primary() {
             network.topology.lock().move_home(&named);
-        } else if is_news || is_in_doubt {
+        } else if is_news || needs_refresh {
             // This Sentinel may be cut off from the others, so the next one is asked next.
             network.topology.lock().sentinels.rotate_left(1);
         }

@@ -87,6 +87,7 @@ impl ServerSubscriber {
 
     fn retry_after_departures(&mut self) {
         self.departures.retain_mut(|departure| !departure.is_over());
+        self.topics.is_departing = !self.departures.is_empty();
         match self.departures.iter().map(|departure| departure.deadline).max() {
             Some(deadline) => {
                 self.topics.retry_at = Some(deadline);

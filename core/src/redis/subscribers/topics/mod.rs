@@ -116,6 +116,8 @@ pub struct Topics {
     losing_count: usize,
     pause: Duration,
     pub retry_at: Option<Instant>,
+    /// Nothing is subscribed to again while a replaced node may still pass on what it gave this subscriber.
+    pub is_departing: bool,
     /// When a loss that is still going on is reported.
     overdue_at: Option<Instant>,
 }
@@ -137,6 +139,7 @@ impl Topics {
             losing_count: 0,
             pause: FIRST_PAUSE,
             retry_at: None,
+            is_departing: false,
             overdue_at: None,
         }
     }
@@ -348,8 +351,10 @@ impl Topics {
     }
 
     pub fn retry_now(&mut self) {
-        self.retry_at = None;
-        mem::take(&mut self.to_retry).iter().for_each(|topic| self.request(topic));
+        if !self.is_departing {
+            self.retry_at = None;
+            mem::take(&mut self.to_retry).iter().for_each(|topic| self.request(topic));
+        }
     }
 
     /// Retries and reports losses if their time has come. Returns the next such time.

@@ -14,18 +14,18 @@ use crate::{
 /// Who gets the reply to a command.
 pub(super) enum Recipient {
     Caller(Arc<AnswerCell>),
-    Part { gathering: Arc<Gathering>, is_optional: bool },
+    Part { replies_of_parts: Arc<PartReplies>, is_optional: bool },
 }
 
 /// The replies of a command's parts so far.
-pub(super) struct Gathering {
+pub(super) struct PartReplies {
     whole: Recipient,
     combine: Combine,
     /// With how many are still to come.
     outcomes: Lock<(Vec<Result<Reply>>, usize)>,
 }
 
-impl Gathering {
+impl PartReplies {
     pub fn new(whole: Recipient, combine: Combine, parts: usize) -> Arc<Self> {
         Arc::new(Self { whole, combine, outcomes: Lock::new((Vec::new(), parts)) })
     }
@@ -34,11 +34,11 @@ impl Gathering {
 impl Recipient {
     /// Returns the caller's waker, if this completes its answer.
     pub fn deliver(&self, outcome: Result<Reply>) -> Option<Waker> {
-        let (gathering, is_optional) = match self {
+        let (replies_of_parts, is_optional) = match self {
             Recipient::Caller(answer) => return answer.set_without_waking(outcome),
-            Recipient::Part { gathering, is_optional } => (gathering, *is_optional),
+            Recipient::Part { replies_of_parts, is_optional } => (replies_of_parts, *is_optional),
         };
-        let (outcomes, left) = &mut *gathering.outcomes.lock();
+        let (outcomes, left) = &mut *replies_of_parts.outcomes.lock();
         let is_left_out =
             is_optional && outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Response);
         outcomes.extend((!is_left_out).then_some(outcome));
@@ -46,7 +46,7 @@ impl Recipient {
         if *left > 0 {
             None
         } else {
-            gathering.whole.deliver(combined(gathering.combine, mem::take(outcomes)))
+            replies_of_parts.whole.deliver(combined(replies_of_parts.combine, mem::take(outcomes)))
         }
     }
 }

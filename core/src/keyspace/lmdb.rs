@@ -128,6 +128,10 @@ impl Lmdb {
             mdb_env_set_flags(env, MDB_NOSYNC, (!is_synced).into());
             mdb_txn_commit(txn)
         })?;
+        if is_synced && cfg!(target_vendor = "apple") {
+            // SAFETY: the handle is open. There, LMDB leaves the page that commits in the drive's cache.
+            check(unsafe { mdb_env_sync(env, 1) })?;
+        }
         (self.used_bytes, self.is_synced) = (used_bytes, self.is_synced || is_synced);
         self.has_shrunk |= used_bytes < before;
         Ok(())

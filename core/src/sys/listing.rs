@@ -24,7 +24,7 @@ pub(crate) fn read_if_locked(path: &Path, most: u64) -> Option<Vec<u8>> {
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NOFOLLOW | libc::O_NONBLOCK);
     let (file, mut bytes) = (options.read(true).open(path).ok()?, Vec::new());
     matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)).then_some(())?;
-    // With no signature, it goes unnamed.
+    // If the read fails, the process is listed with no id or program.
     let _ = file.take(most).read_to_end(&mut bytes);
     Some(bytes)
 }

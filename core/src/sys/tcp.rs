@@ -40,8 +40,9 @@ impl Socket {
             let (socket, address) = (**self).accept()?;
             peer = address.as_socket();
             if peer.is_some() {
-                socket.set_tcp_nodelay(true)?;
-                socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+                // On macOS these fail once the client has gone, which the first read then shows.
+                let _ = socket.set_tcp_nodelay(true);
+                let _ = socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE));
             }
             socket.set_nonblocking(true).map(|()| socket)
         })?;

@@ -1,4 +1,4 @@
-//! The one way in which the library gets a descriptor.
+//! The descriptors that the library keeps.
 //!
 //! It is never 0, 1 or 2, where a program's output would land in it. A forked child does not keep
 //! it. If the program has closed it, whatever has its number now is left alone.

@@ -98,7 +98,7 @@ impl File {
         })
     }
 
-    /// Gives its space back, even while others have it mapped. Only Linux can.
+    /// Gives its space back, even while others have it mapped. It is done only on Linux.
     pub fn discard_contents(&self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         fallocate(&self.0, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, self.status()?.length)?;

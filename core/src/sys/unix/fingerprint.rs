@@ -33,9 +33,9 @@ impl Fingerprint {
     }
 }
 
-/// All selectors share one inode, so ours get a flag that no other has a use for.
+/// All selectors share one inode, and on macOS all TCP sockets do, so ours get a flag that no other has a use for.
 pub(super) fn mark(descriptor: BorrowedFd<'_>) {
-    let _ = fcntl_setfl(descriptor, OFlags::APPEND);
+    let _ = fcntl_setfl(descriptor, fcntl_getfl(descriptor).unwrap_or(OFlags::empty()) | OFlags::APPEND);
 }
 
 fn traits(number: RawFd) -> Option<(FileId, OFlags)> {
@@ -48,8 +48,8 @@ fn traits(number: RawFd) -> Option<(FileId, OFlags)> {
     let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
     let status = fstat(descriptor).ok()?;
     let flags = match FileType::from_raw_mode(status.st_mode) {
-        // Its flags change, and its inode is not reused.
-        FileType::Socket => OFlags::empty(),
+        // Its other flags change.
+        FileType::Socket => fcntl_getfl(descriptor).ok()? & OFlags::APPEND,
         // macOS adds flags of its own once a file has been written to or locked.
         _ => fcntl_getfl(descriptor).ok()? & CHOSEN,
     };

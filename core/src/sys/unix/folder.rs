@@ -60,11 +60,11 @@ impl Folder {
         };
         let (status, itself, spare) = open().map_err(|cause| cannot_open(&path, cause, why_denied))?;
         let (owner, is_shared) = (User(status.uid()), is_in_address && sharing::is_shared(&status));
-        let obstacle = match is_shared {
+        let why_cannot_share = match is_shared {
             true if status.mode() & 0o002 != 0 => {
                 Some("any user can write to it; set its mode to 2770".into())
             }
-            true => sharing::obstacle(&status),
+            true => sharing::why_cannot_share(&status),
             false if owner != User::current() => Some(belongs_to(owner, User::current())),
             false if status.mode() & 0o022 == 0 => None,
             false => {
@@ -72,8 +72,8 @@ impl Folder {
                 Some(format!("other users can write to it; set its mode to 700{sharing}"))
             }
         };
-        if let Some(obstacle) = obstacle {
-            return Err(unusable(&path, obstacle));
+        if let Some(why_cannot_share) = why_cannot_share {
+            return Err(unusable(&path, why_cannot_share));
         }
         let group = is_shared.then(|| status.gid());
         Ok(Self { path, itself: File(itself), owner, group, spare: Lock::new(Some(spare)) })
@@ -83,8 +83,13 @@ impl Folder {
     fn open_at(&self, name: &str, flags: OFlags) -> io::Result<fs::File> {
         let flags = flags | OFlags::RDWR | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
         let open = |flags| openat(&self.itself.0, name, flags, Mode::RUSR | Mode::WUSR);
-        if self.group.is_none() || !flags.contains(OFlags::CREATE) {
+        if !flags.contains(OFlags::CREATE) {
             return Ok(open(flags)?.into());
+        } else if self.group.is_none() {
+            // On macOS, the loser of a race to create a name may be told that it does not exist.
+            return Ok(open(flags)
+                .or_else(|cause| if cause == Errno::NOENT { open(flags) } else { Err(cause) })?
+                .into());
         }
         loop {
             if !flags.contains(OFlags::EXCL) {
@@ -263,7 +268,7 @@ fn why_denied(folder: &Path) -> Option<String> {
     let status = fs::metadata(folder).ok()?;
     let (owner, user) = (User(status.uid()), User::current());
     if sharing::is_shared(&status) {
-        sharing::obstacle(&status)
+        sharing::why_cannot_share(&status)
     } else {
         (owner != user).then(|| belongs_to(owner, user))
     }

@@ -36,10 +36,11 @@ pub(super) fn is_in_shared_folder(path: &Path) -> bool {
 }
 
 /// Why this process cannot share `folder`, if it cannot.
-pub(super) fn obstacle(folder: &Metadata) -> Option<String> {
+pub(super) fn why_cannot_share(folder: &Metadata) -> Option<String> {
     let (user, group) = (User::current(), folder.gid());
     let mut groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
-    if !user.is_root() && !groups.any(|own| own.as_raw() == group) {
+    // On macOS the list may be cut short, so the kernel is left to refuse.
+    if !cfg!(target_vendor = "apple") && !user.is_root() && !groups.any(|own| own.as_raw() == group) {
         return Some(format!("group {group} shares it, and this process of {user} is not in that group"));
     }
     let is_sticky = folder.mode() & 0o1000 != 0;

@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{self, IoSlice, Read, Write},
     ops::Deref,
-    os::unix::fs::FileTypeExt,
+    os::{fd::AsFd, unix::fs::FileTypeExt},
     path::{self, Path, PathBuf},
     time::Duration,
 };
@@ -12,7 +12,7 @@ use std::{
 use rustix::{buffer::spare_capacity, io::retry_on_intr};
 use socket2::{Domain, SockAddr, Type};
 
-use super::{descriptor::Descriptor, doorbell::waitable, sharing::set_socket_mode};
+use super::{descriptor::Descriptor, doorbell::waitable, fingerprint::mark, sharing::set_socket_mode};
 
 /// The end of [`Socket::pair`] that the program gets.
 pub(crate) use std::os::unix::net::UnixStream as LocalStream;
@@ -25,7 +25,7 @@ pub(crate) struct Socket(Descriptor<socket2::Socket>);
 
 impl Socket {
     pub(in crate::sys) fn open(open: impl FnOnce() -> io::Result<socket2::Socket>) -> io::Result<Self> {
-        Descriptor::open(open).map(Self)
+        Descriptor::open(|| open().inspect(|socket| mark(socket.as_fd()))).map(Self)
     }
 
     pub(in crate::sys) fn new(domain: Domain) -> io::Result<Self> {
@@ -34,7 +34,7 @@ impl Socket {
 
     pub fn connect_to_file(path: &Path, timeout: Duration) -> io::Result<Self> {
         let socket = Self::new(Domain::UNIX)?;
-        // Without blocking, a full backlog would be an error. This bounds the wait instead.
+        // On Linux a full backlog makes it wait, which this bounds. macOS refuses at once.
         socket.set_write_timeout(Some(timeout))?;
         socket.0.connect(&SockAddr::unix(path)?).map(|()| socket)
     }

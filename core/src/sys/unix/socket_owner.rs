@@ -31,7 +31,7 @@ impl SocketOwners {
         let open =
             || Socket::new(Domain::from(NETLINK), Type::DGRAM, Some(Protocol::from(NETLINK_SOCK_DIAG)));
         let owners = match cfg!(target_os = "linux").then(|| Descriptor::open(open)) {
-            // That would pass, and must not leave the port open to all.
+            // A lack of descriptors is temporary, and must not turn the check off.
             Some(Err(cause)) if is_out_of_descriptors(&cause) => return Err(cause),
             opened => opened.and_then(Result::ok).map(Self),
         };

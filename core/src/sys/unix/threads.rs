@@ -1,4 +1,4 @@
-//! What starting and naming a thread takes on this system.
+//! Starts a thread, and tells whether it is the current one.
 
 use std::{io, mem::MaybeUninit, os::unix::thread::JoinHandleExt, ptr, thread};
 

@@ -25,7 +25,7 @@ pub(crate) fn trim_heap() {}
 
 pub(crate) fn allow_descriptors(_wanted: u64) {}
 
-/// None is looked up here: what the bindings want of a host is to watch a descriptor, which no loop can.
+/// Always `None`: the bindings use it only to watch a descriptor, which no event loop can do on Windows.
 pub fn host_function(_name: &CStr) -> Option<NonNull<c_void>> {
     None
 }

@@ -122,6 +122,18 @@ async def test_each_message_of_a_named_channel_goes_to_one_receiver_though_recei
     assert sorted(received) == [*range(60)]
 
 
+async def test_a_message_that_a_cancelled_receive_took_goes_to_the_next(url):
+    layer = ChannelLayer(url)
+    for turns in range(12):
+        await layer.send("jobs", {"n": turns})
+        first = asyncio.ensure_future(layer.receive("jobs"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        first.cancel()
+        message = first.result() if first.done() else await asyncio.wait_for(layer.receive("jobs"), PATIENCE)
+        assert message == {"n": turns}
+
+
 async def test_a_burst_far_past_capacity_reaches_a_reading_consumer_beside_a_stuck_one(url, caplog):
     layer, sender = ChannelLayer(url, capacity=10), ChannelLayer(url)
     reading, stuck = await layer.new_channel(), await layer.new_channel()

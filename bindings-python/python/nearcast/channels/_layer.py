@@ -14,7 +14,7 @@ from channels.layers import BaseChannelLayer
 from ..asyncio import Redis
 from ._encoding import decode, encode
 from ._inboxes import DISCARD, FLUSH, FROM_OWNER, TO_CHANNEL, TO_GROUP, TO_MEMBER, Inboxes
-from ._stored import Stored
+from ._stream_channels import StreamChannels
 
 _OWNER = re.compile(r"(nearcast[0-9a-f]{24})!")
 
@@ -42,7 +42,7 @@ class ChannelLayer(BaseChannelLayer):  # type: ignore[misc]
         self.group_expiry = group_expiry
         self.prefix = prefix
         self._client = Redis.from_url(url or "", **options, decode_responses=True)
-        self._stored = Stored(self._client, prefix)
+        self._streams = StreamChannels(self._client, prefix)
         self._inboxes = Inboxes(self._client, self.get_capacity)
         self._next_sweep = 0.0
 
@@ -68,7 +68,7 @@ class ChannelLayer(BaseChannelLayer):  # type: ignore[misc]
         self.require_valid_channel_name(channel)
         content, owner, own = encode(message), _owner_of(channel), self._own
         if owner is None:
-            if not await self._stored.send(channel, content, self.get_capacity(channel), self.expiry):
+            if not await self._streams.send(channel, content, self.get_capacity(channel), self.expiry):
                 raise ChannelFull(channel)
         elif owner != own.id:
             await self._publish(f"to:{owner}", TO_CHANNEL, channel, "", content)
@@ -92,14 +92,14 @@ class ChannelLayer(BaseChannelLayer):  # type: ignore[misc]
         self.require_valid_channel_name(channel)
         if _owner_of(channel):
             raise ValueError(f"only the channel layer that made {channel!r} can receive from it")
-        return decode(await self._stored.receive(channel))
+        return decode(await self._streams.receive(channel))
 
     async def group_add(self, group: str, channel: str) -> None:
         """Make `channel` a member for `group_expiry` seconds from now."""
         self.require_valid_group_name(group)
         self.require_valid_channel_name(channel)
         if _owner_of(channel) != (own := self._own).id:
-            return await self._stored.add(group, channel, self.group_expiry)
+            return await self._streams.add(group, channel, self.group_expiry)
         own.read_all()
         with own.lock:
             own.groups.setdefault(group, {})[channel] = time() + self.group_expiry
@@ -117,17 +117,17 @@ class ChannelLayer(BaseChannelLayer):  # type: ignore[misc]
             await self._leave_empty(group)
         elif owner:
             await self._publish(f"to:{owner}", DISCARD, channel, group, "")
-        await self._stored.discard(group, channel)
+        await self._streams.discard(group, channel)
 
     async def group_send(self, group: str, message: dict[str, Any]) -> None:
         """Send to every member. One that is full misses the message."""
         self.require_valid_group_name(group)
         await self._publish(f"group:{group}", TO_GROUP, "", group, content := encode(message))
-        for channel in await self._stored.members(group, self.group_expiry):
+        for channel in await self._streams.members(group, self.group_expiry):
             if owner := _owner_of(channel):
                 await self._publish(f"to:{owner}", TO_MEMBER, channel, group, content)
             else:
-                await self._stored.send(channel, content, self.get_capacity(channel), self.expiry)
+                await self._streams.send(channel, content, self.get_capacity(channel), self.expiry)
 
     async def flush(self) -> None:
         """Drop every message and membership, in every process."""
@@ -135,7 +135,7 @@ class ChannelLayer(BaseChannelLayer):  # type: ignore[misc]
         await own.catch_up()
         own.clear()
         await self._leave_empty(*own.groups)
-        await self._stored.flush()
+        await self._streams.flush()
 
     async def _leave_empty(self, *groups: str) -> None:
         for group in groups:

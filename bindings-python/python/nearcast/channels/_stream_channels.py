@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from asyncio import ensure_future, shield
+from asyncio import Task, ensure_future, shield, wait
 from collections import deque
 from math import ceil
 from time import time
+from typing import Any
 
 import nearcast
 
@@ -15,12 +16,14 @@ from ..asyncio import Redis
 _MEMBERS = "members"
 
 
-class Stored:
+class StreamChannels:
     def __init__(self, client: Redis, prefix: str) -> None:
         self._client = client
         self._prefix = prefix
         # What has been taken from a channel for a `receive` that may since have been cancelled.
         self._taken: dict[str, deque[str]] = {}
+        # The reads that are waiting, which end when there is something in `_taken` instead.
+        self._reads: dict[Task[Any], str] = {}
 
     async def send(self, channel: str, content: str, capacity: int, expiry: float) -> bool:
         """Return `False` if the channel is full."""
@@ -37,8 +40,16 @@ class Stored:
     async def receive(self, channel: str) -> str:
         key = f"{self._prefix}:channel:{channel}"
         while not (taken := self._taken.get(channel)):
-            [(_, [(id, fields)])] = await self._client.xread({key: "0"}, count=1, block=0)
-            await shield(ensure_future(self._take(channel, key, id, fields)))
+            read = ensure_future(self._client.xread({key: "0"}, count=1, block=0))
+            self._reads[read] = channel
+            try:
+                await wait([read])
+            finally:
+                del self._reads[read]
+                read.cancel()
+            if not read.cancelled():
+                [(_, [(id, fields)])] = read.result()
+                await shield(ensure_future(self._take(channel, key, id, fields)))
         if len(taken) == 1:
             del self._taken[channel]
         return taken.popleft()
@@ -47,6 +58,9 @@ class Stored:
         # Of the receivers that have seen it, the one that deletes it has it.
         if await self._client.xdel(key, id) and float(fields["deadline"]) >= time():
             self._taken.setdefault(channel, deque()).append(fields["content"])
+            for read, name in self._reads.copy().items():
+                if name == channel:
+                    read.get_loop().call_soon_threadsafe(read.cancel)
 
     async def add(self, group: str, channel: str, expiry: float) -> None:
         key, pipeline = f"{self._prefix}:members:{group}", self._client.pipeline()

@@ -91,12 +91,9 @@ class PubSub(BasePubSub):
             event = yield from reader
             if event is None:
                 event = self._wait(reader, interruptions, None)
-            while event is not None:
-                if (message := self._deliver(event, False)) is not None:
-                    yield message
-                    break
-                # A handler took that event and will probably take the next, so stay in this loop.
-                event = reader.take() if self._is_subscribed else None
+            event = self._run_handlers(reader, event, interruptions)
+            if event is not None and (message := self._deliver(event, False)) is not None:
+                yield message
 
     def get_message(
         self, ignore_subscribe_messages: bool = False, timeout: float | None = 0.0
@@ -163,6 +160,19 @@ class PubSub(BasePubSub):
         event = self.subscribed_event
         while event.is_set() != self._is_subscribed:
             (event.set if self._is_subscribed else event.clear)()
+
+    def _run_handlers(self, reader: Reader, event: Event | None, interruptions: int) -> Event | None:
+        """Hand a run of messages to their handlers, faster than `_deliver`. Return the event that ends it."""
+        while event is not None:
+            if (kind := event["type"]) == "message":
+                handler = self.channels.get(event["channel"])
+            else:
+                handler = self._route(event, False)[0] if kind in self.PUBLISH_MESSAGE_TYPES else None
+            if handler is None:
+                break
+            handler(event)
+            event = reader.take() if self._interruptions == interruptions else None
+        return event
 
     def _deliver(self, event: Event, hide_confirmations: bool) -> Event | None:
         handler, message = self._route(event, hide_confirmations)
@@ -247,6 +257,8 @@ class PubSubWorkerThread(threading.Thread):
                 break
             try:
                 event = (reader and reader.take()) or pubsub._receive(interruptions, None)
+                if reader is not None:
+                    event = pubsub._run_handlers(reader, event, interruptions)
                 if event is not None:
                     pubsub._deliver(event, True)
             except BaseException as error:

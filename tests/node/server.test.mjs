@@ -39,6 +39,21 @@ test("stock ioredis and ours hear each other through a server", async (t) => {
   assert.equal(await theirs.hget("hash", "field"), "passed through");
 });
 
+test("disconnect(true) outlasts a server that is down, and reports its gap once it is subscribed", async (t) => {
+  const { url, port, stop } = await startRedis(t);
+  const sub = connect(t, url, { retryStrategy: () => 20 }).on("error", () => {});
+  await sub.subscribe("c");
+  await stop();
+  const publish = () => connect(t, url).publish("c", "m");
+  sub.disconnect(true);
+  const gaps = record(sub, "gap");
+  await next(sub, "reconnecting");
+  assert.deepEqual(gaps, []);
+  const counted = next(sub, "gap").then(publish);
+  await startRedis(t, [], port);
+  assert.equal(await counted, 1);
+});
+
 test("a host, a port or a path means a server", async (t) => {
   const path = join(newFolder(), "redis é.sock");
   const { port, url } = await startRedis(t, ["--unixsocket", path]);

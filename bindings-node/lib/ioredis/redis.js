@@ -7,7 +7,7 @@ const { Connection } = require("../engine/connection.js");
 const { describeAddress, settingsOf } = require("../engine/settings.js");
 const { backOff, decode, isBytes, reportGap, throwLater } = require("../engine/common.js");
 const { commandOf, defineCommands, toBytes, withCallback } = require("./commands.js");
-const { abort, closedError, convert } = require("./errors.js");
+const { abort, closedError, convert, ReplyError } = require("./errors.js");
 const { optionsOf } = require("./options.js");
 const { Pipeline } = require("./pipeline.js");
 const { scanStream } = require("./scan-stream.js");
@@ -31,6 +31,7 @@ class Redis extends EventEmitter {
   #retryTimer;
   /** @type {Buffer[][]} The commands that restore the last connection's subscriptions on the next. */
   #resubscriptions = [];
+  #owesGap = false;
 
   /** @param {unknown[]} args */
   constructor(...args) {
@@ -78,12 +79,12 @@ class Redis extends EventEmitter {
     clearTimeout(self.#retryTimer);
     const connection = self.#connection ?? self.#quitting;
     if (connection && self.#options.autoResubscribe !== false)
-      self.#resubscriptions = connection.resubscriptions();
+      self.#resubscriptions = [...self.#resubscriptions, ...connection.resubscriptions()];
     connection?.close(closedError);
     self.#connection = self.#quitting = undefined;
     self.#setStatus("close");
     if (!reconnect) return self.#setStatus("end");
-    if (self.#resubscriptions.length > 0) process.nextTick(reportGap, self, null);
+    self.#owesGap = self.#resubscriptions.length > 0;
     self.#open().catch(() => {});
   }
 
@@ -249,10 +250,24 @@ class Redis extends EventEmitter {
     });
     connection.setReferenced(this.#isReferenced);
     this.#connection = connection;
-    for (const command of this.#resubscriptions.splice(0)) {
-      connection.send(command).catch((error) => connection === this.#connection && this.#emitError(error));
-    }
     return this.#tryConnect(connection, 1);
+  }
+
+  /**
+   * Rejects if the server cannot be reached, and keeps the commands for the next attempt.
+   * @param {Connection} connection
+   */
+  async #resubscribe(connection) {
+    /** @param {Error} error */
+    const reportRefusal = (error) => {
+      if (!(error instanceof ReplyError)) throw error;
+      this.#emitError(error);
+    };
+    await Promise.all(this.#resubscriptions.map((command) => connection.send(command).catch(reportRefusal)));
+    if (connection !== this.#connection) return;
+    this.#resubscriptions = [];
+    if (this.#owesGap) process.nextTick(reportGap, this, null);
+    this.#owesGap = false;
   }
 
   /**
@@ -263,7 +278,8 @@ class Redis extends EventEmitter {
     const isCurrent = () => connection === (this.#connection ?? this.#quitting);
     this.#setStatus("connecting");
     try {
-      await connection.waitUntilReachable();
+      if (this.#resubscriptions.length === 0) await connection.waitUntilReachable();
+      else await Promise.all([this.#resubscribe(connection), connection.waitUntilReachable()]);
     } catch (error) {
       if (isCurrent()) this.#retryOrEnd(connection, attempt, /** @type {Error} */ (error));
       throw closedError();

@@ -5,7 +5,7 @@ use std::{
     mem::MaybeUninit,
 };
 
-use nearcast::{ErrorKind, Result};
+use nearcast::{ErrorKind, Result, bindings::Deadline};
 
 use crate::{
     boundary::{bytes, create, given, guard, optional_bytes, timeout},
@@ -85,8 +85,12 @@ pub unsafe extern "C" fn nearcast_wait_for_subscribers(
     guard(|| {
         // SAFETY: the header.
         let channel = unsafe { bytes(channel, channel_len, "channel") }?;
+        let deadline = Deadline::after(timeout(timeout_ms));
         match given(client, "client")?.0.wait_for_subscribers(channel, count, timeout(timeout_ms)) {
-            Err(error) if error.kind() == ErrorKind::Timeout => Ok(Status::NearcastTimeout),
+            // A timeout before that is the server's.
+            Err(error) if error.kind() == ErrorKind::Timeout && deadline.has_passed() => {
+                Ok(Status::NearcastTimeout)
+            }
             reached => reached.map(|_| Status::NearcastOk),
         }
     })

@@ -19,7 +19,7 @@ use crate::{
 /// nearcast_subscriber_backlog(). Any thread may make the other calls meanwhile.
 pub struct Subscriber {
     pub(crate) handle: SubscriberHandle,
-    /// A second reading thread gets an error. A mutex would cost two atomic swaps for each message, and this one.
+    /// A second reading thread gets an error. That costs one atomic swap a message, where a mutex costs two.
     reader: AtomicRefCell<Reader>,
 }
 

@@ -11,6 +11,7 @@ static nearcast_status ping_with(const char *url, const nearcast_options *option
 
 int main(int argc, char **argv) {
     const char *const get_name[] = {"CLIENT", "GETNAME"}, *const stall[] = {"CLIENT", "PAUSE", "60000", "WRITE"};
+    const char *const stall_all[] = {"CLIENT", "PAUSE", "60000", "ALL"};
     const char *url = argv[1];
     nearcast_options *options;
     nearcast_client *client;
@@ -41,6 +42,12 @@ int main(int argc, char **argv) {
     OK(nearcast_options_set_response_timeout(options, 50));
     OK(nearcast_connect_with(url, options, &client));
     CHECK(nearcast_publish(client, BYTES("a"), BYTES("b"), NULL) == NEARCAST_ERROR_SERVER_TIMEOUT);
+    nearcast_client_free(client);
+
+    OK(nearcast_options_set_response_timeout(options, 2000));
+    OK(nearcast_connect_with(url, options, &client));
+    OK(nearcast_command(client, 4, stall_all, NULL, NULL));
+    CHECK(nearcast_wait_for_subscribers(client, BYTES("a"), 1, -1) == NEARCAST_ERROR_SERVER_TIMEOUT);
     nearcast_client_free(client);
     nearcast_options_free(options);
     return 0;

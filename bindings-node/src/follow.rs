@@ -43,7 +43,9 @@ impl NativeFollower {
             consumer: settings.consumer.map(|name| name.0),
             claim_after: settings.claim_after.map(|ms| duration(Some(ms)).unwrap_or(Duration::MAX)),
         };
-        let driver = FollowDriver::new(client, key, options).map_err(coded_error)?;
+        let mut driver = FollowDriver::new(client, key, options).map_err(coded_error)?;
+        // After a failure, the first read tries again and reports it.
+        let _ = driver.fix_start(Some(&watch));
         Ok(Self { driver, watch, binary: settings.binary })
     }
 }
@@ -53,12 +55,12 @@ impl NativeFollower {
     /// An entry's id and then its fields, a gap's size or null, or false if nothing has been read.
     #[napi(catch_unwind)]
     pub fn take(&mut self) -> napi::Either<Value, bool> {
-        napi::Either::A(match self.driver.take() {
+        napi::Either::A(match self.driver.take_packed() {
             None => return napi::Either::B(false),
             Some(Followed::Gap { lost }) => Value::count(lost),
             Some(Followed::Entry(entry)) => {
-                let fields = entry.fields.into_iter().flat_map(<[_; 2]>::from);
-                let words = [entry.id.into_bytes()].into_iter().chain(fields).map(Reply::Bulk);
+                let fields = entry.fields().flat_map(<[_; 2]>::from).map(<[u8]>::to_vec);
+                let words = [entry.with_id(<[u8]>::to_vec)].into_iter().chain(fields).map(Reply::Bulk);
                 Value::Reply { reply: Reply::Array(words.collect()), binary: self.binary }
             }
         })

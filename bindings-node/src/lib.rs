@@ -15,7 +15,10 @@ mod values;
 
 use napi_derive::napi;
 // napi registers nothing in a test build, where these would count as unused.
-pub use {options::server_address, serve::run_command};
+pub use {
+    options::{describe_address, server_address, uses_tls},
+    serve::run_command,
+};
 
 /// The version of core that was built in.
 #[napi]

@@ -47,9 +47,14 @@ pub fn server_address(host: Option<String>, port: Option<i64>, path: Option<Stri
 
 /// The address as a client shows it, without any password.
 #[napi(catch_unwind)]
-#[cfg_attr(test, allow(dead_code, reason = "napi registers nothing in a test build"))]
 pub fn describe_address(address: String) -> Result<String, CodedError> {
     nearcast::bindings::describe_address(&address).map_err(coded_error)
+}
+
+/// Whether the address asks for TLS.
+#[napi(catch_unwind)]
+pub fn uses_tls(address: String) -> bool {
+    nearcast::bindings::uses_tls(&address)
 }
 
 /// `None`, which waits for ever, if the time is infinite.

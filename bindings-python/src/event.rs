@@ -69,14 +69,14 @@ pub struct NameCache {
 }
 
 #[derive(Default)]
-struct CachedName {
+pub struct CachedName {
     bytes: Vec<u8>,
     object: Option<Py<PyAny>>,
 }
 
 impl CachedName {
     #[inline]
-    fn get_or_decode<'py>(&mut self, py: Python<'py>, codec: &Codec, name: &[u8]) -> Decoding<'py> {
+    pub fn get_or_decode<'py>(&mut self, py: Python<'py>, codec: &Codec, name: &[u8]) -> Decoding<'py> {
         if let Some(object) = self.object.as_ref().filter(|_| self.bytes == name) {
             return Decoding::Ready(object.bind(py).clone());
         }

@@ -1,6 +1,7 @@
 //! A stream that is being followed, driven by a blocked thread or by an event loop.
 
 use std::{
+    mem,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -17,11 +18,14 @@ use pyo3::{IntoPyObjectExt, exceptions::PyRuntimeError, prelude::*, types::PyDic
 use crate::{
     client::{Client, ClientState, CloseWatch, LOOK_FOR_CLOSE},
     error::OrRaise,
+    event::CachedName,
     guarded::Guarded,
     options::setting,
     poller::Watch,
     wait,
 };
+
+const CACHED_NAMES: usize = 64;
 
 /// It is waited for as a `RequestQueue` is, after `aim` has said for what.
 #[pyclass(frozen, module = "nearcast._native")]
@@ -37,6 +41,8 @@ struct Work {
     goal: Goal,
     has_reached: bool,
     close: CloseWatch,
+    /// Those of the last entry's fields, which the next is likely to share.
+    names: Vec<CachedName>,
 }
 
 impl Follower {
@@ -79,24 +85,42 @@ impl Follower {
         };
         let driver =
             FollowDriver::new(&state.client(py), &state.codec.encode(name)?, options).or_raise(py)?;
-        let work = Work { driver, goal: Goal::Begin, has_reached: false, close: CloseWatch::new(&state) };
+        let work = Work {
+            driver,
+            goal: Goal::Begin,
+            has_reached: false,
+            close: CloseWatch::new(&state),
+            names: Vec::new(),
+        };
         Ok(Self { work: Guarded::new(py, Some(work))?, state, is_interrupted: AtomicBool::new(false) })
     }
 
     /// `(id, fields)` for an entry, `(None, lost)` for a gap, or `None` if nothing has been read.
     fn take<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let codec = &self.state.codec;
-        match self.with(py, |work| work.driver.take())? {
+        let (item, mut names) =
+            self.with(py, |work| (work.driver.take_packed(), mem::take(&mut work.names)))?;
+        let taken = match item {
             None => Ok(py.None().into_bound(py)),
             Some(Followed::Gap { lost }) => (py.None(), lost).into_bound_py_any(py),
             Some(Followed::Entry(entry)) => {
                 let fields = PyDict::new(py);
-                for (name, value) in &entry.fields {
-                    fields.set_item(codec.decode(py, name)?, codec.decode(py, value)?)?;
+                for (index, (name, value)) in entry.fields().enumerate() {
+                    if index == names.len() && index < CACHED_NAMES {
+                        names.push(CachedName::default());
+                    }
+                    let name = names[index.min(CACHED_NAMES - 1)].get_or_decode(py, codec, name);
+                    fields.set_item(codec.finish_decoding(name)?, codec.decode(py, value)?)?;
                 }
-                (codec.decode(py, entry.id.as_bytes())?, fields).into_bound_py_any(py)
+                (entry.with_id(|id| codec.decode(py, id))?, fields).into_bound_py_any(py)
             }
-        }
+        };
+        let _ = self.with(py, |work| mem::swap(&mut work.names, &mut names));
+        taken
+    }
+
+    fn fix_start(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, |work| work.driver.fix_start(None))?.or_raise(py)
     }
 
     /// `goal` is 0 for the start, 1 for an item and 2 for the end.

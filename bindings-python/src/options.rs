@@ -65,3 +65,8 @@ pub fn server_address(
     let socket = socket.map(|path| bindings::path_from_bytes(path.into()));
     bindings::server_address(host, port, socket.as_deref()).or_raise(py)
 }
+
+#[pyfunction]
+pub fn uses_tls(address: &str) -> bool {
+    bindings::uses_tls(address)
+}

@@ -106,6 +106,13 @@ pub fn describe_address(text: &str) -> Result<String> {
     Address::parse(text).map(|(address, _)| address.to_string())
 }
 
+/// Whether the address asks for TLS, by its scheme or by an `ssl_` option. One that is not valid does not.
+pub fn uses_tls(text: &str) -> bool {
+    let Ok((Address::Server(url), _)) = Address::parse(text) else { return false };
+    Parts::of(&url)
+        .is_some_and(|url| url.has_tls_scheme() || url.options().any(|(name, _)| name.starts_with("ssl_")))
+}
+
 /// `scheme://authority/path?query#fragment`, with nothing decoded.
 pub(crate) struct Parts<'a> {
     pub scheme: String,
@@ -124,6 +131,10 @@ impl<'a> Parts<'a> {
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         Some(Self { scheme, authority, path, query, has_fragment })
+    }
+
+    pub fn has_tls_scheme(&self) -> bool {
+        matches!(self.scheme.split('+').next(), Some("rediss" | "valkeys"))
     }
 
     pub fn is_sentinel(&self) -> bool {

@@ -61,7 +61,9 @@ mod loan;
 mod local;
 pub mod low_level;
 mod memory;
+mod number;
 mod options;
+mod packed;
 mod patterns;
 mod publication;
 #[cfg(feature = "redis")]

@@ -222,7 +222,8 @@ pub(crate) struct Traffic {
 
 #[derive(Clone, Default)]
 pub(crate) struct Rates {
-    pub total: Traffic,
+    /// `None` until a window of time has been counted.
+    pub total: Option<Traffic>,
     /// The busiest channels, each with whether it is a shard channel.
     pub channels: Vec<(bool, Vec<u8>, Traffic)>,
 }

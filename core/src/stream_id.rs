@@ -42,8 +42,18 @@ impl StreamId {
     }
 
     pub fn text(self) -> Vec<u8> {
-        let (mut ms, mut sequence) = (itoa::Buffer::new(), itoa::Buffer::new());
-        [ms.format(self.ms()).as_bytes(), b"-", sequence.format(self.sequence()).as_bytes()].concat()
+        self.with_text(<[u8]>::to_vec)
+    }
+
+    #[inline]
+    pub fn with_text<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
+        let (mut ms, mut sequence, mut text, mut end) =
+            (itoa::Buffer::new(), itoa::Buffer::new(), [0; 41], 0);
+        for part in [ms.format(self.ms()), "-", sequence.format(self.sequence())] {
+            text[end..end + part.len()].copy_from_slice(part.as_bytes());
+            end += part.len();
+        }
+        read(&text[..end])
     }
 }
 

@@ -98,6 +98,9 @@ def test_tls_options_are_honoured(tmp_path):
         assert ping(ssl_ca_data=ca.read_text(), **identity)
         assert ping(ssl_cert_reqs=ssl.CERT_NONE, ssl_check_hostname=False, **identity)
         assert nearcast.from_url(f"rediss://127.0.0.1:{port}?ssl_cert_reqs=None", **identity).ping()
+        assert nearcast.from_url(url := f"redis://127.0.0.1:{port}?ssl_ca_certs={ca}", **identity).ping()
+        assert nearcast.Redis(connection_pool=nearcast.ConnectionPool.from_url(url, **identity)).ping()
+        assert nearcast.from_url(f"redis://127.0.0.1:{port}?ssl_cert_reqs=none", **identity).ping()
         for incomplete in (identity, {"ssl_ca_certs": ca}):
             with pytest.raises(redis.ConnectionError):
                 ping(**incomplete)

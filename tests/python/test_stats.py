@@ -39,6 +39,7 @@ def test_publishes_are_counted_and_unheard_ones_named_with_no_store_made(local_u
         client.publish(channel, "m")
     stats = client.stats()
     assert [(one["published"], one["unheard"]) for one in stats["processes"]] == [(4, 3)]
+    assert stats["processes"][0]["messages_per_second"] is None
     unheard = {one["name"]: (one["name_is_cut_short"], one["pid"]) for one in stats["unheard"]}
     assert unheard == {"unheard": (False, os.getpid()), "long" * 40: (True, os.getpid())}
     assert not list(tmp_path.glob("bus/*.keys"))

@@ -34,7 +34,7 @@ const { throwLater } = require("./common.js");
 /** The batch size while listeners are slow. It is small so that timers still run on time. */
 const MIN_EVENTS = 8;
 const SLOW_BATCH_MS = 2;
-/** A server that says so has let us in, and that is all that a greeting is for. */
+/** A server that refuses PING is still reachable, and has accepted the login. */
 const PING_IS_WITHHELD = /^(NOPERM|ERR unknown command).*\bping\b/i;
 const NO_NAME = new Name("", "");
 const batch = new BatchReader();

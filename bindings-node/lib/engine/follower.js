@@ -19,7 +19,7 @@ const { isBytes, warnOfGap } = require("./common.js");
  */
 /** @typedef {{ close(makeError?: () => Error): void, setReferenced(isReferenced: boolean): void }} Waiter */
 
-const [BEGIN, ITEM, END] = [0, 1, 2];
+const [ITEM, END] = [1, 2];
 const ENTRIES_PER_CLOCK_CHECK = 16;
 
 /** @param {Record<string, any>} options */
@@ -58,12 +58,6 @@ class Follower {
     this.#signal = options.signal;
     this.#native = callAddon(() => owner.native.follower(reactor, this.#token, key, settings));
     this.#entries = this.#read(options.onGap ?? ((lost) => warnOfGap(lost, "pass onGap")), shape);
-    // This fixes the start, or on a server sends the command that does, ahead of the caller's next.
-    try {
-      this.#native.poll(BEGIN);
-    } catch {
-      // The first read tries again, and reports it.
-    }
   }
 
   [Symbol.asyncIterator]() {

@@ -87,6 +87,7 @@ export interface Addon {
   };
   serverAddress(host?: string, port?: number, path?: string): string;
   describeAddress(address: string): string;
+  usesTls(address: string): boolean;
   runCommand(args: string[]): number;
   NativeConnection: { open(reactor: Reactor, token: number, settings: Settings): NativeConnection };
 }

@@ -122,7 +122,7 @@ function settingsOf(options) {
  */
 function withDefaultAddress(settings) {
   const address = settings.address.trim() || String(process.env.NEARCAST_URL ?? "").trim() || "local://";
-  const hasTls = settings.tls || settings.sentinelTls || /^(rediss|valkeys)\b|[?&]ssl_/i.test(address);
+  const hasTls = settings.tls || settings.sentinelTls || addon.usesTls(address);
   return { ...settings, address, extraRoots: hasTls ? nodeRoots() : undefined };
 }
 

@@ -1,6 +1,7 @@
 // Turns node-redis's options into the addon's settings.
 "use strict";
 
+const { addon } = require("../engine/addon.js");
 const { refuse, settingsOf } = require("../engine/settings.js");
 
 const UNSUPPORTED = ["clientSideCache", "credentialsProvider", "functions", "scripts"];
@@ -11,8 +12,8 @@ function settingsFor(options) {
   refuse(options, UNSUPPORTED);
   refuse(options.commandOptions ?? {}, ["typeMapping"]);
   const { socket = {}, url } = options;
-  const hasTlsScheme = /^\s*(rediss|valkeys)(\+sentinel)?:/i.test(url ?? "");
-  if (socket.tls === false && hasTlsScheme)
+  const urlUsesTls = Boolean(url) && addon.usesTls(String(url));
+  if (socket.tls === false && urlUsesTls)
     throw new TypeError("socket.tls is false, but the URL asks for TLS");
   return settingsOf({
     ...options,
@@ -21,7 +22,7 @@ function settingsFor(options) {
     path: socket.path,
     // With the address in NEARCAST_URL, a certificate is the only sign that TLS is meant.
     tls:
-      socket.tls || hasTlsScheme || (socket.tls !== false && (socket.ca || socket.cert)) ? socket : undefined,
+      socket.tls || urlUsesTls || (socket.tls !== false && (socket.ca || socket.cert)) ? socket : undefined,
     connectTimeout: socket.connectTimeout || undefined,
     commandTimeout: options.commandOptions?.timeout,
     connectionName: options.name,

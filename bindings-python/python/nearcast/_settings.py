@@ -9,7 +9,7 @@ from typing import Any
 
 import nearcast
 
-from ._native import Client, server_address
+from ._native import Client, server_address, uses_tls
 
 
 def _flag(text: str) -> bool:
@@ -151,13 +151,15 @@ def take_query(url: str, options: dict[str, Any]) -> str:
             options[name] = _HONOURED.get(name, _flag if "ocsp" in name else str)(text)
         except ValueError:
             raise nearcast.ConfigurationError(f"Invalid value for {name!r} in connection URL.") from None
-    return f"{address}?{'&'.join(rest)}" if rest else address
+    remainder = f"{address}?{'&'.join(rest)}" if rest else address
+    if uses_tls(url) and not uses_tls(remainder):
+        options["ssl"] = True
+    return remainder
 
 
 def _tls(address: str, options: dict[str, Any]) -> dict[str, Any]:
     certificates = {name: options.get(name) or None for name in _CERTIFICATES}
-    scheme = (address.strip() or os.environ.get("NEARCAST_URL", "")).strip().lower().partition(":")[0]
-    if not (options.get("ssl") or scheme.removesuffix("+sentinel") in ("rediss", "valkeys")):
+    if not (options.get("ssl") or uses_tls(address)):
         if given := [name for name, value in certificates.items() if value]:
             raise nearcast.ConfigurationError(f"{given[0]} needs ssl=True or a rediss:// address")
         return {"ssl": False}

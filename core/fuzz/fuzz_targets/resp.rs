@@ -3,6 +3,8 @@
 
 #![no_main]
 
+#[path = "../../src/number.rs"]
+mod number;
 #[allow(dead_code)]
 #[path = "../../src/listener/parser/mod.rs"]
 mod parser;

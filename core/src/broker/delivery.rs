@@ -62,7 +62,7 @@ struct Delivery<'a> {
 pub(crate) struct Large<'a> {
     /// The message's data, if mailboxes may keep it where it is.
     pub payload: Option<&'a Payload>,
-    /// Gives the size of the others that may follow at once, too far along to be paced.
+    /// Gives the bytes of the large messages that are committed behind this one, which pacing cannot delay.
     pub right_behind: &'a dyn Fn() -> usize,
 }
 
@@ -89,7 +89,7 @@ impl Broker {
         true
     }
 
-    /// Like [`Broker::deliver`].
+    /// Like [`Broker::deliver`], for a payload that lies in a block.
     pub fn deliver_large(
         &mut self,
         message: &Message<&[u8]>,

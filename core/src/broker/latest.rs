@@ -45,9 +45,15 @@ impl Latest {
         self.batches.values()
     }
 
-    /// Takes out the message that this one replaces, if there is one.
-    pub fn make_room_for(&mut self, message: &Message<&[u8]>) -> Option<Batch> {
+    /// Takes out the message that this one replaces, if there is one, and it weighs `excess` or is no smaller.
+    pub fn make_room_for(&mut self, message: &Message<&[u8]>, excess: usize) -> Option<Batch> {
         let oldest = *self.channels.get(&key(message)).filter(|kept| kept.len() >= self.depth)?.front()?;
+        let old = self.batches.get(&oldest)?;
+        let is_no_smaller =
+            matches!(old.event(0), Event::Message(old) if old.data.len() >= message.data.len());
+        if !is_no_smaller && BATCH_WEIGHT + old.weight() < excess {
+            return None;
+        }
         self.replaced += 1;
         self.remove(oldest)
     }

@@ -116,18 +116,21 @@ impl Mailbox {
         self.pressure.as_ref().filter(|_| self.paces)?.paces_until(now_ms)
     }
 
-    /// With `keep_latest`: drops the message that this one replaces, and says whether there is room then.
+    /// With `keep_latest`: says whether there is room for the message, and if so drops the one that it replaces.
     pub fn admits_latest(
         &mut self,
         memory: &mut MailboxMemory,
         message: &Message<&[u8]>,
         share: usize,
     ) -> bool {
-        if let Some(latest) = &mut self.latest {
-            memory.private_bytes -= latest.make_room_for(message).map_or(0, |old| old.private_bytes());
-            self.filled_weight = latest.weight;
-        }
-        self.weight() < self.limit.min(share)
+        let (held, limit) = (self.weight(), self.limit.min(share));
+        let Some(latest) = &mut self.latest else { return held < limit };
+        let Some(old) = latest.make_room_for(message, (held + 1).saturating_sub(limit)) else {
+            return held < limit;
+        };
+        memory.private_bytes -= old.private_bytes();
+        self.filled_weight = latest.weight;
+        true
     }
 
     /// With `keep_latest`: adds a batch of one message.

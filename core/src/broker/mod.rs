@@ -293,7 +293,7 @@ impl Broker {
         mailbox.into_iter().flat_map(Mailbox::batches).flat_map(|batch| batch.answers(0))
     }
 
-    /// What a reader's mailbox can surely take between starting to press and dropping: that of
+    /// The bytes that a mailbox can take after pacing starts and before it drops any: that of
     /// `only`, or the least of all.
     pub fn headroom(&self, only: Option<MailboxId>) -> usize {
         let limits = self.chosen(only).filter(|mailbox| mailbox.paces).map(|mailbox| mailbox.limit);

@@ -17,7 +17,7 @@ const OF_A_PROCESS: [Metric<Process>; 8] = [
         Some(matches!(one.status, ProcessStatus::Paused(_)).into())
     }),
     ("published_total", "Messages that it has published.", |one| one.published),
-    ("unheard_total", "Those of them that had no subscriber.", |one| one.unheard),
+    ("unheard_total", "Messages that it has published to no subscriber.", |one| one.unheard),
     ("subscribers", "Its subscribers.", |one| Some(backlogs(one)?.subscribers)),
     ("lost_messages", "Messages that its open subscribers have lost.", |one| Some(backlogs(one)?.lost)),
     ("replaced_messages", "Messages that newer ones replaced, for its open subscribers.", |one| {
@@ -26,7 +26,7 @@ const OF_A_PROCESS: [Metric<Process>; 8] = [
     ("backlog_messages", "Unread messages of its eight slowest subscribers.", |one| {
         Some(backlogs(one)?.behind.iter().map(|reader| reader.backlog.messages).sum())
     }),
-    ("backlog_bytes", "Their bytes, or for a paused process the memory that holds them.", |one| {
+    ("backlog_bytes", "Unread bytes of its eight slowest subscribers, or of a paused process.", |one| {
         match one.status {
             ProcessStatus::Paused(bytes) => Some(bytes),
             _ => Some(backlogs(one)?.behind.iter().map(|reader| reader.backlog.bytes).sum()),
@@ -54,12 +54,12 @@ fn label(key: &str, value: impl AsRef<[u8]>) -> String {
     }
 }
 
-struct Page {
+struct MetricsText {
     text: String,
     bus: String,
 }
 
-impl Page {
+impl MetricsText {
     fn add(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Vec<String>, Option<u64>)>) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         let _ = writeln!(self.text, "# HELP nearcast_{name} {help}\n# TYPE nearcast_{name} {kind}");
@@ -71,7 +71,7 @@ impl Page {
 }
 
 fn render(address: &str, Snapshot { processes, topics, streams, .. }: &Snapshot) -> String {
-    let mut page = Page { text: String::new(), bus: label("bus", address) };
+    let mut page = MetricsText { text: String::new(), bus: label("bus", address) };
     page.add("processes", "Processes on a host bus.", [(Vec::new(), Some(processes.len() as u64))]);
     for (name, help, read) in OF_A_PROCESS {
         let samples = processes.iter().map(|process| {

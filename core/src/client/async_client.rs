@@ -10,7 +10,7 @@ use std::{
 
 use futures_core::Stream;
 
-use super::{Client, EventStream, Queue, Request, SubscriberHandle, caller::Caller, timer};
+use super::{Client, EventStream, Queue, Request, SubscriberHandle, timer};
 use crate::{Backlog, Event, Loan, Options, Publication, Reply, Result, Scope, Step};
 
 /// A [`Client`] whose calls are `async fn`s. It is tied to no runtime.
@@ -84,8 +84,8 @@ impl AsyncClient {
     }
 
     /// Runs one request.
-    pub async fn run(&self, mut request: Request) -> Result<Reply> {
-        finish(|waker| request.attempt_for(&self.0, Caller::woken_by(waker))).await
+    pub async fn run(&self, request: Request) -> Result<Reply> {
+        self.pipeline([request]).await.remove(0)
     }
 
     /// Runs requests in order, without waiting for a server's answer between them.

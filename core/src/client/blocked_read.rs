@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Client, Subscriber, caller::Caller};
+use super::{
+    Client, Subscriber,
+    caller::{Caller, LONGEST_SLEEP},
+};
 use crate::{Reply, Result, Step, commands::Call, keyspace::Blocked, sys::Deadline};
-
-/// In case the caller's waker does nothing. The store is not looked at then.
-const LONGEST_SLEEP: Duration = Duration::from_secs(2);
-/// For a caller that gives no way to wake it.
-const PAUSE_WITHOUT_WAKER: Duration = Duration::from_millis(1);
 
 pub(super) struct BlockedRead {
     call: Box<Call>,
@@ -41,32 +39,42 @@ impl BlockedRead {
 
     pub fn attempt(&mut self, client: &Client, caller: Caller<'_>) -> Result<Step<Reply>> {
         loop {
-            if !self.is_due {
-                self.is_due = match (caller.watch, caller.waker) {
-                    (Some(watch), _) => self.subscriber.is_ready_or_watch(watch)?,
-                    _ if self.subscriber.is_ready_at_once()? => true,
-                    (None, Some(waker)) if !caller.blocks => self.subscriber.is_ready_or_wake(waker, true)?,
-                    _ => false,
-                };
-                if !self.is_due {
-                    let longest = if caller.blocks || caller.waker.is_some() {
-                        LONGEST_SLEEP
-                    } else {
-                        PAUSE_WITHOUT_WAKER
-                    };
-                    let pause = self.deadline.remaining().map_or(longest, |left| left.min(longest));
-                    return Ok(if pause.is_zero() { Step::Done(Reply::Nil) } else { Step::Wait(pause) });
-                }
-                while self.subscriber.buffered() > 0 {
-                    self.subscriber.advance();
-                }
-                self.call.restart();
+            if let Some(step) = self.wait_until_due(caller)? {
+                return Ok(step);
             }
             match client.bus()?.execute(&mut self.call, client.options())? {
                 Step::Done(Reply::Nil) if !self.deadline.has_passed() => self.is_due = false,
                 step => return Ok(step),
             }
         }
+    }
+
+    /// `None` if the read is to run again. It does not look at the store.
+    pub fn wait_until_due(&mut self, caller: Caller<'_>) -> Result<Option<Step<Reply>>> {
+        if self.is_due {
+            return Ok(None);
+        }
+        self.is_due = match (caller.watch, caller.waker) {
+            (Some(watch), _) => self.subscriber.is_ready_or_watch(watch)?,
+            _ if self.subscriber.is_ready_at_once()? => true,
+            (None, Some(waker)) if !caller.blocks => self.subscriber.is_ready_or_wake(waker, true)?,
+            _ => false,
+        };
+        if !self.is_due {
+            let longest = if caller.blocks { LONGEST_SLEEP } else { caller.longest_wait() };
+            let pause = self.deadline.remaining().map_or(longest, |left| left.min(longest));
+            return Ok(Some(if pause.is_zero() { Step::Done(Reply::Nil) } else { Step::Wait(pause) }));
+        }
+        while self.subscriber.buffered() > 0 {
+            self.subscriber.advance();
+        }
+        self.call.restart();
+        Ok(None)
+    }
+
+    /// The read, unless it waits for the stream to change.
+    pub fn due_call(&self) -> Option<&Call> {
+        self.is_due.then_some(&self.call)
     }
 
     /// Sleeps on the bus's own bell, which spares a hop through another thread. False if it waits for the store instead.

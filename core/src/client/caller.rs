@@ -1,8 +1,12 @@
 //! How the one who makes a request waits.
 
-use std::task::Waker;
+use std::{task::Waker, time::Duration};
 
 use super::Watch;
+
+/// In case the caller's waker does nothing.
+pub(super) const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+const PAUSE_WITHOUT_WAKER: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Caller<'a> {
@@ -25,5 +29,10 @@ impl<'a> Caller<'a> {
 
     pub fn blocking(waker: Option<&'a Waker>) -> Self {
         Self { waker, watch: None, blocks: true }
+    }
+
+    /// How long it may wait for something that will use its waker.
+    pub fn longest_wait(self) -> Duration {
+        if self.waker.is_some() { LONGEST_SLEEP } else { PAUSE_WITHOUT_WAKER }
     }
 }

@@ -1,6 +1,10 @@
 //! A stream's entry, as the replies to stream commands give it.
 
-use crate::{Error, ErrorKind, Reply, Result, stream_id::StreamId};
+use crate::{
+    Error, ErrorKind, Reply, Result,
+    packed::{Fields, PackedEntry},
+    stream_id::StreamId,
+};
 
 /// One entry of a stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -9,6 +13,13 @@ pub struct StreamEntry {
     pub id: String,
     /// Its names and values, in order. A pending entry that has been deleted has none.
     pub fields: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+impl From<PackedEntry> for StreamEntry {
+    fn from(entry: PackedEntry) -> Self {
+        let fields = entry.fields().map(|(name, value)| (name.to_vec(), value.to_vec())).collect();
+        Self { id: entry.id.to_string(), fields }
+    }
 }
 
 pub(super) fn unexpected() -> Error {
@@ -37,23 +48,28 @@ pub(super) fn pair(reply: Reply) -> Result<[Reply; 2]> {
     items(reply)?.try_into().map_err(|_| unexpected())
 }
 
-/// The reply to `XRANGE`.
-pub(super) fn entries(reply: Reply) -> Result<Vec<StreamEntry>> {
-    let entry = |reply| {
-        let [id, words] = pair(reply)?;
-        let mut words = items(words)?.into_iter();
-        let mut fields = Vec::with_capacity(words.len() / 2);
-        while let Some(name) = words.next() {
-            fields.push((bytes(name)?, bytes(words.next().ok_or_else(unexpected)?)?));
+/// The reply to `XRANGE`, or a run of entries that an embedded bus has packed.
+pub(super) fn packed_entries(reply: Reply) -> Result<Vec<PackedEntry>> {
+    let mut run = Vec::new();
+    for item in items(reply)? {
+        if let Reply::Bulk(packed) = item {
+            return Ok(PackedEntry::all_in(packed).collect());
         }
-        Ok(StreamEntry { id: text(id)?, fields })
-    };
-    items(reply)?.into_iter().map(entry).collect()
+        let [id, words] = pair(item)?;
+        let words = items(words)?.into_iter().map(bytes).collect::<Result<Vec<_>>>()?;
+        let id = id_in(&id).filter(|_| words.len().is_multiple_of(2)).ok_or_else(unexpected)?;
+        Fields(&Fields::pack(&words)).add_to(&mut run, id);
+    }
+    Ok(PackedEntry::all_in(run).collect())
 }
 
-/// The reply to `XREAD` of one stream.
-pub(super) fn entries_read(reply: Reply) -> Result<Vec<StreamEntry>> {
-    items(reply)?.pop().map_or(Ok(Vec::new()), |stream| pair(stream).and_then(|[_, read]| entries(read)))
+pub(super) fn entries(reply: Reply) -> Result<Vec<StreamEntry>> {
+    Ok(packed_entries(reply)?.into_iter().map(StreamEntry::from).collect())
+}
+
+/// The entries in the reply to `XREAD` of one stream.
+pub(super) fn only_stream(reply: Reply) -> Result<Reply> {
+    items(reply)?.pop().map_or(Ok(Reply::Nil), |stream| pair(stream).map(|[_, entries]| entries))
 }
 
 /// The names and values of an `XINFO` reply.

@@ -10,6 +10,8 @@ mod entry;
 mod follow;
 mod handle;
 mod idle;
+#[cfg(feature = "keyspace")]
+mod key_run;
 mod methods;
 mod poller;
 mod queue;

@@ -19,6 +19,8 @@ pub struct Queue<T> {
     pub(super) waiting: VecDeque<(T, Request)>,
     /// That of the started requests.
     lane: Lane,
+    #[cfg(feature = "keyspace")]
+    key_run: super::key_run::KeyRun,
 }
 
 enum Started {
@@ -29,7 +31,14 @@ enum Started {
 impl<T> Queue<T> {
     /// An empty queue for `client`'s requests.
     pub fn new(client: Client) -> Self {
-        Self { client, started: VecDeque::new(), waiting: VecDeque::new(), lane: Lane::Commands }
+        Self {
+            client,
+            started: VecDeque::new(),
+            waiting: VecDeque::new(),
+            lane: Lane::Commands,
+            #[cfg(feature = "keyspace")]
+            key_run: Default::default(),
+        }
     }
 
     /// How many requests have not been reported yet.
@@ -109,15 +118,16 @@ impl<T> Queue<T> {
                 self.report_finished(waker, watch, &mut report);
             }
             let Some(lane) = next.filter(|_| can_join || self.started.is_empty()) else { break };
-            #[cfg(feature = "keyspace")]
-            self.run_ahead();
-            let Some((_, request)) = self.waiting.front_mut() else { break };
             if starts == REQUESTS_PER_ADVANCE {
                 self.report_finished(waker, watch, &mut report);
                 waker.wake_by_ref();
                 break;
             }
-            match Started::from_step(request.attempt_for(&self.client, caller)) {
+            #[cfg(feature = "keyspace")]
+            let step = self.key_run.attempt(&self.client, &mut self.waiting, caller);
+            #[cfg(not(feature = "keyspace"))]
+            let step = self.waiting[0].1.attempt_for(&self.client, caller);
+            match Started::from_step(step) {
                 Ok(started) => {
                     self.lane = lane;
                     self.started.extend(self.waiting.pop_front().map(|(tag, _)| (tag, started)));
@@ -130,19 +140,6 @@ impl<T> Queue<T> {
             }
         }
         pause
-    }
-
-    /// Key commands that follow each other cost one transaction of an embedded store.
-    #[cfg(feature = "keyspace")]
-    #[inline]
-    fn run_ahead(&mut self) {
-        if self.waiting.len() > 1
-            && self.waiting[0].1.as_call().is_some_and(|call| call.can_run_ahead())
-            && let Some(bus) = self.client.bus().ok().and_then(|bus| bus.embedded())
-        {
-            let calls = self.waiting.iter_mut().map_while(|(_, request)| request.as_call());
-            crate::commands::run_ahead(bus, self.client.options(), calls);
-        }
     }
 
     /// Whether a command that blocks is under way.
@@ -177,6 +174,8 @@ impl<T> Queue<T> {
 
     /// Gives up on every request, in order. One already sent to a server still runs there.
     pub fn abandon(&mut self) -> impl Iterator<Item = T> {
+        #[cfg(feature = "keyspace")]
+        drop(std::mem::take(&mut self.key_run));
         let started = self.started.drain(..).map(|(tag, _)| tag);
         started.chain(self.waiting.drain(..).map(|(tag, _)| tag))
     }

@@ -52,7 +52,7 @@ pub(super) fn attach(address: &Address, options: &Options) -> Result<Attachment>
             let all = &mut registry.in_memory;
             // Only before the map would grow, so that a new name stays cheap.
             if all.len() == all.capacity() && !all.contains_key(name) {
-                all.retain(|_, bus| Arc::strong_count(bus) > 1 || bus.has_keys());
+                all.retain(|_, bus| Arc::strong_count(bus) > 1 || bus.has_store());
                 all.shrink_to(all.len() * 2);
                 all.reserve(all.len());
             }

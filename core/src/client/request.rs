@@ -51,7 +51,7 @@ enum Work {
     },
     SubscriberWait(Box<SubscriberWait>),
     Pause(Deadline),
-    Background(Background),
+    Background(fn(&Client) -> Result<Reply>, Option<Box<Background>>),
     #[cfg(feature = "keyspace")]
     KeyTransaction(Box<crate::commands::Transaction>),
     #[cfg(feature = "keyspace")]
@@ -73,7 +73,7 @@ impl Request {
     /// Runs a Redis command, named in any case. Subscription commands are refused.
     pub fn command(command: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         let words: Result<Vec<_>> = command.into_iter().map(|word| limits::copy(word.as_ref())).collect();
-        words.map_or_else(|error| Self(Work::Refused(error)), Self::from)
+        words.map_or_else(Self::refused, Self::from)
     }
 
     /// Runs commands as `MULTI` and `EXEC` would. The reply is an array of their replies.
@@ -140,7 +140,19 @@ impl Request {
     }
 
     pub(super) fn in_background(work: fn(&Client) -> Result<Reply>) -> Self {
-        Self(Work::Background(Background::Unstarted(work)))
+        Self(Work::Background(work, None))
+    }
+
+    /// See [`Call::packs_entries`].
+    pub(super) fn packing_entries(mut self) -> Self {
+        if let Work::Transaction(calls) = &mut self.0 {
+            calls.iter_mut().for_each(|call| call.packs_entries = true);
+        }
+        self
+    }
+
+    pub(super) fn refused(error: Error) -> Self {
+        Self(Work::Refused(error))
     }
 
     /// Does nothing for a while. The reply is nil.
@@ -174,6 +186,25 @@ impl Request {
             Work::Transaction(calls) => calls.iter().any(|call| call.access().is_some()),
             _ => false,
         }
+    }
+
+    /// The key commands that its next attempt would run.
+    #[cfg(feature = "keyspace")]
+    pub(super) fn key_calls(&self) -> impl Iterator<Item = &Call> {
+        let calls = match &self.0 {
+            Work::Command(call) => std::slice::from_ref(&**call),
+            Work::Transaction(calls) => calls,
+            Work::KeyTransaction(transaction) => transaction.calls_to_run(),
+            Work::BlockedRead(read) => read.due_call().map_or(&[][..], std::slice::from_ref),
+            _ => &[],
+        };
+        calls.iter().filter(|call| !call.progress.has_run() && call.access().is_some())
+    }
+
+    /// `None` unless it is a blocked read whose stream has not changed.
+    #[cfg(feature = "keyspace")]
+    pub(super) fn wait_until_due(&mut self, caller: Caller<'_>) -> Result<Option<Step<Reply>>> {
+        if let Work::BlockedRead(read) = &mut self.0 { read.wait_until_due(caller) } else { Ok(None) }
     }
 
     #[cfg(feature = "keyspace")]
@@ -224,7 +255,15 @@ impl Request {
             Work::KeyTransaction(transaction) => {
                 transaction.attempt(client.bus()?.embedded().ok_or_else(Error::closed)?, client.options())
             }
-            Work::Background(work) => work.attempt(client),
+            &mut Work::Background(work, ref mut running) => {
+                let running = match running {
+                    Some(running) => running,
+                    none => {
+                        none.insert(Background::start(client, move |client| work(client).map(Some))?.into())
+                    }
+                };
+                Ok(running.poll(caller)?.map(|reply| reply.unwrap_or(Reply::Nil)))
+            }
             Work::Pause(end) => {
                 Ok(end.remaining().filter(|left| !left.is_zero()).map_or(Step::Done(Reply::Nil), Step::Wait))
             }
@@ -270,7 +309,7 @@ impl Request {
 impl From<Vec<Vec<u8>>> for Request {
     #[inline]
     fn from(command: Vec<Vec<u8>>) -> Self {
-        Call::new(command).map_or_else(|error| Self(Work::Refused(error)), Self::call)
+        Call::new(command).map_or_else(Self::refused, Self::call)
     }
 }
 

@@ -8,6 +8,8 @@ pub(crate) struct Call {
     pub words: Vec<Vec<u8>>,
     /// `None` for a name that is not in the table.
     pub command: Option<&'static Command>,
+    /// In a transaction, lets an embedded bus answer a stream read with its entries packed in one string.
+    pub packs_entries: bool,
     #[cfg(feature = "keyspace")]
     pub progress: crate::keyspace::KeyCall,
 }
@@ -24,6 +26,7 @@ impl Call {
         Ok(Self {
             words,
             command,
+            packs_entries: false,
             #[cfg(feature = "keyspace")]
             progress: Default::default(),
         })
@@ -79,6 +82,7 @@ impl Call {
     }
 
     pub(super) fn run_on(&self, keys: &mut crate::keyspace::Keys<'_>) -> Result<Reply> {
+        keys.packs_entries = self.packs_entries;
         match self.check()?.handler {
             Handler::Keys { run, .. } => run(keys, &self.words[1..]),
             _ => Err(syntax::unknown(&self.words[0], &self.words[1..])),

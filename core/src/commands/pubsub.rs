@@ -25,7 +25,7 @@ pub(crate) trait Embedded {
     fn deliveries(&self, sharded: bool, channel: &[u8]) -> Result<u64>;
 
     /// Whether a key command has ever made its store.
-    fn has_keys(&self) -> bool;
+    fn has_store(&self) -> bool;
 
     #[cfg(feature = "keyspace")]
     fn keyspace(&self) -> &dyn crate::keyspace::KeyspaceOwner;

@@ -50,11 +50,8 @@ pub(crate) fn is(word: &[u8], known: &str) -> bool {
     word.eq_ignore_ascii_case(known.as_bytes())
 }
 
-/// Redis takes a number only as it would write it: no `+`, leading zero or space.
 pub(crate) fn integer(text: &[u8]) -> Result<i64> {
-    let is_plain = matches!(text, [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
-    let number = is_plain.then(|| str::from_utf8(text).ok()?.parse().ok()).flatten();
-    number.ok_or_else(|| Error::response("ERR value is not an integer or out of range"))
+    crate::number::integer(text).ok_or_else(|| Error::response("ERR value is not an integer or out of range"))
 }
 
 pub(crate) fn ok() -> Reply {

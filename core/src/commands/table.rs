@@ -138,7 +138,7 @@ const KEYS: &[Command] = {
         reader("keys", 2, keys::matching),
         reader("scan", -2, keys::scan),
         reader("type", 2, keys::type_of),
-        reader("dbsize", 1, |keys, _| Ok(Reply::count(keys.count()))),
+        reader("dbsize", 1, |keys, _| keys.count().map(Reply::count)),
         writer("flushdb", -1, |keys, words| keys::flush(keys, words, false)),
         writer("flushall", -1, |keys, words| keys::flush(keys, words, true)),
         row("config", -2, Plain, Handler::Client).with(&[

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The most commands of a pipeline, and about the most bytes, that share a transaction. Other writers wait for it.
-const MOST_IN_A_RUN: usize = 256;
+pub(crate) const MOST_IN_A_RUN: usize = 256;
 const BYTES_IN_A_RUN: usize = 1 << 20;
 
 /// `MULTI` and `EXEC`.
@@ -20,6 +20,10 @@ pub(crate) struct Transaction {
 impl Transaction {
     pub fn new(calls: Vec<Call>) -> Self {
         Self { calls, progress: KeyCall::default() }
+    }
+
+    pub fn calls_to_run(&self) -> &[Call] {
+        if self.progress.has_run() { &[] } else { &self.calls }
     }
 
     /// Call it again after [`Step::Wait`].

@@ -60,7 +60,7 @@ pub(crate) struct KeyCall {
 }
 
 /// What [`KeyCall::run_many`] gives for each command.
-pub(crate) struct Outcome(Committed<Reply>);
+pub(crate) struct CommittedReply(Committed<Reply>);
 
 impl Default for KeyCall {
     fn default() -> Self {
@@ -130,7 +130,7 @@ impl KeyCall {
         writes: bool,
         count: usize,
         command: impl Fn(&mut Keys<'_>, usize) -> Result<Reply>,
-    ) -> Vec<Outcome> {
+    ) -> Vec<CommittedReply> {
         let mut outcomes = Vec::new();
         let run_all = |keys: &mut Keys<'_>| {
             let mut replies = Vec::with_capacity(count);
@@ -150,14 +150,16 @@ impl KeyCall {
             let is_settled = store.settle(options.pacing, &mut |_, _| {}) == Ok(None);
             let last_event = last_event.filter(|_| !is_settled);
             outcomes.extend(
-                replies.into_iter().map(|result| Outcome(Committed { result, last_event, blocked: None })),
+                replies
+                    .into_iter()
+                    .map(|result| CommittedReply(Committed { result, last_event, blocked: None })),
             );
             if is_settled { Ok(()) } else { store.hand_over() }
         });
         outcomes
     }
 
-    pub fn set_outcome(&mut self, outcome: Outcome) {
+    pub fn set_outcome(&mut self, outcome: CommittedReply) {
         self.outcome = Some(outcome.0);
     }
 }

@@ -33,7 +33,7 @@ impl KeyId {
         bytes.try_into().map(Self).map_err(|_| damaged())
     }
 
-    /// The key_id whose entry has this id. `None` for any other row.
+    /// The key whose entry has this id. `None` for any other row.
     pub fn of_entry(id: &[u8]) -> Option<Self> {
         Self::read(id.strip_prefix(&[kind::KEY])?.strip_suffix(&[0])?).ok()
     }
@@ -103,7 +103,7 @@ impl KeyEntry {
         self.deadline.is_some_and(|deadline| deadline < now_ms)
     }
 
-    /// Its places in the two indexes, whose rows hold its key_id.
+    /// Its places in the two indexes, whose rows hold its [`KeyId`].
     pub fn index_ids(&self, policy: Policy) -> [Option<Vec<u8>>; 2] {
         [(kind::BY_DEADLINE, self.deadline), (kind::BY_WORTH, self.worth(policy))]
             .map(|(index, rank)| Some(pack(&[index], &[rank?, self.serial], &[])))

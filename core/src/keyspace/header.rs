@@ -35,7 +35,7 @@ pub(super) struct StoreHeader {
     /// The cost of all keys.
     pub used: u64,
     pub steps: u64,
-    /// The uses of the last key evicted. Others count on from here, so that old fame fades.
+    /// The uses of the last key evicted. Others count on from here, so that old uses count for less.
     pub least_uses: u64,
     /// The earliest deadline, or zero.
     pub earliest: u64,

@@ -8,7 +8,7 @@ use super::{
     eviction::EvictionOrder,
     header::StoreHeader,
     outbox,
-    store::{RowId, damaged, kind, unpack, wrong_type},
+    store::{RowId, damaged, kind, pack, unpack, wrong_type},
 };
 use crate::{Result, limits, sys::clock::unix_ms};
 
@@ -30,6 +30,8 @@ pub(crate) struct Keys<'a> {
     /// The streams that have changed, as signals.
     changed: Vec<u64>,
     pub blocked: Option<Blocked>,
+    /// See [`Call::packs_entries`](crate::commands::Call::packs_entries).
+    pub packs_entries: bool,
 }
 
 /// What a read that found nothing is to wait for.
@@ -91,6 +93,7 @@ impl<'a> Keys<'a> {
                 has_room,
                 changed,
                 blocked,
+                packs_entries: false,
             },
             is_outdated,
         ))
@@ -134,7 +137,7 @@ impl<'a> Keys<'a> {
         self.state.save(self.table)
     }
 
-    /// Looks a name up. A key past its deadline expires here, if no one has seen to it yet.
+    /// Looks a name up, and expires the key if it is past its deadline.
     pub fn find<'n>(&mut self, name: &'n [u8]) -> Result<Key<'n>> {
         let key_id = KeyId::new(self.db, name);
         let entry =
@@ -232,9 +235,16 @@ impl<'a> Keys<'a> {
         })
     }
 
-    /// Like Redis, it counts keys that are due and have not been expired yet.
-    pub fn count(&self) -> u64 {
-        self.state.keys_in_database[usize::from(self.db)]
+    /// This database's live keys. Those that are due are removed only by writes, a few at a time.
+    pub fn count(&self) -> Result<u64> {
+        let mut count = self.state.keys_in_database[usize::from(self.db)];
+        let first_live = pack(&[kind::BY_DEADLINE], &[self.now_ms], &[]);
+        self.table.scan(&[kind::BY_DEADLINE], &mut |(id, key_id)| {
+            let is_due = id < &first_live[..];
+            count -= u64::from(is_due && key_id.first() == Some(&self.db)).min(count);
+            is_due
+        })?;
+        Ok(count)
     }
 
     /// Empties this database, or all of them, with no events.

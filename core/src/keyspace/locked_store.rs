@@ -19,6 +19,11 @@ pub(crate) trait KeyspaceOwner {
     fn visit(&self, durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()>;
 
     fn contention(&self) -> &Contention;
+
+    /// Whether a write waits for the disk, as far as this process has seen.
+    fn is_durable(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct LockedStore<'a> {
@@ -65,18 +70,18 @@ impl<'a> LockedStore<'a> {
     }
 
     /// Runs `work` and commits. A refused command commits too: it may have expired keys.
-    /// With `tidies`, due keys expire first, unless the outbox is backed up.
+    /// With `expires_due_keys`, due keys expire first, unless the outbox is backed up.
     pub(super) fn run<T>(
         &mut self,
         db: u8,
-        tidies: bool,
+        expires_due_keys: bool,
         work: impl Fn(&mut Keys<'_>) -> Result<T>,
     ) -> Result<Committed<T>> {
         let is_out_of_space =
             |outcome: &Result<_>| outcome.as_ref().is_err_and(|fault| fault.kind() == ErrorKind::Io);
-        let mut outcome = self.commit(db, tidies, &work);
+        let mut outcome = self.commit(db, expires_due_keys, &work);
         // The file system may be full, and keys that are due or may be evicted may hold the room.
-        if tidies && is_out_of_space(&outcome) {
+        if expires_due_keys && is_out_of_space(&outcome) {
             while self.commit(db, false, |keys| keys.expire_some())?.result? {}
             outcome = self.commit(db, false, &work);
             for _ in 0..EVICTION_ROUNDS {
@@ -99,7 +104,7 @@ impl<'a> LockedStore<'a> {
     fn commit<T>(
         &mut self,
         db: u8,
-        tidies: bool,
+        expires_due_keys: bool,
         work: impl Fn(&mut Keys<'_>) -> Result<T>,
     ) -> Result<Committed<T>> {
         let (sink, mut outcome) = (self.sink, None);
@@ -107,7 +112,7 @@ impl<'a> LockedStore<'a> {
         self.store.transact(&mut |table| {
             let (mut keys, is_outdated) = Keys::begin(table, sink, db)?;
             let before = keys.state;
-            if tidies && before.events_filed <= published {
+            if expires_due_keys && before.events_filed <= published {
                 keys.expire_some()?;
             }
             let mut result = match work(&mut keys) {

@@ -38,5 +38,5 @@ pub(crate) use lmdb::Lmdb;
 pub(crate) use locked_store::{KeyspaceOwner, LockedStore, is_refusal};
 pub(crate) use outbox::KeyEventSink;
 pub(crate) use store::{HeapStore, Store, Table};
-pub(crate) use stream::{Fields, Stream};
+pub(crate) use stream::Stream;
 pub(crate) use stream_state::StreamState;

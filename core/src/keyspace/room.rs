@@ -14,14 +14,31 @@ impl Keys<'_> {
     /// Evicts others until the key can count for `cost`, or fails. It is about to be given `bytes`.
     pub(super) fn make_room(&mut self, key: &Key<'_>, cost: u64, bytes: usize) -> Result<()> {
         let (cap, old_cost) = (self.max_memory(), key.entry.map_or(0, |entry| entry.cost));
-        // Nothing is evicted for a value that can never fit.
-        let fits = cap == 0
-            || cost <= cap
-                && self.shrink_to(cap.saturating_add(old_cost) - cost, Some(key.key_id), usize::MAX)?;
-        if !fits && !self.has_room && cost > old_cost {
+        let fits = self.has_room
+            || cap == 0
+            || cost <= cap && self.shrink_if_enough(cap.saturating_add(old_cost) - cost, key.key_id)?;
+        if !fits && cost > old_cost {
             return Err(out_of_memory());
         }
         if cost > old_cost { self.table.reserve(bytes) } else { Ok(()) }
+    }
+
+    /// Like [`Keys::shrink_to`], but it evicts nothing if all that may go would not be enough.
+    fn shrink_if_enough(&mut self, limit: u64, spared: KeyId) -> Result<bool> {
+        while self.state.used > limit && self.expire_earliest()? {}
+        let mut excess = self.state.used.saturating_sub(limit);
+        if excess == 0 {
+            return Ok(true);
+        }
+        let mut outcome = Ok(());
+        self.table.scan(&[kind::BY_WORTH], &mut |(id, key_id)| {
+            if id[0] == kind::BY_WORTH && key_id != spared.bytes() {
+                let entry = KeyId::read(key_id).and_then(|key_id| self.indexed_entry(key_id));
+                outcome = entry.map(|(entry, _)| excess = excess.saturating_sub(entry.cost));
+            }
+            id[0] == kind::BY_WORTH && excess > 0 && outcome.is_ok()
+        })?;
+        Ok(outcome.map(|()| excess == 0)? && self.shrink_to(limit, Some(spared), usize::MAX)?)
     }
 
     /// For writes of about `bytes` that must all happen or none. As in Redis, they may take the store past its cap.
@@ -96,8 +113,12 @@ impl Keys<'_> {
             id[0] == index && is_spared
         })?;
         let Some(key_id) = found.map(KeyId::read).transpose()? else { return Ok(None) };
-        let (entry, name) = KeyEntry::read(self.table.get(&key_id.entry_id())?.ok_or_else(damaged)?)?;
+        let (entry, name) = self.indexed_entry(key_id)?;
         Ok(Some(Key { name: name.to_vec().into(), key_id, entry: Some(entry) }))
+    }
+
+    fn indexed_entry(&self, key_id: KeyId) -> Result<(KeyEntry, &[u8])> {
+        KeyEntry::read(self.table.get(&key_id.entry_id())?.ok_or_else(damaged)?)
     }
 }
 

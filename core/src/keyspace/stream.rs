@@ -3,13 +3,13 @@
 //! The key's value row holds a [`StreamState`]. Every other row of the stream begins with its
 //! number, so that they lie together and a stream that is made anew shares none with the old one.
 
-use std::{iter, ops::RangeInclusive};
+use std::ops::RangeInclusive;
 
 use super::{
     Key, Keys, StreamState,
     store::{Row, RowId, part, wrong_type},
 };
-use crate::{Result, limits, stream_id::StreamId};
+use crate::{Result, limits, packed::Fields, stream_id::StreamId};
 
 /// About what an entry's row takes beyond its fields.
 const ENTRY_OVERHEAD: u64 = 48;
@@ -19,19 +19,6 @@ pub(crate) struct Stream<'a> {
     pub key: Key<'a>,
     pub state: StreamState,
     saved: StreamState,
-}
-
-/// An entry's field names and values, in turn.
-#[derive(Clone, Copy)]
-pub(crate) struct Fields<'a>(&'a [u8]);
-
-impl<'a> Fields<'a> {
-    pub fn iter(mut self) -> impl Iterator<Item = &'a [u8]> {
-        iter::from_fn(move || {
-            let length = u32::from_be_bytes(*self.0.split_off(..4)?.first_chunk()?);
-            self.0.split_off(..length as usize)
-        })
-    }
 }
 
 /// The entry's id that a row's id ends with.
@@ -85,11 +72,7 @@ impl Keys<'_> {
     pub fn add_entry(&mut self, stream: &mut Stream<'_>, id: StreamId, fields: &[Vec<u8>]) -> Result<()> {
         let bytes = fields.iter().map(Vec::len).sum();
         limits::check_entry(bytes)?;
-        let mut row = Vec::with_capacity(bytes + 4 * fields.len());
-        for field in fields {
-            row.extend_from_slice(&(field.len() as u32).to_be_bytes());
-            row.extend_from_slice(field);
-        }
+        let row = Fields::pack(fields);
         self.grow_stream(stream, row.len())?;
         self.table.put(&stream.entry_rows().with_id(id), &row)?;
         let state = &mut stream.state;

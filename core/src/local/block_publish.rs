@@ -56,8 +56,9 @@ impl LocalBus {
                     drop(sender);
                     self.rejoin_if_replaced()?;
                 }
-                // A side file keeps small payloads for a paused member more cheaply than blocks do.
-                SendOutcome::NeedsBlock if fits_the_log && sender.has_stuck_recipient() => break,
+                SendOutcome::NeedsBlock if fits_the_log && sender.has_recipient_better_served_by_log() => {
+                    break;
+                }
                 SendOutcome::NeedsBlock
                     if fits_the_log && let Some(block) = sender.reuse_block(length, true) =>
                 {

@@ -7,7 +7,7 @@ use super::{
     layout::BlockUse,
     member::Member,
 };
-use crate::sys::{Forks, copy};
+use crate::sys::{Forks, prefetch};
 
 /// The most that one member's mailboxes and views keep of the pool, which leaves the rest to others.
 const MAX_KEPT_BYTES: usize = 256 << 20;
@@ -68,7 +68,7 @@ impl BlockReader {
     pub fn look_ahead(me: &Member, block: BlockUse) {
         let table = me.pool().table;
         let ahead = (block.index + 1..block.index + 4).take_while(|index| table.all().contains(index));
-        ahead.for_each(|index| copy::prefetch_to_write(table.words(index)));
+        ahead.for_each(|index| prefetch::to_write(table.words(index)));
     }
 
     /// `None` if the payload is lost to this member.
@@ -82,7 +82,7 @@ impl BlockReader {
         let mapped = self.mappings.get(me, block.index, length, false);
         let mapped = mapped.inspect_err(|_| table.release(block.index, me.slot)).ok()?;
         me.kept_block_bytes.fetch_add(weight(&mapped), Relaxed);
-        copy::prefetch_to_read(mapped.start());
+        prefetch::to_read(mapped.start());
         Some(KeptBlock { mapped, length, forks })
     }
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     loan::SharedBuffer,
-    sys::{Forks, copy, failpoint},
+    sys::{Forks, copy, failpoint, prefetch},
 };
 
 /// A block that this member owns.
@@ -128,7 +128,7 @@ impl BlockWriter {
                 self.last = index;
                 // While the ring is long, the blocks ahead are free and their cache lines are the reader's.
                 if index > self.first + 2 && index + 2 < end {
-                    copy::prefetch_to_write(pool.table.words(index + 2));
+                    prefetch::to_write(pool.table.words(index + 2));
                 }
                 return Some(OwnedBlock::new(me, mapped, name, length, now_ms));
             }

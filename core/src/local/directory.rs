@@ -2,7 +2,11 @@
 
 use std::{io, path::Path};
 
-use super::{arena, folder::MemberFile, inspect};
+use super::{
+    arena,
+    folder::{DURABLE_STORE, MemberFile},
+    inspect,
+};
 use crate::{
     address::{Address, Place},
     snapshot::{BusListing, Directory},
@@ -19,7 +23,7 @@ pub(crate) fn is_missing(place: &Place) -> bool {
     };
     let has_no_arena =
         FileStatus::at(&folder.join(arena::NAME)).is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-    has_no_arena && FileStatus::at(&folder.join("durable.keys")).is_err()
+    has_no_arena && FileStatus::at(&folder.join(DURABLE_STORE)).is_err()
 }
 
 /// The named buses of every user whose folder can be read, and then the one at `also`.
@@ -53,10 +57,9 @@ pub(crate) fn list(also: Option<&Path>) -> Directory {
 
 fn describe(address: String, user: Option<String>, folder: &Path) -> Option<BusListing> {
     let files = listing::entries(folder, false).ok()?;
-    let is_lock = |name: &str| MemberFile::owner(name).is_some_and(|id| MemberFile::Lock.of(id) == name);
     let signatures = files
         .iter()
-        .filter(|(name, _)| is_lock(name))
+        .filter(|(name, _)| MemberFile::is_lock(name))
         .filter_map(|(_, path)| listing::read_if_locked(path, LONGEST_SIGNATURE));
     let mut members: Vec<_> = signatures.map(|signature| inspect::read_signature(&signature)).collect();
     members.sort_unstable();

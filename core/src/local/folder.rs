@@ -6,6 +6,9 @@ use crate::{
     sys::{Folder, failpoint},
 };
 
+pub(super) const STORE_EXTENSION: &str = ".keys";
+pub(super) const DURABLE_STORE: &str = "durable.keys";
+
 /// The files of one member. They are deleted in this order, so the lock outlasts the rest.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum MemberFile {
@@ -43,6 +46,10 @@ impl MemberFile {
             ["draft", "keysdraft", "subscriptions", "bell", "helper", "report", "side0", "side1", "lock"]
                 [self as usize];
         format!("{id:016x}.{extension}")
+    }
+
+    pub fn is_lock(name: &str) -> bool {
+        Self::owner(name).is_some_and(|id| Self::Lock.of(id) == name)
     }
 
     /// The id in the name of a member's file.

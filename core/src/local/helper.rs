@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{LocalBus, inspect};
+use super::{LocalBus, report_writer};
 use crate::{
     broker::pacing::PAUSE,
     bus::{Bell, Feed},
@@ -57,7 +57,7 @@ pub(super) fn run(bus: Weak<LocalBus>) {
             None => sys::wait([call], timeout).is_some_and(|[called]| called),
         };
         if let Some(bus) = in_use().filter(|_| was_called) {
-            inspect::answer_call(call, &bus);
+            report_writer::answer_call(call, &bus);
         }
     }
 }

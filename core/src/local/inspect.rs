@@ -13,51 +13,19 @@ use std::{
 };
 
 use super::{
-    LocalBus, folder::MemberFile, member::Member, memory::SEGMENT_BYTES, receiver::Receiver, sender::Sender,
-    traffic::TrafficCounter, unheard,
+    LocalBus, folder::MemberFile, member::Member, memory::SEGMENT_BYTES, report_writer::QUESTION,
+    sender::Sender, unheard,
 };
 use crate::{
     Result, Scope,
-    broker::SharedBroker,
-    snapshot::{Process, ProcessStatus, READERS_LISTED, Report, Snapshot, Topic},
-    sys::{Doorbell, clock},
+    snapshot::{Process, ProcessStatus, Report, Snapshot, Topic},
+    sys::clock,
 };
 
 /// A member that has not answered by then counts as paused.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 const LONGEST_FILE: u64 = 64 << 20;
-/// An ordinary call to the helper is a zero.
-const QUESTION: u8 = b'?';
-const LONGEST_CATCH_UP: Duration = Duration::from_millis(10);
-
-/// Empties the helper's FIFO, and writes a report if one was asked for.
-pub(super) fn answer_call(helper_bell: &Doorbell, bus: &LocalBus) {
-    if helper_bell.clear() == QUESTION
-        && let Some(receiver) = &mut *bus.receiver.lock_in_turn()
-    {
-        write_report(receiver, &bus.broker);
-    }
-}
-
-fn write_report(receiver: &mut Receiver, broker: &SharedBroker) {
-    // What waits in the log is backlog too. This stops short of overfilling a mailbox.
-    let began = Instant::now();
-    while began.elapsed() < LONGEST_CATCH_UP
-        && !receiver.drain.must_pause()
-        && receiver.pull_paced(broker).is_ok_and(|drained| !drained.is_caught_up)
-    {}
-    let backlogs = broker.lock_in_turn().backlogs(READERS_LISTED);
-    let rates = receiver.drain.traffic_counter.get_or_insert_with(TrafficCounter::new).rates();
-    let text = Report { at_us: clock::precise_us(), backlogs, rates }.encode();
-
-    let (folder, id) = (&receiver.member.folder, receiver.member.id);
-    let draft = MemberFile::Draft.of(id);
-    let is_written = folder.create(&draft).is_ok_and(|file| file.write_at(text.as_bytes(), 0).is_ok());
-    if !is_written || folder.replace(&draft, &MemberFile::Report.of(id)).is_err() {
-        folder.remove(&draft);
-    }
-}
 
 /// Rates cover the time since the last snapshot, so the first has none.
 pub(super) fn snapshot(bus: &LocalBus) -> Result<Snapshot> {

@@ -94,7 +94,11 @@ impl KeyFile {
             }
             None => {
                 let _ = self.member.folder.itself.try_lock_shared();
-                Lmdb::open(&self.name.path(&self.member), size, self.file.space().total)?
+                let store = Lmdb::open(&self.name.path(&self.member), size, self.file.space().total)?;
+                if self.name == StoreName::DURABLE {
+                    self.name.adopt(&self.member);
+                }
+                store
             }
         });
         Ok(true)
@@ -146,6 +150,11 @@ impl LockedFile<'_> {
         self.0.name == StoreName::DURABLE
     }
 
+    /// Like [`LockedFile::is_durable`], but also if another process made it so after this one opened it.
+    pub fn syncs(&self) -> bool {
+        self.is_durable() || self.0.store.as_ref().is_some_and(|store| store.is_synced)
+    }
+
     /// Call once all of it is on disk.
     pub fn name_as_durable(&mut self) -> Result<()> {
         let file = &mut *self.0;
@@ -164,20 +173,21 @@ impl LockedFile<'_> {
     }
 
     /// Replaces a file that is mostly free pages by a copy of its rows. The store is not to be used after this.
-    pub fn give_back_space(self) {
-        let file = &mut *self.0;
-        let Some(store) = &mut file.store else { return };
-        let used = store.used_bytes;
-        if store.size() < SMALLEST_COMPACTED
-            || used >= store.size() / 8
-            || used >= file.compacts_below
-            || !store.has_shrunk
-        {
+    pub fn give_back_space(mut self) {
+        let is_worth_it = self.0.store.as_ref().is_some_and(|store| {
+            let used = store.used_bytes;
+            store.has_shrunk
+                && store.size() >= SMALLEST_COMPACTED
+                && used < self.0.compacts_below.min(store.size() / 8)
+        });
+        // Someone else may have made it durable, and may have died before giving it that name.
+        if !is_worth_it || self.syncs() && !self.is_durable() && self.name_as_durable().is_err() {
             return;
         }
+        let file = &mut *self.0;
+        let Some(store) = &mut file.store else { return };
         let (member, draft) = (&file.member, MemberFile::KeysDraft.of(file.member.id));
-        // Someone else may have made it durable, under another name.
-        let name = if store.is_synced { StoreName::DURABLE } else { file.name };
+        let (name, used) = (file.name, store.used_bytes);
         let copied = key_names::draft(member, (2 * used).next_multiple_of(STEP).max(STEP))
             .and_then(|mut copy| store.copy_to(&mut copy));
         failpoint("keys.compacted");

@@ -2,7 +2,10 @@
 
 use std::{fmt, io, path::PathBuf, sync::atomic::Ordering::SeqCst};
 
-use super::{folder::MemberFile, member::Member};
+use super::{
+    folder::{DURABLE_STORE, MemberFile, STORE_EXTENSION},
+    member::Member,
+};
 use crate::{
     Result,
     keyspace::Lmdb,
@@ -19,9 +22,9 @@ pub(super) struct StoreName(u64);
 impl fmt::Display for StoreName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         if *self == Self::DURABLE {
-            formatter.write_str("durable.keys")
+            formatter.write_str(DURABLE_STORE)
         } else {
-            write!(formatter, "{:016x}.keys", self.0)
+            write!(formatter, "{:016x}{STORE_EXTENSION}", self.0)
         }
     }
 }
@@ -100,6 +103,8 @@ pub(super) fn open(member: &Member) -> Result<Option<(StoreName, File)>> {
             .map_or_else(|| open(StoreName::DURABLE), |opened| Ok(Some(opened)))?;
     }
     match &opened {
+        // It may be any file of that name, so no other store goes until it has been read.
+        Some((StoreName::DURABLE, _)) => {}
         Some((name, _)) => name.adopt(member),
         None => member.retire_arena(),
     }

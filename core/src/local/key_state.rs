@@ -1,6 +1,6 @@
 //! What one process keeps for the keys of a host bus.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use super::{key_file::KeyFile, member::Member};
 use crate::{
@@ -14,6 +14,7 @@ pub(super) struct LocalKeys {
     pub file: Lock<(Option<KeyFile>, u64)>,
     pub interest: KeyEventInterest,
     pub contention: Contention,
+    pub is_durable: AtomicBool,
     /// That of the outbox's first message, between attempts to publish it.
     pub outbox_progress: AtomicU64,
 }

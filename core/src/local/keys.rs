@@ -5,7 +5,10 @@ use std::{
     num::NonZeroU64,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::SeqCst},
+        atomic::{
+            AtomicU64,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
 };
 
@@ -43,10 +46,14 @@ impl KeyspaceOwner for LocalBus {
         &self.keys.contention
     }
 
+    fn is_durable(&self) -> bool {
+        self.keys.is_durable.load(Relaxed)
+    }
+
     fn visit(&self, durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()> {
         let Some(mut guard) = self.keys.file.try_lock() else { return Ok(()) };
         let (open, checked_ms) = &mut *guard;
-        // Again and again, so that a bus that has moved does not count as busy.
+        // Retries after a rejoin, so that a replaced store is not reported as busy.
         for _ in 0..4 {
             let now_ms = clock::coarse_ms();
             if open.is_none() || now_ms != *checked_ms {
@@ -72,6 +79,7 @@ impl KeyspaceOwner for LocalBus {
                         LockedStore::new(&mut file, &sink).make_durable()?;
                         file.name_as_durable()?;
                     }
+                    self.keys.is_durable.store(file.syncs(), Relaxed);
                     return visit(&mut LockedStore::new(&mut file, &sink))
                         .inspect(|()| file.give_back_space());
                 }

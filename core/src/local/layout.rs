@@ -126,6 +126,8 @@ pub(crate) struct MemberWords {
     pub awaited_channels: AtomicU64,
     /// A version of its table that has no entry, which publishers need not map.
     pub empty_version: AtomicU64,
+    /// Set once a reader of the member has copied payloads straight out of the bus.
+    pub copies_out: AtomicU64,
     /// A bit for each key that a read of the member is blocked on.
     pub awaited_keys: OwnLine<[AtomicU64; 8]>,
     pub pace_clocks: OwnLine<[AtomicU64; 8]>,

@@ -10,7 +10,7 @@ use super::{
     layout::{BlockWords, Header, MemberWords, SegmentWords},
     record,
 };
-use crate::sys::{File, Mapping, copy};
+use crate::sys::{File, Mapping, copy, prefetch};
 
 pub(super) const MAX_SEGMENTS: usize = 128;
 pub(super) const SEGMENT_BYTES: usize = 256 << 10;
@@ -192,7 +192,7 @@ impl Memory {
     pub(super) fn prepare_to_write(&self, index: usize, offset: usize, length: usize) {
         let record = self.data(index, offset, length);
         for ahead in (WRITE_AHEAD.max(length)..WRITE_AHEAD + length).step_by(CACHE_LINE) {
-            copy::prefetch_to_write(record.wrapping_add(ahead));
+            prefetch::to_write(record.wrapping_add(ahead));
         }
     }
 

@@ -39,6 +39,7 @@ mod peers;
 mod receiver;
 mod record;
 mod report;
+mod report_writer;
 mod sender;
 mod side_file;
 mod state;
@@ -174,8 +175,8 @@ impl Embedded for LocalBus {
         self.sender.lock().deliveries(sharded, channel)
     }
 
-    fn has_keys(&self) -> bool {
-        self.member().folder.names().any(|name| name.ends_with(".keys"))
+    fn has_store(&self) -> bool {
+        self.member().folder.names().any(|name| name.ends_with(folder::STORE_EXTENSION))
     }
 
     #[cfg(feature = "keyspace")]

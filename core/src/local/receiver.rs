@@ -74,6 +74,7 @@ impl Receiver {
         share_limits(&member, broker);
         let words = log.member(member.slot);
         words.empty_version.store(if snapshot.is_empty() { file.version } else { 0 }, Relaxed);
+        words.copies_out.store(0, Relaxed);
         words.bell.arm(|| {});
         words.helper_bell.arm(|| {});
         let keys = KeyWatch::start(&member, broker);
@@ -145,6 +146,11 @@ impl Receiver {
     /// See [`Feed::lend`](crate::bus::Feed::lend).
     pub fn lend(&mut self, broker: &SharedBroker, mailbox: MailboxId, read: Borrower<'_>) -> Result<()> {
         let versions = Versions { routed: self.file.version, other: None };
+        let copies_out = &self.member.log().member(self.member.slot).copies_out;
+        // Compared first: publishers read the same cache line.
+        if copies_out.load(Relaxed) == 0 {
+            copies_out.store(1, Relaxed);
+        }
         let mut locked = broker.lock();
         // Leaving a segment and finding the next are a step each.
         for _ in 0..3 {

@@ -14,9 +14,11 @@ impl Report {
             let numbers: String = numbers.iter().map(|number| format!("{number} ")).collect();
             text += &format!("{word} {numbers}{}\n", percent_encode(name, NON_ALPHANUMERIC));
         };
-        let (Self { at_us, backlogs, rates }, total) = (self, self.rates.total);
-        line("member", &[*at_us, backlogs.subscribers, backlogs.lost, total.messages, total.bytes], b"");
-        line("replaced", &[backlogs.replaced], b"");
+        let Self { at_us, backlogs, rates } = self;
+        line("member", &[*at_us, backlogs.subscribers, backlogs.lost, backlogs.replaced], b"");
+        if let Some(total) = rates.total {
+            line("total", &[total.messages, total.bytes], b"");
+        }
         for reader in &backlogs.behind {
             let (backlog, was_overrun) = (reader.backlog, reader.was_overrun.into());
             let numbers = [backlog.messages, backlog.bytes, reader.lost, was_overrun, reader.subscriptions];
@@ -36,12 +38,12 @@ impl Report {
             let (word, numbers) = start.split_once(' ').unwrap_or_default();
             let numbers: Vec<u64> = numbers.split(' ').map_while(|number| number.parse().ok()).collect();
             match (word, &numbers[..]) {
-                ("member", &[at_us, subscribers, lost, messages, bytes]) => {
-                    (report.at_us, report.backlogs.subscribers, report.backlogs.lost) =
-                        (at_us, subscribers, lost);
-                    report.rates.total = Traffic { messages, bytes };
+                ("member", &[at_us, subscribers, lost, replaced]) => {
+                    let backlogs = &mut report.backlogs;
+                    (report.at_us, backlogs.subscribers, backlogs.lost, backlogs.replaced) =
+                        (at_us, subscribers, lost, replaced);
                 }
-                ("replaced", &[replaced]) => report.backlogs.replaced = replaced,
+                ("total", &[messages, bytes]) => report.rates.total = Some(Traffic { messages, bytes }),
                 ("reader", &[messages, bytes, lost, was_overrun, subscriptions]) => {
                     let (backlog, was_overrun) = (Backlog { messages, bytes }, was_overrun != 0);
                     report.backlogs.behind.push(SlowReader {

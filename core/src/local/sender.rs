@@ -90,9 +90,14 @@ impl Sender {
             .map_err(|_| member.report_damage())
     }
 
-    /// After [`SendOutcome::NeedsBlock`].
-    pub fn has_stuck_recipient(&mut self) -> bool {
-        self.peers.find_recipient(|peer| peer.blocks.is_stuck.then_some(())).is_some()
+    /// After [`SendOutcome::NeedsBlock`]. A reader that copies a payload out gets it faster from the log, and a
+    /// side file keeps it for a paused member more cheaply than a block does.
+    pub fn has_recipient_better_served_by_log(&mut self) -> bool {
+        let log = self.member.log();
+        let copies_out = |slot| log.member(slot).copies_out.load(Relaxed) != 0;
+        self.peers
+            .find_recipient(|peer| (peer.blocks.is_stuck || copies_out(peer.slot)).then_some(()))
+            .is_some()
     }
 
     /// Returns false if the bus has moved.

@@ -39,9 +39,8 @@ pub(super) fn replace_earlier_arena(folder: &Folder, draft_id: u64) -> Result<()
 }
 
 fn refuse_if_in_use(folder: &Folder, version: u64) -> Result<()> {
-    let is_lock = |name: &String| MemberFile::owner(name).is_some_and(|id| MemberFile::Lock.of(id) == *name);
     let is_held = |name: &String| matches!(folder.with_file(name, File::try_lock_shared), Ok(false));
-    match folder.names().filter(is_lock).filter(is_held).count() {
+    match folder.names().filter(|name| MemberFile::is_lock(name)).filter(is_held).count() {
         0 => Ok(()),
         processes => Err(Error::new(
             ErrorKind::Format,

@@ -75,7 +75,7 @@ impl TrafficCounter {
                 .collect();
             channels.sort_unstable_by_key(|&(_, _, traffic)| Reverse(traffic));
             channels.truncate(CHANNELS_LISTED);
-            self.last = Rates { total: rate(total), channels };
+            self.last = Rates { total: Some(rate(total)), channels };
         }
         self.last.clone()
     }

@@ -117,7 +117,7 @@ impl Embedded for MemoryBus {
         Ok(self.broker.lock().deliveries(sharded, channel))
     }
 
-    fn has_keys(&self) -> bool {
+    fn has_store(&self) -> bool {
         #[cfg(feature = "keyspace")]
         if !self.keys.is_untouched() {
             return true;

@@ -110,10 +110,13 @@ fn merge(url: &Parts<'_>, mut server: ServerOptions) -> Result<ServerOptions> {
             }
             true => {}
             false if has_at_after_authority => return Err(unescaped_password()),
+            false if url.options().any(|(name, _)| name.ends_with("password")) => {
+                return Err(invalid("it has an unknown option; write '&' in a password as %26"));
+            }
             false => return Err(invalid(format!("a server's address has no option {name:?}"))),
         }
     }
-    if matches!(url.scheme.split('+').next(), Some("rediss" | "valkeys")) {
+    if url.has_tls_scheme() {
         let tls = server.tls.get_or_insert_default();
         server.sentinel.tls.get_or_insert_with(|| tls.clone());
     }

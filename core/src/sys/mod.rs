@@ -10,6 +10,7 @@ pub(crate) mod listing;
 mod lock;
 mod mapping;
 mod per_process;
+pub(crate) mod prefetch;
 mod refusal;
 mod relay;
 mod selectable;

@@ -13,6 +13,7 @@ on_every_bus!(
     each_subscription_keeps_its_own_and_confirmations_keep_their_place,
     a_reader_of_large_frames_always_gets_the_newest,
     channels_past_the_mailbox_limit_are_a_counted_gap,
+    a_full_mailbox_keeps_one_message_of_a_channel_that_it_has,
     random_traffic_leaves_the_newest_of_each_channel,
 );
 on_buses!([memory, local]: it_paces_no_one);
@@ -67,6 +68,17 @@ fn channels_past_the_mailbox_limit_are_a_counted_gap(bus: &Bus) {
             .for_each(|channel| _ = client.publish(channel, numbered(number, 900)).unwrap());
     }
     assert_eq!(drain(&mut subscriber), [Event::Gap { lost: Some(100) }, message("a", numbered(99, 900))]);
+}
+
+fn a_full_mailbox_keeps_one_message_of_a_channel_that_it_has(bus: &Bus) {
+    let options = Options { keep_latest: Some(1), mailbox_limit: 10_000, ..Options::default() };
+    let (mut subscriber, client) = (listen(&bus.client_with(options), Channel, &["a", "b"]), bus.client());
+    let large = numbered(0, 20_000);
+    for (channel, data) in [("a", &b"old"[..]), ("b", &large), ("a", b"new"), ("a", &large)] {
+        client.publish(channel, data).unwrap();
+    }
+    let expected = [message("b", large), message("a", "new"), Event::Gap { lost: Some(1) }];
+    assert_eq!(drain(&mut subscriber), expected);
 }
 
 fn random_traffic_leaves_the_newest_of_each_channel(bus: &Bus) {

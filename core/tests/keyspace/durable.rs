@@ -107,6 +107,16 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
     }
 }
 
+#[test]
+fn a_stray_file_under_the_durable_name_costs_the_other_store_no_key() {
+    let bus = on_disk();
+    Child::fork(|| bus.client().set("kept", "1").unwrap()).succeeds();
+    fs::write(store(&bus), "").unwrap();
+    Child::fork(|| assert_eq!(bus.client().get("kept").unwrap_err().kind(), ErrorKind::Format)).succeeds();
+    fs::remove_file(store(&bus)).unwrap();
+    assert_eq!(bus.client().incr("kept"), Ok(2));
+}
+
 #[cfg(feature = "failpoints")]
 #[test]
 fn a_kill_while_the_store_is_made_durable_or_compacted_costs_no_key() {
@@ -123,9 +133,15 @@ fn a_kill_while_the_store_is_made_durable_or_compacted_costs_no_key() {
 /// LMDB is linked into this program, so it calls this in place of the C library's function.
 #[cfg(target_os = "linux")]
 mod syncs {
-    use std::cell::Cell;
+    use std::{cell::Cell, sync::Mutex, task::Waker, thread};
+
+    use nearcast::{Publication, Queue, Reply, Request};
 
     use super::*;
+    use crate::{fixture::Listener, servers::eventually};
+
+    /// The syncs of the library's own threads, which wait while a test holds it.
+    static SYNCS_OFF_THE_LOOP: Mutex<u32> = Mutex::new(0);
 
     thread_local! {
         static SYNCS: Cell<u32> = const { Cell::new(0) };
@@ -135,6 +151,9 @@ mod syncs {
     #[unsafe(no_mangle)]
     extern "C" fn msync(start: *mut u8, length: usize, flags: libc::c_int) -> libc::c_int {
         SYNCS.set(SYNCS.get() + u32::from(flags == libc::MS_SYNC));
+        if thread::current().name() == Some("nearcast-work") {
+            *SYNCS_OFF_THE_LOOP.lock().unwrap() += 1;
+        }
         // SAFETY: it changes no memory. Flags of -1 make it fail.
         unsafe {
             libc::syscall(libc::SYS_msync, start, length, if FAILS.get() { -1 } else { flags }) as libc::c_int
@@ -160,5 +179,51 @@ mod syncs {
             FAILS.set(false);
             assert_eq!(client.xlen("s"), Ok(length));
         }
+    }
+
+    fn replies(queue: &mut Queue<()>) -> Vec<Reply> {
+        let mut replies = Vec::new();
+        eventually("every request has its reply", || {
+            queue.advance(Waker::noop(), |(), reply| replies.push(reply.unwrap()));
+            queue.is_empty()
+        });
+        replies
+    }
+
+    #[test]
+    fn an_event_loop_does_not_wait_for_the_disk_and_its_requests_keep_their_order() {
+        let bus = on_disk();
+        let client = durable(&bus);
+        let (mut queue, mut listener) = (Queue::new(client.clone()), Listener::new(&client, "news"));
+        let command = |line: &str| Request::command(line.split(' '));
+        let unanswered = |(), reply| panic!("{reply:?} came before the sync");
+        client.execute("XGROUP CREATE s g $ MKSTREAM".split(' ')).unwrap();
+        SYNCS.take();
+
+        let slow_disk = SYNCS_OFF_THE_LOOP.lock().unwrap();
+        ["EXISTS n", "INCR n", "INCR n"].into_iter().for_each(|line| queue.push(command(line), ()));
+        queue.advance(Waker::noop(), unanswered);
+        assert_eq!(queue.publish(Publication::new(b"news", b"after", false), || ()), None);
+        queue.advance(Waker::noop(), unanswered);
+        assert_eq!(client.publish("news", "beside"), Ok(1));
+        drop(slow_disk);
+        assert_eq!(replies(&mut queue), [0, 1, 2, 1].map(Reply::Integer));
+        assert_eq!(listener.arrived(), ["news beside", "news after"]);
+        assert_eq!(*SYNCS_OFF_THE_LOOP.lock().unwrap(), 2, "they shared a commit");
+
+        queue.push(Request::transaction(vec![vec![b"INCR".to_vec(), b"n".to_vec()]]), ());
+        assert_eq!(replies(&mut queue), [Reply::Array(vec![Reply::Integer(3)])]);
+        queue.push(command("XREADGROUP GROUP g me BLOCK 20 STREAMS s >"), ());
+        assert_eq!(replies(&mut queue), [Reply::Nil]);
+        queue.push(command("XREADGROUP GROUP g me BLOCK 0 STREAMS s >"), ());
+        queue.advance(Waker::noop(), unanswered);
+        Child::fork(|| drop(bus.client().xadd("s", [("a", "b")]).unwrap())).succeeds();
+        assert!(matches!(&replies(&mut queue)[..], [Reply::Array(streams)] if streams.len() == 1));
+
+        queue.push(command("INCR n"), ());
+        queue.advance(Waker::noop(), |(), _| {});
+        drop(queue);
+        assert_eq!(client.get("n"), Ok(Some(b"4".to_vec())));
+        assert_eq!(SYNCS.take(), 0);
     }
 }

@@ -1,6 +1,10 @@
 //! A process stopped at each step of a write or an expiry, and then killed or resumed.
 
-use nearcast::{Client, ErrorKind, Queue, Request, Step, stop_at_failpoint};
+use nearcast::{
+    Client, ErrorKind, FollowOptions, Followed, Queue, Request, Step,
+    bindings::{FollowDriver, Goal},
+    stop_at_failpoint,
+};
 
 use crate::{
     fixture::{Bus, Child, EXPIRED, Listener, run},
@@ -34,6 +38,19 @@ fn a_paused_writer_times_other_writers_out_and_delays_no_publish() {
     writer.succeeds();
     assert_eq!(client.incr("count").unwrap(), 2);
     assert_eq!(listener.arrived(), ["__keyevent@0__:incrby count"; 2]);
+}
+
+#[test]
+fn a_follower_whose_start_could_not_be_fixed_at_once_begins_with_a_gap() {
+    let bus = Bus::local();
+    let client = bus.client();
+    let writer = stopped_at("keys.written", || drop(client.xadd("s", [("a", "b")])));
+    let mut follower = FollowDriver::new(&client, b"s", FollowOptions::default()).unwrap();
+    follower.fix_start(None).unwrap();
+    writer.signal(libc::SIGCONT);
+    writer.succeeds();
+    assert_eq!(follower.wait(Goal::Item, Some(PATIENCE)), Ok(true));
+    assert!(matches!(follower.take_packed(), Some(Followed::Gap { lost: None })));
 }
 
 #[test]

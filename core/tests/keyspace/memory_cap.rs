@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use nearcast::{Client, ErrorKind, Options, limits};
+use nearcast::{Client, ErrorKind, Options, Reply, Request, limits};
 
 use crate::fixture::{Bus, Listener, run};
 
@@ -89,6 +89,48 @@ fn nothing_is_evicted_for_a_value_that_cannot_fit_nor_is_the_key_being_written()
         assert_eq!(client.set("c", [0; 50_000]).unwrap_err().message(), OOM);
         client.set("a", [0; 40_000]).unwrap();
         assert_eq!(evictions.arrived(), ["__keyevent@0__:evicted b"]);
+    }
+}
+
+#[test]
+fn a_write_that_is_refused_evicts_nothing() {
+    for bus in Bus::both() {
+        let (client, mut evictions) = capped(&bus, "volatile-lru");
+        ["a", "b", "c"].iter().for_each(|key| client.set(key, VALUE).unwrap());
+        client.setex("brief", 1_000, VALUE).unwrap();
+        assert_eq!(client.set("large", [0; 20_000]).unwrap_err().message(), OOM);
+        assert_eq!((client.exists(["brief"]), evictions.arrived()), (Ok(1), vec![]));
+    }
+}
+
+#[test]
+fn a_transaction_evicts_none_of_its_own_writes() {
+    for bus in Bus::both() {
+        let (client, mut evictions) = capped(&bus, "volatile-ttl");
+        ["a", "b", "c", "d"].iter().for_each(|key| client.setex(key, 1_000, VALUE).unwrap());
+        let commands: [&[&[u8]]; 3] =
+            [&[b"SETEX", b"lock", b"500", b"me"], &[b"SET", b"e", &VALUE], &[b"GET", b"lock"]];
+        let commands = commands.map(|words| words.iter().map(|word| word.to_vec()).collect());
+        let Ok(Reply::Array(replies)) = client.run(Request::transaction(commands.into())) else { panic!() };
+        assert_eq!((&replies[2], evictions.arrived()), (&Reply::Bulk(b"me".to_vec()), vec![]));
+        client.set("next", "1").unwrap();
+        assert_eq!([evictions.next(), evictions.next()], ["lock", "a"]);
+    }
+}
+
+#[test]
+fn keys_that_are_due_are_not_counted() {
+    for bus in Bus::both() {
+        let (client, other) = (bus.client(), bus.client().in_database(1));
+        client.setex("lasting", 1_000, "1").unwrap();
+        other.set("lasting", "1").unwrap();
+        let brief = (0..100).map(|key| Request::command(["SET", &key.to_string(), "1", "PX", "20"]));
+        assert!(client.pipeline(brief).iter().all(Result::is_ok));
+        thread::sleep(Duration::from_millis(30));
+        assert_eq!(
+            [&client, &other].map(|client| run(client, "DBSIZE").unwrap()),
+            [1, 1].map(Reply::Integer)
+        );
     }
 }
 

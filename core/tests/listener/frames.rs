@@ -10,6 +10,17 @@ use crate::{
 };
 
 #[test]
+fn a_bad_line_behind_a_write_is_refused_and_nothing_of_it_runs() {
+    let served = Served::start();
+    for request in ["SET k v\r\nSET a \"x\r\n", "SET k v\r\nMSET a 1 \"x\r\ny\"\r\n"] {
+        let mut wire = served.connect();
+        wire.send(request);
+        assert_eq!(wire.rest_as_text(), "+OK\r\n-ERR Protocol error: unbalanced quotes in request\r\n");
+    }
+    assert_eq!(served.connect().call("DBSIZE"), ":1\r\n");
+}
+
+#[test]
 fn a_frame_over_a_limit_is_refused_from_its_header_alone() {
     let served = Served::start();
     let mut bystander = served.subscriber("a");

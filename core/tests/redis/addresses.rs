@@ -59,6 +59,7 @@ fn options_that_cannot_be_honoured_are_refused() {
         ("/secret@elsewhere", "%2F"),
         (",redis://127.0.0.1:1", "scheme only once"),
         (",127.0.0.1:secret", "port"),
+        ("?password=my&secret", "%26"),
         ("#insecure", "%23"),
     ];
     for (suffix, cause) in cases {

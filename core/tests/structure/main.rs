@@ -18,8 +18,8 @@ const LAYERS: &[&str] = &[
     "keyspace",
     "broker",
     "patterns",
-    "address publication snapshot step",
-    "limits loan options reply stream_id",
+    "address packed publication snapshot step",
+    "limits loan number options reply stream_id",
     "event sys",
     "error",
 ];

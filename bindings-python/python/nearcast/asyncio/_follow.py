@@ -26,8 +26,7 @@ class Follower(BaseFollower):
         super().__init__(client, name, on_gap, **options)
         self._time_slice = TimeSlice()
         self._notifier: ReadNotifier | None = None
-        # This fixes the start, or on a server sends the command that does, ahead of the caller's next.
-        self._native.advance()
+        self._native.fix_start()
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()

@@ -81,10 +81,11 @@ fn process_table(processes: &[Process]) -> TextTable {
     let describe = |process: &Process| {
         let (state, report) = (process.status.word(), process.status.report());
         let numbers = report.map(|Report { backlogs, rates, .. }| {
-            [backlogs.subscribers, rates.total.messages, rates.total.bytes, backlogs.lost]
+            let (messages, bytes) = rates.total.map(|total| (total.messages, total.bytes)).unzip();
+            [Some(backlogs.subscribers), messages, bytes, Some(backlogs.lost)]
         });
         let [readers, messages, bytes, lost] =
-            numbers.map_or([UNKNOWN; 4].map(String::from), |all| all.map(abbreviate));
+            numbers.unwrap_or_default().map(|number| number.map_or(UNKNOWN.into(), abbreviate));
         let mut program = name(&process.program);
         if let Some(report) = report
             && report.backlogs.replaced > 0
@@ -142,6 +143,7 @@ fn unheard_table(snapshot: &Snapshot) -> TextTable {
             Cause::NearMiss(topic) => {
                 format!("no subscriber, but the {} '{}' has one", kind_of(topic.scope), name(&topic.name))
             }
+            Cause::NoSubscriber if unheard.is_cut_short => "no subscriber at the time".to_owned(),
             Cause::NoSubscriber => "no subscriber".to_owned(),
         };
         let (kind, more) =

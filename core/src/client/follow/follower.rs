@@ -15,11 +15,15 @@ use super::{
 use crate::{
     Error, ErrorKind, Reply, Result,
     client::{AsyncClient, Client, Queue, Watch, caller::Caller, timer},
+    packed::PackedEntry,
     sys::{Deadline, Generation, Thread},
 };
 
 /// How long a follower that is dropped tries to give its entries back. After that, they are claimed in time.
 const LONGEST_CLOSE: Duration = Duration::from_secs(5);
+
+/// How long an event loop waits for a busy key store, to fix a follower's start.
+const LONGEST_START: Duration = Duration::from_millis(100);
 
 /// What a follower is to work towards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,9 +98,30 @@ impl FollowDriver {
 
     /// The next item, if one has been read. Asking for it says that the one before has been handled.
     #[inline]
-    pub fn take(&mut self) -> Option<Followed> {
+    pub fn take_packed(&mut self) -> Option<Followed<PackedEntry>> {
         let driven = self.driven();
         driven.generation.is_current().then(|| driven.plan.take()).flatten()
+    }
+
+    fn take(&mut self) -> Option<Followed> {
+        self.take_packed().map(Followed::unpacked)
+    }
+
+    /// For a caller that does not wait for [`Goal::Begin`]: fixes the start, or on a server sends the command
+    /// that does, ahead of the caller's next. If the key store stays busy, the follower begins with a gap.
+    pub fn fix_start(&mut self, watch: Option<&Watch>) -> Result<()> {
+        let deadline = Deadline::after(Some(LONGEST_START));
+        while let Err(Some(pause)) = self.poll(Goal::Begin, watch)?
+            && self.driven().plan.seeks_the_end()
+            && self.driven().queue.client.is_embedded()
+        {
+            if deadline.has_passed() {
+                self.driven().plan.is_late = true;
+                break;
+            }
+            std::thread::sleep(pause);
+        }
+        Ok(())
     }
 
     /// `Err(pause)` asks to be called again when the watch is due, or after that time.

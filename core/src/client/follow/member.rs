@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Reply, Result,
-    client::entry::{Description, StreamEntry, entries, entries_read, id_in, items, unexpected},
+    client::entry::{Description, id_in, items, only_stream, packed_entries, unexpected},
+    packed::PackedEntry,
     stream_id::StreamId,
     sys::clock::coarse_ms,
 };
@@ -35,7 +36,7 @@ const STALE_MS: u64 = 100;
 const ALL: &str = "1000000000";
 
 /// What the next transaction does, after any acknowledgements.
-pub(super) enum Duty {
+pub(super) enum NextStep {
     Join,
     /// Reads its own pending entries after this id.
     Recover(StreamId),
@@ -56,11 +57,11 @@ pub(super) enum Outcome {
     Nothing,
     /// Entries that had been delivered before, and how many such had been deleted.
     Again {
-        entries: Vec<StreamEntry>,
+        entries: Vec<PackedEntry>,
         lost: u64,
     },
     New {
-        entries: Vec<StreamEntry>,
+        entries: Vec<PackedEntry>,
         stream: Extent,
         from: Position,
     },
@@ -71,12 +72,12 @@ pub(super) struct Member {
     group: Vec<u8>,
     name: Vec<u8>,
     claim_after_ms: u64,
-    pub duty: Duty,
+    pub next_step: NextStep,
     has_joined: bool,
     is_leaving: bool,
     /// The id of the entry that is being handled.
-    current: Option<Vec<u8>>,
-    handled: Vec<Vec<u8>>,
+    current: Option<StreamId>,
+    handled: Vec<StreamId>,
     next_sweep_ms: u64,
     wanted: usize,
     quick_reads: u32,
@@ -110,7 +111,7 @@ impl Member {
             group,
             name: consumer.unwrap_or_else(|| format!("{PREFIX}{}-{random:016x}", std::process::id()).into()),
             claim_after_ms: claim_after.as_nanos().div_ceil(1_000_000) as u64,
-            duty: Duty::Join,
+            next_step: NextStep::Join,
             has_joined: false,
             is_leaving: false,
             current: None,
@@ -127,11 +128,12 @@ impl Member {
     }
 
     pub fn leave(&mut self) {
-        (self.is_leaving, self.duty) = (true, if self.has_joined { Duty::ListOwn } else { Duty::Nothing });
+        (self.is_leaving, self.next_step) =
+            (true, if self.has_joined { NextStep::ListOwn } else { NextStep::Nothing });
     }
 
     pub fn has_left(&self) -> bool {
-        matches!(self.duty, Duty::Nothing)
+        matches!(self.next_step, NextStep::Nothing)
     }
 
     fn sweep_interval_ms(&self) -> u64 {
@@ -143,18 +145,18 @@ impl Member {
     }
 
     #[inline]
-    pub fn take(&mut self, ready: &mut VecDeque<Followed>) -> Option<Followed> {
+    pub fn take(&mut self, ready: &mut VecDeque<Followed<PackedEntry>>) -> Option<Followed<PackedEntry>> {
         let has_handled = self.current.take().map(|id| self.handled.push(id)).is_some();
         if has_handled
             && !ready.is_empty()
             && coarse_ms() - self.last_read.1 >= STALE_MS.min(self.claim_after_ms / 2)
         {
             ready.clear();
-            self.duty = Duty::ListOwn;
+            self.next_step = NextStep::ListOwn;
         }
         let next = ready.pop_front()?;
         if let Followed::Entry(entry) = &next {
-            self.current = Some(entry.id.as_bytes().to_vec());
+            self.current = Some(entry.id);
         }
         Some(next)
     }
@@ -177,18 +179,18 @@ impl Member {
         describe: Vec<Vec<u8>>,
     ) -> Vec<Vec<Vec<u8>>> {
         self.adjust_reading_ahead(fitting);
-        if matches!(self.duty, Duty::Read) && coarse_ms() >= self.next_sweep_ms {
-            self.duty = Duty::Sweep;
+        if matches!(self.next_step, NextStep::Read) && coarse_ms() >= self.next_sweep_ms {
+            self.next_step = NextStep::Sweep;
         }
         let Self { key, group, name, handled, .. } = &*self;
         let (count, idle_ms) = (self.wanted.to_string(), self.claim_after_ms.to_string());
         let read = |id: &[u8]| words!["XREADGROUP", "GROUP", group, name, "COUNT", count, "STREAMS", key, id];
         let pending_of = |name: &[u8]| words!["XPENDING", key, group, "-", "+", ALL, name];
-        let mut commands = Vec::from_iter(
-            (!handled.is_empty()).then(|| [&words!["XACK", key, group][..], handled].concat()),
-        );
-        match &self.duty {
-            Duty::Join => {
+        let mut commands = Vec::from_iter((!handled.is_empty()).then(|| {
+            words!["XACK", key, group].into_iter().chain(handled.iter().map(|id| id.text())).collect()
+        }));
+        match &self.next_step {
+            NextStep::Join => {
                 let count = position.count.map_or("-1".to_owned(), |count| count.to_string());
                 commands.push(words![
                     "XGROUP",
@@ -201,17 +203,17 @@ impl Member {
                     count
                 ]);
             }
-            Duty::Recover(id) => commands.push(read(&id.text())),
-            Duty::Read => commands.extend([words!["XINFO", "GROUPS", key], describe, read(b">")]),
-            Duty::Sweep => commands.extend([
+            NextStep::Recover(id) => commands.push(read(&id.text())),
+            NextStep::Read => commands.extend([words!["XINFO", "GROUPS", key], describe, read(b">")]),
+            NextStep::Sweep => commands.extend([
                 words!["XINFO", "CONSUMERS", key, group],
                 words!["XPENDING", key, group, "IDLE", idle_ms, "-", "+", "1"],
             ]),
-            Duty::Claim(id) => {
+            NextStep::Claim(id) => {
                 commands.push(words!["XAUTOCLAIM", key, group, name, idle_ms, id.text(), "COUNT", count])
             }
-            Duty::ListOwn | Duty::Nothing => commands.push(pending_of(name)),
-            Duty::GiveBack { ids, removes } => {
+            NextStep::ListOwn | NextStep::Nothing => commands.push(pending_of(name)),
+            NextStep::GiveBack { ids, removes } => {
                 if !ids.is_empty() {
                     let claim = words!["XCLAIM", key, group, NO_ONE, "0"];
                     commands.push([claim, ids.clone(), words!["TIME", "1", "FORCE", "JUSTID"]].concat());
@@ -234,72 +236,77 @@ impl Member {
         let is_group_gone = |text: &&String| text.starts_with("NOGROUP") || *text == "ERR no such key";
         if refusal.is_some_and(|text| is_group_gone(&text)) {
             self.handled.clear();
-            self.duty = if self.is_leaving { Duty::Nothing } else { Duty::Join };
+            self.next_step = if self.is_leaving { NextStep::Nothing } else { NextStep::Join };
             return Ok(Outcome::Nothing);
         } else if let Some(text) = refusal.filter(|text| !text.starts_with("BUSYGROUP")) {
             return Err(Error::response(text));
         }
         self.handled.clear();
         let mut last = || replies.pop().ok_or_else(unexpected);
-        let (duty, outcome) = match &self.duty {
-            Duty::Join => {
+        let (next_step, outcome) = match &self.next_step {
+            NextStep::Join => {
                 self.has_joined = true;
-                (Duty::Recover(StreamId::MIN), Outcome::Nothing)
+                (NextStep::Recover(StreamId::MIN), Outcome::Nothing)
             }
-            Duty::Recover(_) => {
-                let mut entries = entries_read(last()?)?;
-                let next = entries.last().and_then(|entry| StreamId::parse(entry.id.as_bytes(), 0));
-                self.handled.extend(
-                    entries.extract_if(.., |entry| entry.fields.is_empty()).map(|gone| gone.id.into()),
-                );
+            NextStep::Recover(_) => {
+                let mut entries = packed_entries(only_stream(last()?)?)?;
+                let next = entries.last().map(|entry| entry.id);
+                self.handled
+                    .extend(entries.extract_if(.., |entry| entry.place.is_empty()).map(|gone| gone.id));
                 (
-                    next.map_or(Duty::Read, Duty::Recover),
+                    next.map_or(NextStep::Read, NextStep::Recover),
                     Outcome::Again { entries, lost: self.handled.len() as u64 },
                 )
             }
-            Duty::Read => {
-                let (entries, stream) = (entries_read(last()?)?, Extent::read(last())?);
+            NextStep::Read => {
+                let (entries, stream) = (packed_entries(only_stream(last()?)?)?, Extent::read(last())?);
                 let mut groups = items(last()?)?.into_iter().flat_map(Description::new);
                 let group = groups.find(|group| group.bytes("name") == self.group).ok_or_else(unexpected)?;
                 let from =
                     Position { id: group.id("last-delivered-id"), count: group.number("entries-read") };
                 self.quick_reads = if entries.is_empty() { self.quick_reads / 2 } else { self.quick_reads };
-                (Duty::Read, Outcome::New { entries, stream, from })
+                (NextStep::Read, Outcome::New { entries, stream, from })
             }
-            Duty::Sweep => {
+            NextStep::Sweep => {
                 let (idle, consumers) = (id_in(&last()?), items(last()?)?);
-                let duty = match (idle, self.find_gone(consumers)) {
-                    (Some(id), _) => Duty::Claim(id),
-                    (None, removes @ Some(_)) => Duty::GiveBack { ids: Vec::new(), removes },
+                let next_step = match (idle, self.find_gone(consumers)) {
+                    (Some(id), _) => NextStep::Claim(id),
+                    (None, removes @ Some(_)) => NextStep::GiveBack { ids: Vec::new(), removes },
                     (None, None) => {
                         self.next_sweep_ms = coarse_ms() + self.sweep_interval_ms();
-                        Duty::Read
+                        NextStep::Read
                     }
                 };
-                (duty, Outcome::Nothing)
+                (next_step, Outcome::Nothing)
             }
-            Duty::Claim(_) => {
+            NextStep::Claim(_) => {
                 let [_, claimed, deleted] = items(last()?)?.try_into().map_err(|_| unexpected())?;
                 (
-                    Duty::Sweep,
-                    Outcome::Again { entries: entries(claimed)?, lost: items(deleted)?.len() as u64 },
+                    NextStep::Sweep,
+                    Outcome::Again { entries: packed_entries(claimed)?, lost: items(deleted)?.len() as u64 },
                 )
             }
-            Duty::ListOwn | Duty::Nothing => {
+            NextStep::ListOwn | NextStep::Nothing => {
                 let (ids, removes) = (ids_in(last()?)?, self.is_leaving.then(|| self.name.clone()));
                 let has_work = !ids.is_empty() || removes.is_some();
-                (if has_work { Duty::GiveBack { ids, removes } } else { Duty::Sweep }, Outcome::Nothing)
+                (
+                    if has_work { NextStep::GiveBack { ids, removes } } else { NextStep::Sweep },
+                    Outcome::Nothing,
+                )
             }
-            Duty::GiveBack { removes, .. } => {
+            NextStep::GiveBack { removes, .. } => {
                 let ids = if removes.is_some() { ids_in(last().and_then(|_| last())?)? } else { Vec::new() };
-                let done = if self.is_leaving { Duty::Nothing } else { Duty::Sweep };
-                (if ids.is_empty() { done } else { Duty::GiveBack { ids, removes: None } }, Outcome::Nothing)
+                let done = if self.is_leaving { NextStep::Nothing } else { NextStep::Sweep };
+                (
+                    if ids.is_empty() { done } else { NextStep::GiveBack { ids, removes: None } },
+                    Outcome::Nothing,
+                )
             }
         };
         if let Outcome::Again { entries, .. } | Outcome::New { entries, .. } = &outcome {
             self.last_read = (Instant::now(), coarse_ms(), entries.len());
         }
-        self.duty = duty;
+        self.next_step = next_step;
         Ok(outcome)
     }
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    Error, ErrorKind, Result, client::entry::StreamEntry, commands::syntax::quoted, stream_id::StreamId,
+    Error, ErrorKind, Result, client::entry::StreamEntry, commands::syntax::quoted, packed::PackedEntry,
+    stream_id::StreamId,
 };
 
 /// A command's words, from values of any kind of bytes.
@@ -28,14 +29,23 @@ pub struct FollowOptions {
 
 /// One item of a stream that is being followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Followed {
+pub enum Followed<Entry = StreamEntry> {
     /// The next entry.
-    Entry(StreamEntry),
+    Entry(Entry),
     /// Entries were trimmed before they were read.
     Gap {
         /// How many, or `None` if that is unknown, in which case there may have been none.
         lost: Option<u64>,
     },
+}
+
+impl Followed<PackedEntry> {
+    pub(super) fn unpacked(self) -> Followed {
+        match self {
+            Self::Entry(entry) => Followed::Entry(entry.into()),
+            Self::Gap { lost } => Followed::Gap { lost },
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -3,13 +3,14 @@
 use std::{collections::VecDeque, time::Duration};
 
 use super::{
-    member::{Duty, Member, Outcome},
+    member::{Member, NextStep, Outcome},
     options::{FollowOptions, Followed, Start, words},
     position::{Extent, Position},
 };
 use crate::{
     Error, ErrorKind, Reply, Request, Result,
-    client::entry::{StreamEntry, entries_read, pair},
+    client::entry::{only_stream, packed_entries, pair},
+    packed::PackedEntry,
     stream_id::StreamId,
 };
 
@@ -36,24 +37,41 @@ pub(super) struct Plan {
     phase: Phase,
     position: Position,
     member: Option<Member>,
-    pub ready: VecDeque<Followed>,
+    pub ready: VecDeque<Followed<PackedEntry>>,
     /// How many entries of the size of the last ones to ask for.
     fitting: usize,
     /// How long to wait after a failure, and whether that is still to be done.
     pause: (Duration, bool),
     is_pausing: bool,
+    /// Whether entries may have been added between the call and the finding of the stream's end.
+    pub is_late: bool,
 }
 
 impl Plan {
     pub fn new(key: &[u8], options: FollowOptions) -> Result<Self> {
         let (phase, member) = (Phase::Locate(options.start()?), Member::new(key, options)?);
-        let (position, ready, pause, is_pausing) = Default::default();
-        Ok(Self { key: key.to_vec(), phase, position, member, ready, fitting: 16, pause, is_pausing })
+        let (position, ready, pause, is_pausing, is_late) = Default::default();
+        Ok(Self {
+            key: key.to_vec(),
+            phase,
+            position,
+            member,
+            ready,
+            fitting: 16,
+            pause,
+            is_pausing,
+            is_late,
+        })
     }
 
     /// Whether its place in the stream is fixed, and its group exists.
     pub fn has_begun(&self) -> bool {
         !matches!(self.phase, Phase::Locate(_)) && self.member.as_ref().is_none_or(Member::has_joined)
+    }
+
+    /// Whether its place depends on when the stream is looked at, which is still to be done.
+    pub fn seeks_the_end(&self) -> bool {
+        matches!(self.phase, Phase::Locate(start) if !matches!(start, Start::After(_)))
     }
 
     pub fn has_ended(&self) -> bool {
@@ -62,7 +80,7 @@ impl Plan {
 
     /// The next item that has been read. Asking for it says that the one before has been handled.
     #[inline]
-    pub fn take(&mut self) -> Option<Followed> {
+    pub fn take(&mut self) -> Option<Followed<PackedEntry>> {
         match &mut self.member {
             Some(member) => member.take(&mut self.ready),
             None => self.ready.pop_front(),
@@ -90,7 +108,9 @@ impl Plan {
                 let longest_ms = member.as_ref().map_or(0, Member::ms_until_sweep).to_string();
                 words!["XREAD", "COUNT", "1", "BLOCK", longest_ms, "STREAMS", key, id.text()].into()
             }
-            (_, Some(member)) => Request::transaction(member.commands(self.position, self.fitting, describe)),
+            (_, Some(member)) => {
+                Request::transaction(member.commands(self.position, self.fitting, describe)).packing_entries()
+            }
             (_, None) => {
                 let read = words![
                     "XREAD",
@@ -100,7 +120,7 @@ impl Plan {
                     key,
                     self.position.id.text()
                 ];
-                Request::transaction(vec![read, describe])
+                Request::transaction(vec![read, describe]).packing_entries()
             }
         }
     }
@@ -114,7 +134,7 @@ impl Plan {
             Err(error) if self.has_begun() && self.phase != Phase::Ended && will_pass(&error) => {
                 self.pause = ((self.pause.0 * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE), true);
                 self.phase = Phase::Read;
-                self.member.iter_mut().for_each(|member| member.duty = Duty::Recover(StreamId::MIN));
+                self.member.iter_mut().for_each(|member| member.next_step = NextStep::Recover(StreamId::MIN));
                 Ok(())
             }
             outcome => outcome.inspect(|()| self.pause.0 = Duration::ZERO),
@@ -130,6 +150,7 @@ impl Plan {
                     (Start::LastEntry, Some((_, last))) => last.previous().unwrap_or_default(),
                     _ => stream.last_id,
                 };
+                self.ready.extend((self.is_late && stream.added > 0).then_some(Followed::Gap { lost: None }));
                 (self.position, self.phase) = (Position::after(id, &stream), Phase::Read);
             }
             (Phase::Wait(_), _) => self.phase = reply.map(|_| Phase::Read)?,
@@ -154,7 +175,7 @@ impl Plan {
             },
             (_, None) => {
                 let [entries, stream] = pair(reply?)?;
-                let (entries, stream) = (entries_read(entries)?, Extent::read(Ok(stream))?);
+                let (entries, stream) = (packed_entries(only_stream(entries)?)?, Extent::read(Ok(stream))?);
                 let gap = self.position.pass_trimmed(&stream);
                 self.add_new(gap, entries, &stream);
                 if stream.edges.is_none_or(|(_, last)| last <= self.position.id) {
@@ -165,20 +186,16 @@ impl Plan {
         Ok(())
     }
 
-    fn add_new(&mut self, gap: Option<Option<u64>>, entries: Vec<StreamEntry>, stream: &Extent) {
+    fn add_new(&mut self, gap: Option<Option<u64>>, entries: Vec<PackedEntry>, stream: &Extent) {
         self.ready.extend(gap.map(|lost| Followed::Gap { lost }));
-        if let Some(last) = entries.last().and_then(|last| StreamId::parse(last.id.as_bytes(), 0)) {
-            self.position.advance(last, entries.len(), stream);
+        if let Some(last) = entries.last() {
+            self.position.advance(last.id, entries.len(), stream);
         }
         self.add(entries);
     }
 
-    fn add(&mut self, entries: Vec<StreamEntry>) {
-        let bytes: usize = entries
-            .iter()
-            .flat_map(|entry| &entry.fields)
-            .map(|(name, value)| name.len() + value.len())
-            .sum();
+    fn add(&mut self, entries: Vec<PackedEntry>) {
+        let bytes: usize = entries.iter().map(|entry| entry.place.len()).sum();
         if !entries.is_empty() {
             self.fitting = (BYTES_AT_ONCE * entries.len() / bytes.max(1)).clamp(1, ENTRIES_AT_ONCE);
         }

@@ -50,7 +50,7 @@ fn process(process: &Process) -> Value {
         "held_bytes": if let ProcessStatus::Paused(bytes) = process.status { Some(bytes) } else { None },
         "slow_readers": Value::from_iter(backlogs.iter().flat_map(|all| &all.behind).map(slow_reader)),
     });
-    named("program", &process.program, with_rate(report.map(|report| report.rates.total), object))
+    named("program", &process.program, with_rate(report.and_then(|report| report.rates.total), object))
 }
 
 fn slow_reader(reader: &SlowReader) -> Value {

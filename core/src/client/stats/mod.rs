@@ -22,7 +22,7 @@ impl Client {
             Some(snapshot) => snapshot?,
             None => Snapshot { topics: queries::topics(self)?, ..Snapshot::default() },
         };
-        if bus.embedded().is_none_or(|bus| bus.has_keys()) {
+        if bus.embedded().is_none_or(|bus| bus.has_store()) {
             snapshot.are_streams_partial = queries::streams(self, &mut snapshot.streams).is_none();
         }
         Ok(snapshot)

@@ -124,7 +124,8 @@ pub fn acknowledge(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let mut stream = stream_to_read(keys, &words[0])?;
     let Some(mut group) = keys.group(&stream, &words[1])? else { return Ok(Reply::Integer(0)) };
     let before = group.pending;
-    for id in words[2..].iter().map(|word| id(word)).collect::<Result<Vec<_>>>()? {
+    // The row that was added last is the quickest to delete.
+    for id in words[2..].iter().rev().map(|word| id(word)).collect::<Result<Vec<_>>>()? {
         if let Some(entry) = keys.pending_entry(&stream, &group, id)? {
             keys.remove_pending(&mut stream, &mut group, entry)?;
         }

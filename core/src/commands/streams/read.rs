@@ -1,6 +1,6 @@
 //! `XREAD` and `XREADGROUP`. One that finds nothing says what it would wait for, and its caller does the waiting.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use super::{
     progress::Progress,
@@ -10,11 +10,15 @@ use crate::{
     Reply, Result,
     commands::syntax::{integer, is, syntax_error},
     keyspace::{Blocked, Group, Keys, PendingEntry, Stream},
+    limits,
     stream_id::StreamId,
 };
 
+/// A packed read stops at about this many bytes, even short of its count.
+const LARGEST_RUN: usize = 1 << 20;
+
 #[derive(Default)]
-struct Options<'a> {
+struct ReadArguments<'a> {
     block_ms: Option<u64>,
     count: i64,
     /// The group and the consumer.
@@ -25,14 +29,14 @@ struct Options<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Start {
+enum ReadFrom {
     After(StreamId),
     LastEntry,
     /// What the group has not been given yet.
     New,
 }
 
-impl<'a> Options<'a> {
+impl<'a> ReadArguments<'a> {
     fn parse(mut words: &'a [Vec<u8>], is_for_group: bool, now_ms: u64) -> Result<Self> {
         let mut options = Self::default();
         let only_for_groups = |option: &str| match is_for_group {
@@ -97,7 +101,7 @@ impl<'a> Options<'a> {
         }
     }
 
-    fn start(&self, stream: &Stream<'_>, word: &[u8]) -> Result<Start> {
+    fn start(&self, stream: &Stream<'_>, word: &[u8]) -> Result<ReadFrom> {
         Ok(match (word, self.member) {
             ([sign @ (b'$' | b'+')], Some(_)) => {
                 let sign = char::from(*sign);
@@ -112,12 +116,12 @@ impl<'a> Options<'a> {
                     "The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
                 ));
             }
-            (b"$", None) => Start::After(stream.state.last_id),
-            (b"+", None) => Start::LastEntry,
-            (b">", Some(_)) => Start::New,
+            (b"$", None) => ReadFrom::After(stream.state.last_id),
+            (b"+", None) => ReadFrom::LastEntry,
+            (b">", Some(_)) => ReadFrom::New,
             (_, member) => match id(word)? {
-                StreamId::MAX if member.is_some() => Start::New,
-                id => Start::After(id),
+                StreamId::MAX if member.is_some() => ReadFrom::New,
+                id => ReadFrom::After(id),
             },
         })
     }
@@ -128,7 +132,7 @@ impl<'a> Options<'a> {
         keys: &mut Keys<'_>,
         stream: &mut Stream<'_>,
         group: Option<Group>,
-        start: Start,
+        start: ReadFrom,
     ) -> Result<Option<Vec<Reply>>> {
         let (most, now_ms) = (at_most(self.count), keys.now_ms);
         let after = |id: StreamId| {
@@ -137,13 +141,13 @@ impl<'a> Options<'a> {
         let Some((mut group, (_, consumer))) = group.zip(self.member) else {
             keys.touch(&mut stream.key)?;
             let entries = match start {
-                Start::After(id) => entries_reply(keys, stream, after(id), false, most, |_| {}),
+                ReadFrom::After(id) => new_entries(keys, stream, after(id), most, |_| {}),
                 _ => entries_reply(keys, stream, StreamId::MIN..=StreamId::MAX, true, 1, |_| {}),
             };
             return entries.map(|entries| Some(entries).filter(|entries| !entries.is_empty()));
         };
         let consumer = keys.see_consumer(stream, &mut group, consumer)?;
-        let entries = if let Start::After(id) = start {
+        let entries = if let ReadFrom::After(id) = start {
             let mut entries = Vec::new();
             for old in keys.pending_entries(stream, &group, Some(consumer), after(id), most, |_| true)? {
                 let fields = keys.entry(stream, old.id)?;
@@ -156,7 +160,7 @@ impl<'a> Options<'a> {
             Some(entries)
         } else {
             let mut ids = Vec::new();
-            let entries = entries_reply(keys, stream, after(group.last_id), false, most, |id| ids.push(id))?;
+            let entries = new_entries(keys, stream, after(group.last_id), most, |id| ids.push(id))?;
             let progress = Progress::of(keys, stream)?;
             // Only a group that was moved back is given entries that are pending already.
             let last_pending = (group.pending > 0 && !ids.is_empty())
@@ -177,15 +181,39 @@ impl<'a> Options<'a> {
     }
 }
 
+/// Like [`entries_reply`], but packed if the caller can read that.
+fn new_entries(
+    keys: &Keys<'_>,
+    stream: &Stream<'_>,
+    ids: RangeInclusive<StreamId>,
+    most: usize,
+    mut note: impl FnMut(StreamId),
+) -> Result<Vec<Reply>> {
+    if !keys.packs_entries {
+        return entries_reply(keys, stream, ids, false, most, note);
+    }
+    let (mut run, mut count, mut outcome) = (Vec::new(), 0, Ok(()));
+    keys.entries(stream, ids, false, |id, fields| {
+        note(id);
+        if count == 0 {
+            run.reserve(most.saturating_mul(fields.0.len() + 24).min(LARGEST_RUN / 16));
+        }
+        count += 1;
+        outcome = limits::check_memory(fields.0.len()).map(|()| fields.add_to(&mut run, id));
+        outcome.is_ok() && count < most && run.len() < LARGEST_RUN
+    })?;
+    outcome.map(|()| Vec::from_iter((count > 0).then_some(Reply::Bulk(run))))
+}
+
 pub fn read(keys: &mut Keys<'_>, words: &[Vec<u8>], is_for_group: bool) -> Result<Reply> {
-    let options = Options::parse(words, is_for_group, keys.now_ms)?;
+    let options = ReadArguments::parse(words, is_for_group, keys.now_ms)?;
     // Every argument is checked before any stream is read.
     let starts = options
         .names
         .iter()
         .zip(options.ids)
         .map(|(name, word)| options.start(&options.open(keys, name)?.0, word));
-    let starts: Vec<Start> = starts.collect::<Result<_>>()?;
+    let starts: Vec<ReadFrom> = starts.collect::<Result<_>>()?;
     let (mut streams, mut signals) = (Vec::new(), Vec::new());
     for (name, &start) in options.names.iter().zip(&starts) {
         let (mut stream, group) = options.open(keys, name)?;
@@ -195,8 +223,8 @@ pub fn read(keys: &mut Keys<'_>, words: &[Vec<u8>], is_for_group: bool) -> Resul
         }
     }
     if let Some(block_ms) = options.block_ms.filter(|_| streams.is_empty()) {
-        let fixed = |(start, word): (&Start, &Vec<u8>)| {
-            if let Start::After(id) = start { id.text() } else { word.clone() }
+        let fixed = |(start, word): (&ReadFrom, &Vec<u8>)| {
+            if let ReadFrom::After(id) = start { id.text() } else { word.clone() }
         };
         let ids = starts.iter().zip(options.ids).map(fixed).collect();
         keys.blocked =

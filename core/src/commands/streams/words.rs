@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use crate::{
     Error, Reply, Result,
     commands::syntax::{integer, quoted},
-    keyspace::{Fields, Group, Keys, Stream},
+    keyspace::{Group, Keys, Stream},
     limits,
+    packed::Fields,
     stream_id::StreamId,
 };
 

@@ -7,6 +7,8 @@ mod inline;
 
 use std::ops::Range;
 
+use crate::number::integer;
+
 /// The longest inline command.
 const MAX_LINE: usize = 64 << 10;
 /// Room for a type byte, any 64-bit number and CRLF.
@@ -140,10 +142,16 @@ impl Parser {
             self.at = window.len();
             return if window.len() == MAX_LINE { Err(Malformed::LongLine) } else { Ok(false) };
         };
-        self.at = end + 1;
+        // A line that is refused may be parsed again.
+        self.unquoted.clear();
+        self.words.clear();
         inline::split(&input[..end], &mut self.unquoted, &mut self.words).ok_or(Malformed::Quotes)?;
         let words: Vec<_> = RawCommand { bytes: &self.unquoted, words: &self.words }.words().collect();
-        if is_http(&words) { Err(Malformed::Http) } else { Ok(true) }
+        if is_http(&words) {
+            return Err(Malformed::Http);
+        }
+        self.at = end + 1;
+        Ok(true)
     }
 }
 
@@ -168,21 +176,4 @@ fn header(input: &[u8], invalid: Malformed) -> Result<Option<(i64, usize)>, Malf
         None if window.len() == MAX_HEADER => Err(invalid),
         None => Ok(None),
     }
-}
-
-/// A number as Redis takes it: no plus sign, no spaces and no leading zero.
-#[inline]
-pub fn integer(text: &[u8]) -> Option<i64> {
-    let (sign, digits) = match text {
-        b"0" => return Some(0),
-        [b'-', digits @ ..] => (-1, digits),
-        digits => (1, digits),
-    };
-    if matches!(digits, [] | [b'0', ..]) {
-        return None;
-    }
-    digits.iter().try_fold(0i64, |number, &digit| {
-        let digit = digit.is_ascii_digit().then(|| i64::from(digit - b'0'))?;
-        number.checked_mul(10)?.checked_add(sign * digit)
-    })
 }

@@ -6,7 +6,8 @@ use super::state::{ClientInfo, LoopContext, Session, SessionState};
 use crate::{
     Error, Reply, Result,
     commands::syntax::{is, quoted, syntax_error},
-    listener::{output_limits::ClientClass, parser::integer},
+    listener::output_limits::ClientClass,
+    number::integer,
     sys::clock,
 };
 

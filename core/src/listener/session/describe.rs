@@ -24,7 +24,7 @@ impl Session {
             shared.totals;
         let Usage { user_time, system_time, peak_memory, memory } = Usage::now();
         let uptime = shared.started.elapsed().as_secs();
-        let run_id: String = shared.run_id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let run_id = crate::snapshot::hex(&shared.run_id);
         let SharedState { port, config: Config { max_clients, .. }, .. } = shared;
         let (bits, pid, days, connected) = (usize::BITS, std::process::id(), uptime / 86_400, classes.len());
         let server = format!(

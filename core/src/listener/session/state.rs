@@ -133,7 +133,7 @@ pub(super) struct ClientInfo {
     pub library: [String; 2],
     pub began_ms: u64,
     pub last_command: (&'static str, u64),
-    /// Commands that the listener's total does not have yet.
+    /// Counts that have not been added to the listener's totals yet.
     pub uncounted: WorkCounts,
 }
 

@@ -40,7 +40,7 @@ impl Poller {
     fn due_tokens(&self) -> Option<Vec<u64>> {
         protect_thread();
         let mut tokens = Vec::new();
-        let turned = self.poller.turn(&mut tokens);
+        let turned = self.poller.turn_eagerly(&mut tokens);
         self.selectable.renew();
         turned.ok().map(|()| tokens)
     }

@@ -1,11 +1,12 @@
 """What is measured, against which peers, and the ratio aimed for."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from servers import Server
-from workers import alone, round_trip, served, stored, throughput, to_a_sleeper
+from workers import alone, beside_busy_loops, round_trip, served, stored, throughput, to_a_sleeper
 
 KIB = 1024
 
@@ -174,6 +175,15 @@ def through_a_server(setting):
         yield Case(f"Listener, {name}", measure, ours, [theirs], target, unit)
 
 
+def on_a_busy_host(setting):
+    """The rows in which nearcast would spin on a quiet host."""
+    cases = [*between_processes(setting), *keys_and_streams(setting), *through_a_server(setting)]
+    for case in cases:
+        if re.search("64 B|round trip|blocked|redis://(, a.*)?$|1 subscriber", case.name):
+            measure = partial(beside_busy_loops, case.measure)
+            yield replace(case, name=f"{case.name}, busy", measure=measure, target=1)
+
+
 def at_scale(setting):
     """Against nearcast itself with less to do."""
 
@@ -257,6 +267,7 @@ GROUPS = {
     "Keys and streams": keys_and_streams,
     "Frameworks": in_frameworks,
     "Through a server": through_a_server,
+    "On a busy host": on_a_busy_host,
     "At scale": at_scale,
     "Crowds and slow readers": in_a_crowd,
     "Other sizes and styles": other_shapes,

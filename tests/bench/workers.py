@@ -5,6 +5,7 @@ input closes. Times are on the host's monotonic clock, so two processes' can be 
 """
 
 import json
+import os
 import secrets
 import selectors
 import socket
@@ -66,6 +67,16 @@ def throughput(contender, seconds, size=64, senders=1, receivers=1):
         raise RuntimeError(f"{contender} lost messages: sent {sent}, received {read}")
     elapsed = max(result["end"] for result in read) - min(result["start"] for result in published)
     return {"value": sent * receivers / elapsed}
+
+
+def beside_busy_loops(measure, contender, seconds):
+    """Measures while a process for each core computes without a break."""
+    with ExitStack() as stack:
+        for _ in os.sched_getaffinity(0):
+            stack.callback(
+                stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill
+            )
+        return measure(contender, seconds)
 
 
 def round_trip(contender, seconds):

@@ -60,7 +60,7 @@ impl Dispatcher {
 
     pub fn dispatch(&self) {
         let mut tokens = self.tokens.take();
-        let polled = catch_unwind(AssertUnwindSafe(|| self.poller.turn(&mut tokens)))
+        let polled = catch_unwind(AssertUnwindSafe(|| self.poller.turn_eagerly(&mut tokens)))
             .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "internal error while reading the bus")));
         for token in tokens.drain(..) {
             self.report(Value::count(Some(token)));

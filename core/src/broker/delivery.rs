@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use super::{
     Batch, Broker, Change, MailboxId, Mailboxes,
     batch::{EVENT_WEIGHT, Payload, RunKey},
+    find,
     page::PagePlace,
 };
 use crate::{
@@ -86,6 +87,7 @@ impl Broker {
         let Some(pattern) = own.filter(|_| deliveries == 1 && !self.is_readable(id)) else { return false };
         read(Message { pattern: pattern.as_deref(), ..*message });
         self.mailboxes.reads += 1;
+        let _ = find(&mut self.mailboxes.slots, id).map(|mailbox| mailbox.arrivals += 1);
         true
     }
 

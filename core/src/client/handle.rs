@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use super::{Client, subscriptions::Subscriptions};
+use super::{Client, idle::LastWait, subscriptions::Subscriptions};
 use crate::{
     Error, ErrorKind, Result, Scope, Step,
     broker::MailboxId,
@@ -34,8 +34,7 @@ pub(super) struct OpenMailbox {
     pub bus: Arc<dyn Bus>,
     pub mailbox: MailboxId,
     pub generation: Generation,
-    /// Whether the last wait was so short that the next should begin by spinning.
-    pub is_busy: AtomicBool,
+    pub last_wait: Lock<LastWait>,
     /// Keeps changes in the same order in the subscriptions and on the bus.
     changing: Lock<()>,
 }
@@ -86,7 +85,7 @@ impl SubscriberHandle {
                 bus,
                 mailbox,
                 generation: Generation::now(),
-                is_busy: AtomicBool::new(false),
+                last_wait: Lock::default(),
                 changing: Lock::default(),
             };
             if let Some(inherited) = inherited {

@@ -2,17 +2,18 @@
 
 use std::{
     hint,
-    sync::atomic::Ordering::Relaxed,
     task::Waker,
-    thread,
     time::{Duration, Instant},
 };
 
 use super::{SubscriberHandle, handle::OpenMailbox};
 use crate::{
     Result,
-    bus::Pull,
-    sys::{Deadline, Parker},
+    bus::{Feed, Pull},
+    sys::{
+        Deadline, Parker,
+        spin::{self, SlowYield},
+    },
 };
 
 /// A wait that ends within this shows traffic dense enough for the next one to spin.
@@ -20,6 +21,15 @@ const SHORT_WAIT: Duration = Duration::from_micros(200);
 const SPIN: Duration = Duration::from_micros(50);
 /// After this much spinning, the sender may be waiting for this very core.
 const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(5);
+
+/// What a mailbox's last wait tells its next.
+#[derive(Default)]
+pub(super) struct LastWait {
+    /// It was so short that the next should begin by spinning.
+    was_short: bool,
+    /// With the mailbox's arrivals before it.
+    slow_yield: Option<(SlowYield, u64)>,
+}
 
 /// Why [`Idle::wait`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +58,7 @@ impl Idle {
         let open = self.handle.open()?;
         let began = Instant::now();
         let deadline = Deadline::after(timeout);
-        if open.is_busy.load(Relaxed) && self.spin(open, began, timeout)? {
+        if self.should_spin(open) && self.spin(open, began, timeout)? {
             return Ok(Wake::News);
         }
         let wake = loop {
@@ -61,9 +71,20 @@ impl Idle {
                 break Wake::TimedOut;
             }
         };
-        let is_busy = wake == Wake::News && began.elapsed() < SHORT_WAIT;
-        open.is_busy.store(is_busy, Relaxed);
+        open.last_wait.lock().was_short = wake == Wake::News && began.elapsed() < SHORT_WAIT;
         Ok(wake)
+    }
+
+    fn should_spin(&self, open: &OpenMailbox) -> bool {
+        let mut last = open.last_wait.lock();
+        let (was_short, slow_yield) = (last.was_short, last.slow_yield.take());
+        drop(last);
+        // In a flood, a slow yield gathers a batch for each reader, which is quicker than waking them all.
+        if let Some((slow, seen_before)) = slow_yield {
+            let readers = open.bus.feed().map_or(1, Feed::fan_out);
+            slow.count(self.seen.saturating_sub(seen_before).saturating_mul(readers));
+        }
+        was_short
     }
 
     fn has_news(&self, open: &OpenMailbox) -> Result<bool> {
@@ -82,7 +103,12 @@ impl Idle {
             }
             match began.elapsed() {
                 spun if spun >= limit => return Ok(false),
-                spun if spun >= SPIN_WITHOUT_YIELDING => thread::yield_now(),
+                spun if spun >= SPIN_WITHOUT_YIELDING
+                    && let Err(slow) = spin::try_to_give_way() =>
+                {
+                    open.last_wait.lock().slow_yield = slow.map(|slow| (slow, self.seen));
+                    return self.has_news(open);
+                }
                 _ => {}
             }
         }

@@ -6,6 +6,7 @@ mod background;
 mod blocked_read;
 mod caller;
 mod connection;
+mod conversation;
 mod entry;
 mod follow;
 mod handle;
@@ -190,7 +191,7 @@ impl Client {
         limits::check_name(Scope::Channel, publication.channel)?;
         limits::check_payload(publication.data)?;
         publication.paced = self.0.options.pacing;
-        read_batching::note_publish();
+        conversation::note_publish();
         self.bus()?.try_publish(publication)
     }
 }

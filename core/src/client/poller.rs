@@ -7,12 +7,14 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::{Wake, Waker},
+    time::Instant,
 };
 
+use super::conversation::Conversation;
 use crate::{
     Error, ErrorKind, Result,
     bus::{Bell, Bus, Pull},
-    sys::{self, Doorbell, Generation, Lock, WaitSet},
+    sys::{self, Doorbell, Generation, Lock, WaitSet, spin},
 };
 
 /// One for each event loop.
@@ -39,6 +41,7 @@ struct Due {
     /// A turn collects what it wakes itself, with no need for the pipe.
     is_turning: bool,
     pipe_is_readable: bool,
+    conversation: Conversation,
 }
 
 /// A bus whose bell is among the sources.
@@ -75,13 +78,35 @@ impl Poller {
 
     /// Does a bounded amount of work and appends the tokens that are due, even if it also fails.
     pub fn turn(&self, tokens: &mut Vec<u64>) -> Result<()> {
+        self.turn_at(None, tokens)
+    }
+
+    /// Like [`Poller::turn`], but during a quick exchange of messages the descriptor stays readable
+    /// for some microseconds, so that the loop is still awake when the answer comes.
+    #[doc(hidden)]
+    pub fn turn_eagerly(&self, tokens: &mut Vec<u64>) -> Result<()> {
+        self.turn_at(Some(Instant::now()), tokens)
+    }
+
+    /// Without the time, the loop is never kept awake.
+    fn turn_at(&self, now: Option<Instant>, tokens: &mut Vec<u64>) -> Result<()> {
         self.check_own()?;
-        self.0.due.lock().is_turning = true;
-        let pulled = self.pull();
+        let mut due = self.0.due.lock();
+        due.is_turning = true;
+        let expects_answer = now.is_some_and(|now| due.conversation.expects_answer(now));
+        let is_idle = due.wakers.is_empty();
+        drop(due);
+        let expects_answer = expects_answer && (!is_idle || spin::give_way());
+        let pulled = self.pull(expects_answer);
         let mut due = self.0.due.lock();
         due.is_turning = false;
-        if mem::take(&mut due.pipe_is_readable) {
-            self.0.pipe.clear();
+        let news_at = now.filter(|_| !due.wakers.is_empty());
+        let is_quick = news_at.is_some_and(|now| due.conversation.note_news(now));
+        let stays_awake = expects_answer || is_quick && spin::is_worthwhile();
+        match (mem::replace(&mut due.pipe_is_readable, stays_awake), stays_awake) {
+            (true, false) => _ = self.0.pipe.clear(),
+            (false, true) => _ = self.0.pipe.ring(),
+            _ => {}
         }
         self.0.sources.refresh();
         for waker in due.wakers.drain(..) {
@@ -102,7 +127,7 @@ impl Poller {
 
     /// While messages keep coming the bell is left ringing: that brings the loop back for the next
     /// batch, and spares publishers a system call each.
-    fn pull(&self) -> Result<()> {
+    fn pull(&self, will_turn_again: bool) -> Result<()> {
         let mut outcome = Ok(());
         self.0.watched.lock().retain_mut(|watched| {
             let bus = watched.bus.upgrade();
@@ -110,7 +135,7 @@ impl Poller {
             let mut pulled = self.track(watched, feed.and_then(|feed| feed.bell()));
             if let (Some(feed), Ok(())) = (feed, &pulled) {
                 pulled = match feed.pull(Pull::OneBatch) {
-                    Ok(true) => Ok(()),
+                    Ok(has_pulled) if has_pulled || will_turn_again => Ok(()),
                     idle => feed.reset_bell().and(idle.map(drop)),
                 };
             }

@@ -1,30 +1,21 @@
 //! Keeps a fast reader from slowing its publisher down.
 //!
 //! A reader that looks again the moment it is done takes each message singly, and with it the
-//! cache lines that the publisher is about to write. So a reader on a publisher's heels lets a few
-//! microseconds of messages gather between looks.
+//! cache lines that the publisher is about to write. So a reader that keeps up with a publisher lets
+//! a few microseconds of messages gather between looks.
 
 use std::{
-    cell::Cell,
     hint,
     time::{Duration, Instant},
 };
 
+use super::conversation;
+
 const BETWEEN_LOOKS: Duration = Duration::from_micros(8);
-/// Looks further apart than this are not on anyone's heels.
+/// A reader whose looks are further apart than this does not slow a publisher.
 const CLOSE_BEHIND: Duration = Duration::from_micros(24);
 /// A look that finds this many bytes has paid for itself.
 const AMPLE_WEIGHT: usize = 12 << 10;
-
-thread_local! {
-    static PUBLISHES: Cell<u64> = const { Cell::new(0) };
-}
-
-/// A thread that publishes between looks is in a conversation, or reads its own messages.
-#[inline]
-pub(super) fn note_publish() {
-    PUBLISHES.set(PUBLISHES.get() + 1);
-}
 
 #[derive(Default)]
 pub(super) struct ReadBatching {
@@ -36,7 +27,7 @@ pub(super) struct ReadBatching {
 impl ReadBatching {
     /// Records a look that found a batch of this `weight`.
     pub fn note_look(&mut self, weight: usize) {
-        let publishes = std::mem::replace(&mut self.publishes, PUBLISHES.get());
+        let publishes = std::mem::replace(&mut self.publishes, conversation::publishes());
         let now = (publishes == self.publishes && weight < AMPLE_WEIGHT).then(Instant::now);
         let is_soon = self.last_look.zip(now).is_some_and(|(last, now)| now - last < CLOSE_BEHIND);
         (self.last_look, self.is_close_behind) = (now, is_soon && weight > 0);
@@ -44,7 +35,7 @@ impl ReadBatching {
 
     pub fn let_messages_gather(&self) {
         if let Some(last) =
-            self.last_look.filter(|_| self.is_close_behind && self.publishes == PUBLISHES.get())
+            self.last_look.filter(|_| self.is_close_behind && self.publishes == conversation::publishes())
         {
             while last.elapsed() < BETWEEN_LOOKS {
                 hint::spin_loop();

@@ -191,7 +191,7 @@ impl EventLoop {
     /// Returns false when told to stop.
     fn poll_bus(&mut self, tokens: &mut Vec<u64>) -> bool {
         // A failure of the bus also reaches its subscribers, whose sessions then end.
-        let _ = self.poller.turn(tokens);
+        let _ = self.poller.turn_eagerly(tokens);
         self.selector.renew(&self.poller, BUS);
         for token in tokens.drain(..).map(|token| token as usize) {
             if token == CONTROL {

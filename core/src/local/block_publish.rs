@@ -12,7 +12,11 @@ use super::{
     record::LARGEST_IN_LOG,
     sender::{Carrier, SendOutcome, Sender},
 };
-use crate::{Error, Publication, Result, Step, limits::STALL_LIMIT_MS, sys::clock};
+use crate::{
+    Error, Publication, Result, Step,
+    limits::STALL_LIMIT_MS,
+    sys::{clock, spin},
+};
 
 const SPINS_BEFORE_YIELDING: u32 = 32;
 const NO_SPACE_WAIT: Duration = Duration::from_micros(500);
@@ -47,9 +51,15 @@ impl LocalBus {
             match sender.send(&self.broker, publication, carrier)? {
                 SendOutcome::Sent(deliveries) => return Ok(Step::Done(deliveries)),
                 SendOutcome::NotYet(Duration::ZERO) => {
+                    // Several readers may take long to have their turns, which is no sign of a busy host.
+                    let has_several_readers = sender.peers.route.slots.len() > 1;
                     drop(sender);
                     attempts += 1;
-                    if attempts < SPINS_BEFORE_YIELDING { hint::spin_loop() } else { thread::yield_now() }
+                    if attempts >= SPINS_BEFORE_YIELDING && has_several_readers {
+                        thread::yield_now();
+                    } else if attempts < SPINS_BEFORE_YIELDING || !spin::give_way() {
+                        hint::spin_loop();
+                    }
                 }
                 SendOutcome::NotYet(pause) => return Ok(Step::Wait(pause)),
                 SendOutcome::Moved => {

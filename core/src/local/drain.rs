@@ -44,6 +44,8 @@ pub(super) struct Drain {
     pub blocks: BlockReader,
     /// That of the last message from the outbox. Whoever takes over from a killed sender may repeat that one.
     last_stamp: [u8; 8],
+    /// How many members the last message went to.
+    pub fan_out: usize,
     /// Present while `nearcast top` is watching.
     pub traffic_counter: Option<TrafficCounter>,
 }
@@ -72,7 +74,16 @@ pub(super) struct Drained {
 impl Drain {
     pub fn new(cursor: Cursor) -> Self {
         let (clocks, last_pace, blocks) = Default::default();
-        Self { cursor, copies: None, clocks, last_pace, blocks, last_stamp: [0; 8], traffic_counter: None }
+        Self {
+            cursor,
+            copies: None,
+            clocks,
+            last_pace,
+            blocks,
+            last_stamp: [0; 8],
+            fan_out: 1,
+            traffic_counter: None,
+        }
     }
 
     pub fn has_copies(&self) -> bool {
@@ -129,7 +140,7 @@ impl Drain {
             if let Some(traffic_counter) = &mut self.traffic_counter {
                 traffic_counter.count(message, payload);
             }
-            records += 1;
+            (records, self.fan_out) = (records + 1, record.fan_out());
             if matches!(mode, DrainMode::Paced) && record.is_paced {
                 self.last_pace = broker.pace(message.sharded, message.channel, None);
                 if self.last_pace.charged != 0 {

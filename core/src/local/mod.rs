@@ -194,6 +194,10 @@ impl Feed for LocalBus {
         self.with_receiver(|receiver| receiver.lend(&self.broker, mailbox, read))
     }
 
+    fn fan_out(&self) -> u64 {
+        self.with_receiver(|receiver| Ok(receiver.drain.fan_out as u64)).unwrap_or(1)
+    }
+
     fn bell(&self) -> Option<Arc<Bell>> {
         self.bells.lock().as_ref().map(|(bell, _)| bell.clone())
     }

@@ -4,7 +4,7 @@ use std::{
     pin::Pin,
     sync::{Arc, mpsc},
     task::{Context, Poll, Wake, Waker},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures_core::Stream;
@@ -23,6 +23,7 @@ on_every_bus!(
     a_poller_reports_a_subscriber_that_subscribes_later,
     a_poller_reports_a_closed_subscriber,
     a_queue_and_a_reader_on_one_loop_lose_nothing,
+    a_loop_that_stays_awake_for_answers_falls_asleep_and_is_woken_again,
 );
 
 struct Signal(mpsc::Sender<()>);
@@ -169,4 +170,31 @@ fn a_queue_and_a_reader_on_one_loop_lose_nothing(bus: &Bus) {
     assert!(received.into_iter().eq(0..MESSAGES));
     assert_eq!(reported.pop(), Some((MESSAGES, Ok(Reply::Integer(0)))));
     assert!(reported.into_iter().eq((0..MESSAGES).map(|number| (number, Ok(Reply::Integer(1))))));
+}
+
+fn a_loop_that_stays_awake_for_answers_falls_asleep_and_is_woken_again(bus: &Bus) {
+    let (poller, client) = (Poller::new().unwrap(), bus.client());
+    let (mut subscriber, watch) = (bus.listen(Channel, &["c"]), poller.watch(1));
+    assert_eq!(read_all(&mut subscriber, &watch), []);
+    let mut next_events = || loop {
+        assert_eq!(wait([&poller], Some(PATIENCE)), Some([true]), "the poller stayed silent");
+        let mut tokens = Vec::new();
+        poller.turn_eagerly(&mut tokens).unwrap();
+        let events: Vec<_> = tokens.iter().flat_map(|_| read_all(&mut subscriber, &watch)).collect();
+        if !events.is_empty() {
+            break events;
+        }
+    };
+    for _ in 0..20 {
+        for data in (0..50).map(|number| number.to_string()) {
+            client.publish("c", &data).unwrap();
+            assert_eq!(next_events(), [message("c", &data)]);
+        }
+        client.publish("unanswered", "").unwrap();
+        let began = Instant::now();
+        while wait([&poller], Some(Duration::ZERO)) == Some([true]) {
+            assert!(began.elapsed() < PATIENCE, "the loop never falls asleep");
+            poller.turn_eagerly(&mut Vec::new()).unwrap();
+        }
+    }
 }

@@ -3,7 +3,6 @@
 use std::{
     future::poll_fn,
     sync::{Arc, atomic::Ordering::Relaxed},
-    thread,
     time::{Duration, Instant},
 };
 
@@ -92,8 +91,7 @@ impl BorrowedSocket {
         let is_silent = |timeout| sys::wait([&*self.socket], timeout) == Some([false]);
         if self.since_last_borrow.is_some_and(|time| time < SPIN) {
             let (began, limit) = (Instant::now(), timeout.map_or(SPIN, |timeout| timeout.min(SPIN)));
-            while began.elapsed() < limit {
-                thread::yield_now();
+            while began.elapsed() < limit && sys::spin::give_way() {
                 if !is_silent(Some(Duration::ZERO)) {
                     return;
                 }

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use super::{Client, idle::LastWait, subscriptions::Subscriptions};
+use super::{Client, idle::WaitHistory, subscriptions::Subscriptions};
 use crate::{
     Error, ErrorKind, Result, Scope, Step,
     broker::MailboxId,
@@ -34,7 +34,7 @@ pub(super) struct OpenMailbox {
     pub bus: Arc<dyn Bus>,
     pub mailbox: MailboxId,
     pub generation: Generation,
-    pub last_wait: Lock<LastWait>,
+    pub waits: WaitHistory,
     /// Keeps changes in the same order in the subscriptions and on the bus.
     changing: Lock<()>,
 }
@@ -85,7 +85,7 @@ impl SubscriberHandle {
                 bus,
                 mailbox,
                 generation: Generation::now(),
-                last_wait: Lock::default(),
+                waits: WaitHistory::default(),
                 changing: Lock::default(),
             };
             if let Some(inherited) = inherited {

@@ -2,6 +2,7 @@
 
 use std::{
     hint,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     task::Waker,
     time::{Duration, Instant},
 };
@@ -11,7 +12,7 @@ use crate::{
     Result,
     bus::{Feed, Pull},
     sys::{
-        Deadline, Parker,
+        Deadline, Lock, Parker,
         spin::{self, SlowYield},
     },
 };
@@ -21,14 +22,18 @@ const SHORT_WAIT: Duration = Duration::from_micros(200);
 const SPIN: Duration = Duration::from_micros(50);
 /// After this much spinning, the sender may be waiting for this very core.
 const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(5);
+/// A yield that takes this long has let another thread run.
+const THREAD_SWITCH: Duration = Duration::from_micros(2);
 
 /// What a mailbox's last wait tells its next.
 #[derive(Default)]
-pub(super) struct LastWait {
+pub(super) struct WaitHistory {
     /// It was so short that the next should begin by spinning.
-    was_short: bool,
+    was_short: AtomicBool,
+    /// Its news came while another thread had this core, so the next should yield at once.
+    shares_core: AtomicBool,
     /// With the mailbox's arrivals before it.
-    slow_yield: Option<(SlowYield, u64)>,
+    slow_yield: Lock<Option<(SlowYield, u64)>>,
 }
 
 /// Why [`Idle::wait`] returned.
@@ -71,20 +76,18 @@ impl Idle {
                 break Wake::TimedOut;
             }
         };
-        open.last_wait.lock().was_short = wake == Wake::News && began.elapsed() < SHORT_WAIT;
+        open.waits.was_short.store(wake == Wake::News && began.elapsed() < SHORT_WAIT, Relaxed);
         Ok(wake)
     }
 
     fn should_spin(&self, open: &OpenMailbox) -> bool {
-        let mut last = open.last_wait.lock();
-        let (was_short, slow_yield) = (last.was_short, last.slow_yield.take());
-        drop(last);
+        let slow_yield = open.waits.slow_yield.lock().take();
         // In a flood, a slow yield gathers a batch for each reader, which is quicker than waking them all.
         if let Some((slow, seen_before)) = slow_yield {
             let readers = open.bus.feed().map_or(1, Feed::fan_out);
             slow.count(self.seen.saturating_sub(seen_before).saturating_mul(readers));
         }
-        was_short
+        open.waits.was_short.load(Relaxed)
     }
 
     fn has_news(&self, open: &OpenMailbox) -> Result<bool> {
@@ -96,22 +99,23 @@ impl Idle {
 
     fn spin(&self, open: &OpenMailbox, began: Instant, timeout: Option<Duration>) -> Result<bool> {
         let limit = timeout.map_or(SPIN, |timeout| timeout.min(SPIN));
-        loop {
-            hint::spin_loop();
-            if self.has_news(open)? {
-                return Ok(true);
-            }
-            match began.elapsed() {
-                spun if spun >= limit => return Ok(false),
-                spun if spun >= SPIN_WITHOUT_YIELDING
-                    && let Err(slow) = spin::try_to_give_way() =>
-                {
-                    open.last_wait.lock().slow_yield = slow.map(|slow| (slow, self.seen));
-                    return self.has_news(open);
-                }
-                _ => {}
+        let shared_core = open.waits.shares_core.load(Relaxed);
+        let mut has_switched = false;
+        while !self.has_news(open)? {
+            let spun = began.elapsed();
+            if spun >= limit {
+                return Ok(false);
+            } else if spun < SPIN_WITHOUT_YIELDING && !shared_core {
+                hint::spin_loop();
+            } else if let Err(slow) = spin::try_to_give_way() {
+                *open.waits.slow_yield.lock() = slow.map(|slow| (slow, self.seen));
+                return self.has_news(open);
+            } else {
+                has_switched = began.elapsed() - spun >= THREAD_SWITCH;
             }
         }
+        open.waits.shares_core.store(has_switched, Relaxed);
+        Ok(true)
     }
 
     /// Sleeps once, unless there is news. Returns false if a signal handler ran.

@@ -99,13 +99,13 @@ impl Idle {
 
     fn spin(&self, open: &OpenMailbox, began: Instant, timeout: Option<Duration>) -> Result<bool> {
         let limit = timeout.map_or(SPIN, |timeout| timeout.min(SPIN));
-        let shared_core = open.waits.shares_core.load(Relaxed);
+        let yields_at_once = open.waits.shares_core.load(Relaxed) || !spin::is_worthwhile();
         let mut has_switched = false;
         while !self.has_news(open)? {
             let spun = began.elapsed();
             if spun >= limit {
                 return Ok(false);
-            } else if spun < SPIN_WITHOUT_YIELDING && !shared_core {
+            } else if spun < SPIN_WITHOUT_YIELDING && !yields_at_once {
                 hint::spin_loop();
             } else if let Err(slow) = spin::try_to_give_way() {
                 *open.waits.slow_yield.lock() = slow.map(|slow| (slow, self.seen));

@@ -10,6 +10,7 @@ use std::{
 };
 
 use super::conversation;
+use crate::broker::Batch;
 
 const BETWEEN_LOOKS: Duration = Duration::from_micros(8);
 /// A reader whose looks are further apart than this does not slow a publisher.
@@ -25,12 +26,14 @@ pub(super) struct ReadBatching {
 }
 
 impl ReadBatching {
-    /// Records a look that found a batch of this `weight`.
-    pub fn note_look(&mut self, weight: usize) {
+    /// Records a look that found `batch`.
+    pub fn note_look(&mut self, batch: &Batch) {
         let publishes = std::mem::replace(&mut self.publishes, conversation::publishes());
-        let now = (publishes == self.publishes && weight < AMPLE_WEIGHT).then(Instant::now);
-        let is_soon = self.last_look.zip(now).is_some_and(|(last, now)| now - last < CLOSE_BEHIND);
-        (self.last_look, self.is_close_behind) = (now, is_soon && weight > 0);
+        let now = (publishes == self.publishes && batch.weight() < AMPLE_WEIGHT).then(Instant::now);
+        // If one event took longer than a pause to come, pausing would gather no more.
+        let soon = if batch.len() > 1 { CLOSE_BEHIND } else { BETWEEN_LOOKS };
+        let is_soon = self.last_look.zip(now).is_some_and(|(last, now)| now - last < soon);
+        (self.last_look, self.is_close_behind) = (now, is_soon && !batch.is_empty());
     }
 
     pub fn let_messages_gather(&self) {

@@ -232,7 +232,7 @@ impl Subscriber {
     fn refill_batched(&mut self) -> Result<bool> {
         self.read_batching.let_messages_gather();
         let is_ready = self.refill()?;
-        self.read_batching.note_look(self.batch.weight());
+        self.read_batching.note_look(&self.batch);
         Ok(is_ready)
     }
 

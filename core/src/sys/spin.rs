@@ -17,7 +17,7 @@ const WAKE_UP_US: u64 = 10;
 const SHORTEST_PAUSE_US: u64 = 4_000;
 const LONGEST_PAUSE_US: u64 = 2_000_000;
 /// This many quick yields have saved more time than a slow one costs.
-const QUICK_RUN: u64 = 1_000;
+const QUICK_RUN: u64 = 20_000;
 
 static HISTORY: YieldHistory = YieldHistory::new();
 
@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn a_busy_host_costs_little_however_often_a_yield_is_slow() {
-        for one_in in [1, 2, 10, 100, 900] {
+        for one_in in [1, 2, 10, 100, 1_000, 10_000] {
             let (_, lost) = run(&YieldHistory::new(), 0, |yields| yields % one_in == 0);
             assert!(lost < 0.02, "{lost} of the time was lost when one yield in {one_in} was slow");
         }
@@ -129,7 +129,7 @@ mod tests {
 
     #[test]
     fn a_rare_slow_yield_hardly_stops_the_spinning() {
-        let (spun, _) = run(&YieldHistory::new(), 0, |yields| yields % 5_000 == 0);
+        let (spun, _) = run(&YieldHistory::new(), 0, |yields| yields % 24_000 == 0);
         assert!(spun > 0.95, "only {spun} of the waits spun");
     }
 

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use super::{Client, idle::WaitHistory, subscriptions::Subscriptions};
+use super::{Client, subscriptions::Subscriptions, wait_history::WaitHistory};
 use crate::{
     Error, ErrorKind, Result, Scope, Step,
     broker::MailboxId,

@@ -2,7 +2,7 @@
 
 use std::{
     hint,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::Ordering::Relaxed,
     task::Waker,
     time::{Duration, Instant},
 };
@@ -11,10 +11,7 @@ use super::{SubscriberHandle, handle::OpenMailbox};
 use crate::{
     Result,
     bus::{Feed, Pull},
-    sys::{
-        Deadline, Lock, Parker,
-        spin::{self, SlowYield},
-    },
+    sys::{Deadline, Parker, spin},
 };
 
 /// A wait that ends within this shows traffic dense enough for the next one to spin.
@@ -24,17 +21,6 @@ const SPIN: Duration = Duration::from_micros(50);
 const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(5);
 /// A yield that takes this long has let another thread run.
 const THREAD_SWITCH: Duration = Duration::from_micros(2);
-
-/// What a mailbox's last wait tells its next.
-#[derive(Default)]
-pub(super) struct WaitHistory {
-    /// It was so short that the next should begin by spinning.
-    was_short: AtomicBool,
-    /// Its news came while another thread had this core, so the next should yield at once.
-    shares_core: AtomicBool,
-    /// With the mailbox's arrivals before it.
-    slow_yield: Lock<Option<(SlowYield, u64)>>,
-}
 
 /// Why [`Idle::wait`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

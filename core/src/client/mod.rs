@@ -26,6 +26,7 @@ mod subscriber;
 mod subscriber_wait;
 mod subscriptions;
 mod timer;
+mod wait_history;
 
 use std::{fmt, sync::Arc, thread};
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::Client;
+use super::caller::LONGEST_SLEEP;
 use crate::{Error, ErrorKind, Pending, Reply, Result, Step, commands::Call, sys::Deadline};
 
 /// Until it has lasted this long, a wait asks again and again: being woken by a host bus takes a thread.
@@ -14,8 +15,6 @@ const BEFORE_SLEEPING: Duration = Duration::from_millis(250);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(500);
 /// For a server, which does not announce subscribers.
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-/// In case the caller's waker does nothing.
-const LONGEST_SLEEP: Duration = Duration::from_secs(2);
 /// However short the timeout, a server gets this long for its first answer.
 const FIRST_ANSWER: Duration = Duration::from_millis(500);
 

@@ -55,9 +55,11 @@ impl LocalBus {
                     let has_several_readers = sender.peers.route.slots.len() > 1;
                     drop(sender);
                     attempts += 1;
-                    if attempts >= SPINS_BEFORE_YIELDING && has_several_readers {
+                    if attempts < SPINS_BEFORE_YIELDING {
+                        hint::spin_loop();
+                    } else if has_several_readers {
                         thread::yield_now();
-                    } else if attempts < SPINS_BEFORE_YIELDING || !spin::give_way() {
+                    } else if !spin::give_way() {
                         hint::spin_loop();
                     }
                 }

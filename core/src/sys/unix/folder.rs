@@ -60,7 +60,7 @@ impl Folder {
         };
         let (status, itself, spare) = open().map_err(|cause| cannot_open(&path, cause, why_denied))?;
         let (owner, is_shared) = (User(status.uid()), is_in_address && sharing::is_shared(&status));
-        let why_cannot_share = match is_shared {
+        let refusal = match is_shared {
             true if status.mode() & 0o002 != 0 => {
                 Some("any user can write to it; set its mode to 2770".into())
             }
@@ -72,8 +72,8 @@ impl Folder {
                 Some(format!("other users can write to it; set its mode to 700{sharing}"))
             }
         };
-        if let Some(why_cannot_share) = why_cannot_share {
-            return Err(unusable(&path, why_cannot_share));
+        if let Some(refusal) = refusal {
+            return Err(unusable(&path, refusal));
         }
         let group = is_shared.then(|| status.gid());
         Ok(Self { path, itself: File(itself), owner, group, spare: Lock::new(Some(spare)) })

@@ -55,6 +55,19 @@ impl Error {
         &self.0.1
     }
 
+    /// Whether it is a server's reply that means "not now", as while it starts, runs a long script or fails over.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    pub(crate) fn is_passing(&self) -> bool {
+        let text = self.message().trim_start_matches("EXECABORT Transaction discarded because of: ");
+        self.kind() == ErrorKind::Response
+            && matches!(
+                text.split(' ').next(),
+                Some(
+                    "LOADING" | "BUSY" | "TRYAGAIN" | "CLUSTERDOWN" | "MASTERDOWN" | "READONLY" | "UNBLOCKED"
+                )
+            )
+    }
+
     pub(crate) fn caused_by(mut self, source: io::Error) -> Self {
         self.0.2 = Some(Arc::new(source));
         self
@@ -105,3 +118,18 @@ impl PartialEq for Error {
 }
 
 impl Eq for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_reply_with_one_of_the_whole_codes_is_passing() {
+        let is_passing = |text| Error::response(text).is_passing();
+        assert!(is_passing("BUSY Redis is busy running a script."));
+        assert!(is_passing("EXECABORT Transaction discarded because of: LOADING Redis is loading"));
+        assert!(!is_passing("BUSYGROUP Consumer Group name already exists"));
+        assert!(!is_passing("EXECABORT Transaction discarded because of: NOPERM no permissions"));
+        assert!(!Error::new(ErrorKind::Argument, "BUSY is no option").is_passing());
+    }
+}

@@ -60,9 +60,7 @@ pub fn ask(network: &Network, session: &mut Session) -> Result<ClusterView> {
     let entries = match session.ask_optional(&["CLUSTER", "SLOTS"])? {
         Ok(Reply::Array(entries)) => entries,
         Ok(_) => Vec::new(),
-        Err(refusal) if refusal.message().starts_with("LOADING") || refusal.message().starts_with("BUSY") => {
-            return Err(refusal);
-        }
+        Err(refusal) if refusal.is_passing() => return Err(refusal),
         Err(refusal) => return sample(network, session, refusal),
     };
     let id = session.ask_optional(&["CLUSTER", "MYID"])?.ok();

@@ -57,6 +57,10 @@ impl Lmdb {
         Error::new(ErrorKind::Format, "the key store is damaged (it has been cut short)")
     }
 
+    pub fn of_another_version() -> Error {
+        Error::new(ErrorKind::Format, "the key store was made by another version of LMDB")
+    }
+
     fn map(path: &Path, size: usize, access: u32) -> Result<Self> {
         let flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOTLS | MDB_NOSYNC | access;
         let mut env = ptr::null_mut();
@@ -321,6 +325,7 @@ fn check(status: c_int) -> Result<()> {
 fn failure(status: c_int) -> Error {
     match status {
         MDB_MAP_FULL => Error::new(ErrorKind::Full, "the key store is full"),
+        MDB_VERSION_MISMATCH => Lmdb::of_another_version(),
         1.. => Error::io("use the key store", io::Error::from_raw_os_error(status)),
         _ => {
             // SAFETY: LMDB's own codes have static texts.

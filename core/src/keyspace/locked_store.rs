@@ -1,6 +1,6 @@
 //! One caller's turn with the store: a transaction, then its events, then the alarm.
 
-use std::{sync::atomic::Ordering::SeqCst, time::Duration};
+use std::{error::Error as _, io, sync::atomic::Ordering::SeqCst, time::Duration};
 
 use super::{Blocked, Contention, KeyEventSink, Keys, Store, header::StoreHeader, outbox};
 use crate::{
@@ -77,15 +77,15 @@ impl<'a> LockedStore<'a> {
         expires_due_keys: bool,
         work: impl Fn(&mut Keys<'_>) -> Result<T>,
     ) -> Result<Committed<T>> {
-        let is_out_of_space =
-            |outcome: &Result<_>| outcome.as_ref().is_err_and(|fault| fault.kind() == ErrorKind::Io);
         let mut outcome = self.commit(db, expires_due_keys, &work);
-        // The file system may be full, and keys that are due or may be evicted may hold the room.
-        if expires_due_keys && is_out_of_space(&outcome) {
+        // Keys that are due may hold the room. Live ones go only for a full disk, never for one process's limit.
+        if expires_due_keys
+            && (is_disk_full(&outcome) || io_failure(&outcome) == Some(io::ErrorKind::FileTooLarge))
+        {
             while self.commit(db, false, |keys| keys.expire_some())?.result? {}
             outcome = self.commit(db, false, &work);
             for _ in 0..EVICTION_ROUNDS {
-                if !is_out_of_space(&outcome) || !self.evict_a_sixteenth()? {
+                if !is_disk_full(&outcome) || !self.evict_a_sixteenth()? {
                     break;
                 }
                 outcome = self.commit(db, false, &work);
@@ -108,10 +108,15 @@ impl<'a> LockedStore<'a> {
         work: impl Fn(&mut Keys<'_>) -> Result<T>,
     ) -> Result<Committed<T>> {
         let (sink, mut outcome) = (self.sink, None);
-        let published = sink.published().load(SeqCst);
+        let mut published = sink.published().load(SeqCst);
         self.store.transact(&mut |table| {
             let (mut keys, is_outdated) = Keys::begin(table, sink, db)?;
             let before = keys.state;
+            // A store that was put back from a backup is behind the bus, and its next events would be passed over.
+            if published > before.events_filed {
+                published = before.events_filed;
+                sink.published().store(published, SeqCst);
+            }
             if expires_due_keys && before.events_filed <= published {
                 keys.expire_some()?;
             }
@@ -164,6 +169,14 @@ impl<'a> LockedStore<'a> {
     pub(super) fn hand_over(&self) -> Result<()> {
         self.sink.wake_timers_by(unix_ms())
     }
+}
+
+fn io_failure<T>(outcome: &Result<T>) -> Option<io::ErrorKind> {
+    outcome.as_ref().err()?.source()?.downcast_ref().map(io::Error::kind)
+}
+
+fn is_disk_full<T>(outcome: &Result<T>) -> bool {
+    matches!(io_failure(outcome), Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
 }
 
 /// The alarm moves earlier before the commit and later only after it, so a kill never delays it.

@@ -9,13 +9,15 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    sys::{File, FileId, FileStatus, Folder, clock, failpoint, test_setting},
+    sys::{self, File, FileId, FileStatus, Folder, clock, failpoint, test_setting},
 };
 
 pub(super) const NAME: &str = "arena";
 const MAGIC: u64 = u64::from_ne_bytes(*b"nearcast");
 /// Covers the arena, its records, the subscription tables and the side files.
 pub(super) const FORMAT_VERSION: u64 = 3;
+/// The number of the boot that made the arena follows its stamp, before the header's first cache line.
+const BOOT_OFFSET: u64 = 16;
 const MIN_SEGMENTS: usize = 8;
 /// Enough to keep rolling if the file system fills up later.
 const FIRST_SEGMENTS: usize = 3;
@@ -41,14 +43,14 @@ impl Arena {
         }
     }
 
-    fn map(folder: &Folder, file: File) -> Result<Self> {
+    pub fn map(folder: &Folder, file: File) -> Result<Self> {
         let path = folder.path.join(NAME);
         let status = file.status().map_err(|cause| Error::file("inspect", &path, cause))?;
         let version = format_version(&file).map_err(|cause| Error::file("read", &path, cause))?;
         let capacity =
             (MIN_SEGMENTS..=MAX_SEGMENTS).find(|&count| file_length(count) as u64 == status.length);
         let refusal = |problem: &str| {
-            let remedy = "stop the processes that use it and delete it, or use another bus name";
+            let remedy = "stop the processes that use it, or use another bus name";
             Error::new(ErrorKind::Format, format!("{} {problem}; {remedy}", path.display()))
         };
         if let Some(version) = version.filter(|&version| version != FORMAT_VERSION) {
@@ -64,6 +66,12 @@ impl Arena {
         let log = Log { memory };
         log.head().map_err(|_| refusal("is damaged"))?;
         Ok(Self { log, pool_budget: pool_budget as usize, path, id: status.id })
+    }
+
+    /// The boot in which it was made, or zero if that is not known.
+    pub fn boot(&self) -> u32 {
+        let mut word = [0; 4];
+        self.log.memory.file.read_at(&mut word, BOOT_OFFSET).map_or(0, |()| u32::from_ne_bytes(word))
     }
 
     /// Whether a newcomer would open this very arena.
@@ -141,6 +149,7 @@ fn format(folder: &Folder, file: File, id: u64, store: u64) -> io::Result<()> {
         file.reserve_unshared(0, file_length(capacity) as u64)?;
     }
     failpoint("arena.reserved");
+    file.write_at(&sys::boot_number().to_ne_bytes(), BOOT_OFFSET)?;
     let log = Log { memory: Memory::map(file, capacity)? };
     log.format(FIRST_SEGMENTS);
     log.memory.header().made_ms.store(clock::coarse_ms(), Relaxed);

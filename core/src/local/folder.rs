@@ -3,11 +3,12 @@
 use crate::{
     Result,
     address::Place,
-    sys::{Folder, failpoint},
+    sys::{self, Folder, failpoint},
 };
 
 pub(super) const STORE_EXTENSION: &str = ".keys";
 pub(super) const DURABLE_STORE: &str = "durable.keys";
+pub(super) const DURABLE_STORE_ID: u64 = 1;
 
 /// The files of one member. They are deleted in this order, so the lock outlasts the rest.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +66,16 @@ pub(super) fn open(place: &Place) -> Result<Folder> {
         // Anyone can make this name first, so it must not be a link to somewhere else.
         Place::Named(name, user) => Folder::open(Folder::open(user.folder(), false)?.path.join(name), false),
     }
+}
+
+pub(super) fn store_name(id: u64) -> String {
+    if id == DURABLE_STORE_ID { DURABLE_STORE.to_owned() } else { format!("{id:016x}{STORE_EXTENSION}") }
+}
+
+/// Whether the host is known to have restarted since a file here was made in `boot`. Zero is an unknown
+/// boot, and nothing in memory outlasts a restart.
+pub(super) fn is_from_another_boot(folder: &Folder, boot: u32) -> bool {
+    boot != 0 && !folder.is_in_memory() && ![0, boot].contains(&sys::boot_number())
 }
 
 pub(super) fn remove_files_of(folder: &Folder, id: u64) {

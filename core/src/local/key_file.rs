@@ -105,7 +105,7 @@ impl KeyFile {
     }
 
     fn discard(&mut self, damage: Error) -> Result<()> {
-        if self.name == StoreName::DURABLE {
+        if self.name == StoreName::DURABLE || damage == Lmdb::of_another_version() {
             return Err(self.explain(damage));
         }
         if self.file.status().is_ok_and(|status| self.has_its_name(&status)) {
@@ -195,7 +195,9 @@ impl LockedFile<'_> {
         let is_synced = store.is_synced;
         if copied.is_ok() && member.folder.replace(&draft, &name.to_string()).is_ok() {
             // Others may keep it mapped for long, and use it no more. A durable one is needed until the new name is on disk.
-            if !is_synced || member.folder.sync().is_ok() {
+            // One that still has a name is someone's backup.
+            let is_deleted = file.file.status().is_ok_and(|status| status.is_deleted);
+            if (!is_synced || member.folder.sync().is_ok()) && is_deleted {
                 let _ = file.file.discard_contents();
             }
             file.store = None;

@@ -3,11 +3,11 @@
 use std::{fmt, io, path::PathBuf, sync::atomic::Ordering::SeqCst};
 
 use super::{
-    folder::{DURABLE_STORE, MemberFile, STORE_EXTENSION},
+    folder::{self, DURABLE_STORE_ID, MemberFile},
     member::Member,
 };
 use crate::{
-    Result,
+    Error, Result,
     keyspace::Lmdb,
     sys::{self, File, failpoint},
 };
@@ -15,52 +15,48 @@ use crate::{
 /// A store's first size, and its unit of growth.
 pub(super) const STEP: usize = 512 << 10;
 
-/// The top half tells which boot made the store, unless that is durable.
+/// The top half tells which boot made the store. It is zero if that is not known, or the store is durable.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct StoreName(u64);
 
 impl fmt::Display for StoreName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if *self == Self::DURABLE {
-            formatter.write_str(DURABLE_STORE)
-        } else {
-            write!(formatter, "{:016x}{STORE_EXTENSION}", self.0)
-        }
+        formatter.write_str(&folder::store_name(self.0))
     }
 }
 
 impl StoreName {
-    pub const DURABLE: Self = Self(1);
+    pub const DURABLE: Self = Self(DURABLE_STORE_ID);
 
     fn of_this_boot() -> Self {
         Self(u64::from(sys::boot_number()) << 32 | 2)
     }
 
-    fn boot(self) -> u64 {
-        self.0 >> 32
+    fn boot(self) -> u32 {
+        (self.0 >> 32) as u32
     }
 
     /// The stores in the folder that are not durable.
-    fn volatile(member: &Member) -> Vec<Self> {
+    fn volatile(member: &Member) -> io::Result<Vec<Self>> {
         let parse = |file: String| {
             u64::from_str_radix(file.get(..16)?, 16)
                 .ok()
                 .map(Self)
                 .filter(|name| name.0 != 0 && name.to_string() == file)
         };
-        member.folder.names().filter_map(parse).collect()
+        member.folder.listing().filter_map(|name| name.map(parse).transpose()).collect()
     }
 
     pub fn path(self, member: &Member) -> PathBuf {
         member.folder.path.join(self.to_string())
     }
 
-    /// Such a store was never synced, so a power cut may have torn it. Some containers have a boot id
+    /// Such a store was never synced, so a power cut may have torn it. Some sandboxes have a boot id
     /// of their own, so one that is in use, as the lock on the folder tells, is trusted anyway.
     pub fn is_from_another_boot(self, member: &Member) -> bool {
-        let (folder, is_older) =
-            (&member.folder.itself, self != Self::DURABLE && self.boot() != Self::of_this_boot().boot());
-        let is_unused = is_older && folder.try_lock().unwrap_or(false);
+        let folder = &member.folder.itself;
+        let is_unused =
+            folder::is_from_another_boot(&member.folder, self.boot()) && folder.try_lock().unwrap_or(false);
         if is_unused {
             folder.unlock();
         }
@@ -74,7 +70,7 @@ impl StoreName {
             named.store(self.0, SeqCst);
         }
         // They are listed before the checks, so that none can be a later arena's.
-        let others = Self::volatile(member).into_iter().filter(|&other| other != self);
+        let others = Self::volatile(member).into_iter().flatten().filter(|&other| other != self);
         if member.has_current_arena() && named.load(SeqCst) == self.0 {
             others.for_each(|other| member.folder.remove(&other.to_string()));
         }
@@ -94,6 +90,7 @@ pub(super) fn open(member: &Member) -> Result<Option<(StoreName, File)>> {
     if opened.is_none() {
         if named.load(SeqCst) == 0 {
             let found = StoreName::volatile(member)
+                .map_err(|cause| Error::file("list", &member.folder.path, cause))?
                 .into_iter()
                 .max_by_key(|name| name.boot() == StoreName::of_this_boot().boot());
             let _ = named.compare_exchange(0, found.map_or_else(|| create(member), Ok)?.0, SeqCst, SeqCst);

@@ -25,7 +25,10 @@ use crate::{
     Error, ErrorKind, Publication, Result, Step,
     broker::Change,
     keyspace::{Contention, KeyEventSink, KeyspaceOwner, LockedStore},
-    sys::clock::{self, unix_ms},
+    sys::{
+        self,
+        clock::{self, unix_ms},
+    },
 };
 
 impl LocalBus {
@@ -93,11 +96,14 @@ impl KeyspaceOwner for LocalBus {
 }
 
 fn check_may_be_durable(member: &Member) -> Result<()> {
-    let path = member.folder.path.display();
-    let refusal = || {
-        format!("the bus in {path} cannot be durable, since it is in memory; use local:///a/folder/on/disk")
+    let cause = match &member.folder {
+        folder if folder.is_in_memory() => "it is in memory",
+        folder if sys::is_temporary(&folder.path) => "it is in the temporary folder, which the system cleans",
+        _ => return Ok(()),
     };
-    if member.folder.is_in_memory() { Err(Error::new(ErrorKind::Argument, refusal())) } else { Ok(()) }
+    let path = member.folder.path.display();
+    let text = format!("the bus in {path} cannot be durable, since {cause}; use local:///a/folder/on/disk");
+    Err(Error::new(ErrorKind::Argument, text))
 }
 
 struct LocalEventSink<'a> {

@@ -1,6 +1,11 @@
 //! Streams: blocking reads, transactions, and following with and without a group.
 
-use std::{collections::BTreeSet, task::Waker, thread, time::Duration};
+use std::{
+    collections::BTreeSet,
+    task::Waker,
+    thread,
+    time::{Duration, Instant},
+};
 
 use nearcast::{Client, ErrorKind, FollowOptions, Followed, Follower, Queue, Reply, Request, Scope};
 
@@ -66,6 +71,16 @@ fn count(reply: Reply) -> usize {
     items.len()
 }
 
+/// Waits until a read by the first consumer of the group `g` has found nothing.
+fn wait_until_blocked(client: &Client) {
+    eventually("it has blocked", || match client.is_embedded() {
+        true => count(run(client, "XINFO CONSUMERS s g")) == 1,
+        false => {
+            matches!(run(client, "INFO clients"), Reply::Bulk(text) if String::from_utf8_lossy(&text).contains("\nblocked_clients:1\r"))
+        }
+    });
+}
+
 fn entries_are_added_listed_and_removed(bus: &Bus) {
     let client = bus.client();
     let ids = ["a", "b", "c"].map(|value| client.xadd("s", [("name", value), ("", "\0")]).unwrap());
@@ -83,9 +98,7 @@ fn a_blocked_read_holds_up_no_other_call_and_ends_with_an_add(bus: &Bus) {
     run(&client, "XGROUP CREATE s g $ MKSTREAM");
     thread::scope(|scope| {
         let reader = scope.spawn(|| run(&client, "XREADGROUP GROUP g me BLOCK 0 STREAMS s >"));
-        eventually("it has blocked", || {
-            count(run(&client, "XINFO CONSUMERS s g")) == 1 || !client.is_embedded()
-        });
+        wait_until_blocked(&client);
         assert_eq!((client.publish("news", "1"), client.incr("n")), (Ok(0), Ok(1)));
         assert!(!reader.is_finished());
         add(&client, [7]);
@@ -95,11 +108,14 @@ fn a_blocked_read_holds_up_no_other_call_and_ends_with_an_add(bus: &Bus) {
 
 fn a_blocked_read_ends_at_its_timeout_and_when_its_group_goes(bus: &Bus) {
     let client = bus.client();
+    let began = Instant::now();
     assert_eq!(run(&client, "XREAD BLOCK 20 STREAMS s $"), Reply::Nil);
+    // A slow machine only makes this truer. Redis counts from the start of the millisecond.
+    assert!(began.elapsed() >= Duration::from_millis(19), "it did not block");
     run(&client, "XGROUP CREATE s g $ MKSTREAM");
     thread::scope(|scope| {
         let reader = scope.spawn(|| client.execute(words("XREADGROUP GROUP g me BLOCK 0 STREAMS s >")));
-        thread::sleep(Duration::from_millis(50));
+        wait_until_blocked(&client);
         run(&client, "XGROUP DESTROY s g");
         assert!(reader.join().unwrap().unwrap_err().message().starts_with("NOGROUP"));
     });

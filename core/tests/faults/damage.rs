@@ -29,7 +29,7 @@ fn overwrite(path: &Path, offset: u64, bytes: &[u8]) {
 }
 
 #[test]
-fn a_newcomer_refuses_an_arena_that_is_garbage_or_of_another_version() {
+fn a_newcomer_refuses_an_arena_that_is_garbage_or_of_another_version_only_while_it_is_in_use() {
     let cases: [(Spoil, &str); 5] = [
         (|arena| fs::write(arena, "").unwrap(), "is damaged"),
         (|arena| fs::write(arena, garbage(100_000)).unwrap(), "is damaged"),
@@ -39,7 +39,8 @@ fn a_newcomer_refuses_an_arena_that_is_garbage_or_of_another_version() {
     ];
     for (spoil, complaint) in cases {
         let bus = Bus::small();
-        bus.listener(0).kill();
+        let elder = bus.listener(0);
+        elder.pause();
         let arena = bus.folder.join("arena");
         spoil(&arena);
         let mut newcomer = bus.spawn();
@@ -47,7 +48,7 @@ fn a_newcomer_refuses_an_arena_that_is_garbage_or_of_another_version() {
         assert!(error.starts_with("Format: ") && error.contains(complaint), "{error}");
         assert!(error.contains(arena.to_str().unwrap()), "{error}");
         // What the error advises.
-        fs::remove_file(arena).unwrap();
+        elder.kill();
         newcomer.run("join");
     }
 }

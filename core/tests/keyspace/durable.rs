@@ -10,12 +10,6 @@ use crate::{
     stream_kills::{assert_acknowledged_adds_are_there, harass},
 };
 
-/// The temporary folder may be in memory, and the build's is not.
-fn on_disk() -> Bus {
-    let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    Bus { address: format!("local://{}", folder.path().display()), folder }
-}
-
 fn durable(bus: &Bus) -> Client {
     Client::connect(&format!("{}?durable=true", bus.address)).unwrap()
 }
@@ -31,7 +25,7 @@ fn lose_the_other_files(bus: &Bus) {
 
 #[test]
 fn every_acknowledged_write_survives_kills_and_the_loss_of_the_other_files() {
-    let (bus, journals, mut entries) = (on_disk(), TempDir::new().unwrap(), 0);
+    let (bus, journals, mut entries) = (Bus::on_disk(), TempDir::new().unwrap(), 0);
     for seed in 1..=2 {
         harass(|| durable(&bus), journals.path(), seed, Duration::ZERO);
         lose_the_other_files(&bus);
@@ -45,7 +39,7 @@ fn every_acknowledged_write_survives_kills_and_the_loss_of_the_other_files() {
 
 #[test]
 fn keys_from_before_it_was_durable_are_kept() {
-    let bus = on_disk();
+    let bus = Bus::on_disk();
     let earlier = bus.client();
     earlier.set("old", "1").unwrap();
     Child::fork(|| durable(&bus).set("new", "2").unwrap()).succeeds();
@@ -86,7 +80,7 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
         },
     ];
     for harm in harms {
-        let bus = on_disk();
+        let bus = Bus::on_disk();
         Child::fork(|| durable(&bus).set("key", "1").unwrap()).succeeds();
         let whole = fs::read(store(&bus)).unwrap();
         let mut harmed = whole.clone();
@@ -109,7 +103,7 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
 
 #[test]
 fn a_stray_file_under_the_durable_name_costs_the_other_store_no_key() {
-    let bus = on_disk();
+    let bus = Bus::on_disk();
     Child::fork(|| bus.client().set("kept", "1").unwrap()).succeeds();
     fs::write(store(&bus), "").unwrap();
     Child::fork(|| assert_eq!(bus.client().get("kept").unwrap_err().kind(), ErrorKind::Format)).succeeds();
@@ -122,7 +116,7 @@ fn a_stray_file_under_the_durable_name_costs_the_other_store_no_key() {
 fn a_kill_while_the_store_is_made_durable_or_compacted_costs_no_key() {
     use crate::interruptions::stopped_at;
 
-    let bus = on_disk();
+    let bus = Bus::on_disk();
     Child::fork(|| bus.client().set("kept", "1").unwrap()).succeeds();
     drop(stopped_at("keys.linked", || drop(durable(&bus))));
     Child::fork(|| durable(&bus).set("large", vec![7; 8 << 20]).unwrap()).succeeds();
@@ -145,7 +139,7 @@ mod syncs {
 
     thread_local! {
         static SYNCS: Cell<u32> = const { Cell::new(0) };
-        static FAILS: Cell<bool> = const { Cell::new(false) };
+        static FAILURES: Cell<u32> = const { Cell::new(0) };
     }
 
     #[unsafe(no_mangle)]
@@ -154,15 +148,16 @@ mod syncs {
         if thread::current().name() == Some("nearcast-work") {
             *SYNCS_OFF_THE_LOOP.lock().unwrap() += 1;
         }
+        let fails = FAILURES.replace(FAILURES.get().saturating_sub(1)) > 0;
         // SAFETY: it changes no memory. Flags of -1 make it fail.
         unsafe {
-            libc::syscall(libc::SYS_msync, start, length, if FAILS.get() { -1 } else { flags }) as libc::c_int
+            libc::syscall(libc::SYS_msync, start, length, if fails { -1 } else { flags }) as libc::c_int
         }
     }
 
     #[test]
     fn the_sync_comes_before_the_reply_for_every_client_of_the_folder() {
-        let bus = on_disk();
+        let bus = Bus::on_disk();
         let plain = bus.client();
         plain.incr("n").unwrap();
         assert_eq!(SYNCS.take(), 0);
@@ -174,11 +169,23 @@ mod syncs {
             assert_eq!(SYNCS.take(), 2, "one for the rows, and one for the page that points to them");
             let length = client.xlen("s").unwrap();
             assert_eq!(SYNCS.take(), 0);
-            FAILS.set(true);
+            FAILURES.set(u32::MAX);
             assert_eq!(client.xadd("s", [("a", "b")]).unwrap_err().kind(), ErrorKind::Io);
-            FAILS.set(false);
+            FAILURES.set(0);
             assert_eq!(client.xlen("s"), Ok(length));
         }
+    }
+
+    #[test]
+    fn a_sync_that_fails_is_not_tried_again_and_evicts_nothing() {
+        let bus = Bus::on_disk();
+        let client = durable(&bus);
+        client.config_set("maxmemory-policy", "allkeys-lru").unwrap();
+        client.set("kept", "1").unwrap();
+        FAILURES.set(2);
+        assert_eq!(client.incr("n").unwrap_err().kind(), ErrorKind::Io);
+        assert_eq!(FAILURES.take(), 1);
+        assert_eq!(client.keys("*").unwrap(), [b"kept"]);
     }
 
     fn replies(queue: &mut Queue<()>) -> Vec<Reply> {
@@ -192,7 +199,7 @@ mod syncs {
 
     #[test]
     fn an_event_loop_does_not_wait_for_the_disk_and_its_requests_keep_their_order() {
-        let bus = on_disk();
+        let bus = Bus::on_disk();
         let client = durable(&bus);
         let (mut queue, mut listener) = (Queue::new(client.clone()), Listener::new(&client, "news"));
         let command = |line: &str| Request::command(line.split(' '));
@@ -215,8 +222,12 @@ mod syncs {
         assert_eq!(replies(&mut queue), [Reply::Array(vec![Reply::Integer(3)])]);
         queue.push(command("XREADGROUP GROUP g me BLOCK 20 STREAMS s >"), ());
         assert_eq!(replies(&mut queue), [Reply::Nil]);
-        queue.push(command("XREADGROUP GROUP g me BLOCK 0 STREAMS s >"), ());
-        queue.advance(Waker::noop(), unanswered);
+        queue.push(command("XREADGROUP GROUP g late BLOCK 0 STREAMS s >"), ());
+        eventually("it has found nothing", || {
+            queue.advance(Waker::noop(), unanswered);
+            let consumers = client.execute("XINFO CONSUMERS s g".split(' ')).unwrap();
+            matches!(consumers, Reply::Array(consumers) if consumers.len() == 2)
+        });
         Child::fork(|| drop(bus.client().xadd("s", [("a", "b")]).unwrap())).succeeds();
         assert!(matches!(&replies(&mut queue)[..], [Reply::Array(streams)] if streams.len() == 1));
 

@@ -3,7 +3,7 @@
 use std::{
     fs,
     panic::{AssertUnwindSafe, catch_unwind},
-    path::PathBuf,
+    path::{Path, PathBuf},
     thread,
 };
 
@@ -21,7 +21,16 @@ pub struct Bus {
 
 impl Bus {
     pub fn local() -> Self {
-        let folder = TempDir::new().unwrap();
+        Self::under(std::env::temp_dir())
+    }
+
+    /// The temporary folder may be in memory, and the build's is not.
+    pub fn on_disk() -> Self {
+        Self::under(env!("CARGO_TARGET_TMPDIR"))
+    }
+
+    pub fn under(parent: impl AsRef<Path>) -> Self {
+        let folder = TempDir::new_in(parent).unwrap();
         Self { address: format!("local://{}", folder.path().display()), folder }
     }
 
@@ -47,6 +56,13 @@ impl Bus {
     pub fn stores(&self) -> Vec<PathBuf> {
         let files = fs::read_dir(self.folder.path()).unwrap().map(|entry| entry.unwrap().path());
         files.filter(|file| file.extension().is_some_and(|extension| extension == "keys")).collect()
+    }
+
+    /// The top half of a store's name tells the boot.
+    pub fn date_store_before_the_boot(&self) {
+        let store = &self.stores()[0];
+        let id = u64::from_str_radix(store.file_stem().unwrap().to_str().unwrap(), 16).unwrap();
+        fs::rename(store, store.with_file_name(format!("{:016x}.keys", id ^ 1 << 40))).unwrap();
     }
 }
 

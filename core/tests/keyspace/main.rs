@@ -7,6 +7,8 @@ mod events;
 mod fixture;
 #[cfg(feature = "failpoints")]
 mod interruptions;
+#[cfg(target_os = "linux")]
+mod kept;
 mod like_redis;
 mod memory_cap;
 mod methods;

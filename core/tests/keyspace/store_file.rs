@@ -104,16 +104,35 @@ fn another_format_version_is_refused_and_publishing_goes_on() {
 
 #[test]
 fn keys_from_before_a_reboot_are_dropped() {
-    let bus = Bus::local();
+    let bus = Bus::on_disk();
     Child::fork(|| bus.client().set("old", "1").unwrap()).succeeds();
-    // The top half of the store's id, which is in its name and in the arena, tells the boot.
-    let store = &bus.stores()[0];
-    let id = u64::from_str_radix(store.file_stem().unwrap().to_str().unwrap(), 16).unwrap();
-    let earlier = id ^ 1 << 40;
-    fs::rename(store, store.with_file_name(format!("{earlier:016x}.keys"))).unwrap();
-    overwrite(&bus.folder.path().join("arena"), &id.to_ne_bytes(), 0, &earlier.to_ne_bytes());
+    bus.date_store_before_the_boot();
     assert_eq!(bus.client().get("old").unwrap(), None);
     assert_eq!(bus.stores().len(), 1);
+}
+
+#[test]
+fn a_store_of_another_lmdb_version_is_refused_and_kept() {
+    let bus = Bus::local();
+    Child::fork(|| bus.client().set("key", "1").unwrap()).succeeds();
+    let (store, magic) = (&bus.stores()[0], 0xbeef_c0de_u32.to_ne_bytes());
+    overwrite(store, &magic, 4, &3u32.to_ne_bytes());
+    Child::fork(|| assert_eq!(bus.client().get("key").unwrap_err().kind(), ErrorKind::Format)).succeeds();
+    overwrite(store, &magic, 4, &1u32.to_ne_bytes());
+    assert_eq!(bus.client().incr("key"), Ok(2));
+}
+
+#[test]
+fn compacting_leaves_another_name_of_the_old_file_readable() {
+    let (bus, snapshot) = (Bus::local(), Bus::local());
+    let client = bus.client();
+    client.set("kept", "1").unwrap();
+    client.set("large", vec![7; 8 << 20]).unwrap();
+    let store = &bus.stores()[0];
+    fs::hard_link(store, snapshot.folder.path().join(store.file_name().unwrap())).unwrap();
+    client.del(["large"]).unwrap();
+    assert!(fs::metadata(store).unwrap().len() < 8 << 20);
+    assert_eq!(snapshot.client().incr("kept"), Ok(2));
 }
 
 #[test]

@@ -7,6 +7,7 @@ fn a_blocked_client_holds_up_no_other_and_its_later_commands_wait() {
     let served = Served::start();
     let (mut reader, mut writer) = (served.connect(), served.connect());
     reader.send("XREAD BLOCK 0 STREAMS s 0\r\nXLEN s\r\n");
+    eventually("it has blocked", || writer.call("INFO clients").contains("blocked_clients:1\r"));
     assert_eq!(writer.call("PING"), "+PONG\r\n");
     assert_eq!(writer.call("XADD s 1 a b"), "$3\r\n1-0\r\n");
     assert!(reader.frame().ends_with(b"$3\r\n1-0\r\n*2\r\n$1\r\na\r\n$1\r\nb\r\n"));
@@ -20,7 +21,7 @@ fn a_blocked_client_that_leaves_takes_no_entry() {
     other.call("XGROUP CREATE s g $ MKSTREAM");
     gone.call("CLIENT SETNAME gone");
     gone.send("XREADGROUP GROUP g gone BLOCK 0 STREAMS s >\r\n");
-    eventually("it has blocked", || other.call("XINFO CONSUMERS s g").contains("gone"));
+    eventually("it has blocked", || other.call("INFO clients").contains("blocked_clients:1\r"));
     drop(gone);
     eventually("it has left", || !other.call("CLIENT LIST").contains("name=gone"));
     other.call("XADD s 1 a b");

@@ -65,7 +65,8 @@ impl File {
     /// Past its limit the kernel would end the process.
     pub fn check_may_reach(&self, length: u64) -> io::Result<()> {
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < length) {
-            return Err(io::Error::other("it needs more than this process's file size limit (ulimit -f)"));
+            let cause = "it needs more than this process's file size limit (ulimit -f)";
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
         }
         self.0.check_ours()
     }

@@ -233,16 +233,25 @@ impl Folder {
         let _ = unlinkat(&self.itself.0, name, AtFlags::empty());
     }
 
-    /// It also clears away the files that a killed process had not named yet.
+    /// The names in [`Folder::listing`], as far as they can be read.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        let listing = above_standard(|| Ok(Dir::read_from(&self.itself.0)?));
-        let entries = listing.into_iter().flatten().map_while(Result::ok);
-        let names = entries.filter_map(|entry| entry.file_name().to_str().ok().map(str::to_owned));
-        names.filter(|name| {
-            !name.ends_with(sharing::UNNAMED) || {
+        self.listing().map_while(Result::ok)
+    }
+
+    /// It also clears away the files that a killed process had not named yet.
+    pub fn listing(&self) -> impl Iterator<Item = io::Result<String>> {
+        let (entries, failure) = match above_standard(|| Ok(Dir::read_from(&self.itself.0)?)) {
+            Ok(entries) => (Some(entries), None),
+            Err(cause) => (None, Some(Err(cause))),
+        };
+        let names =
+            entries.into_iter().flatten().map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        names.chain(failure).filter(|name| match name {
+            Ok(name) if name.ends_with(sharing::UNNAMED) => {
                 self.remove(name);
                 false
             }
+            _ => true,
         })
     }
 

@@ -57,10 +57,26 @@ fn shared_root() -> PathBuf {
     found.map_or_else(|| PathBuf::from("/tmp"), |path| path_from_bytes(path.to_vec()))
 }
 
-/// Differs from one boot to the next. Zero where the system does not say.
+/// Whether `folder` is where named buses live, and so where the system removes old files: on macOS that is all
+/// of the user's temporary folder.
+#[cfg(feature = "keyspace")]
+pub(crate) fn is_temporary(folder: &std::path::Path) -> bool {
+    let cleaned = if cfg!(target_os = "macos") { shared_root() } else { User::current().folder() };
+    folder
+        .canonicalize()
+        .is_ok_and(|folder| cleaned.canonicalize().is_ok_and(|cleaned| folder.starts_with(cleaned)))
+}
+
+/// Differs from one boot to the next. Zero where the kernel does not say.
 pub(crate) fn boot_number() -> u32 {
     #[cfg(not(target_os = "macos"))]
-    let id = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let id = {
+        const PATH: &str = "/proc/sys/kernel/random/boot_id";
+        // Some containers mount a file with an id of their own over it, which says nothing of the host.
+        let is_the_kernels =
+            rustix::fs::statfs(PATH).is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC);
+        std::fs::read(PATH).ok().filter(|_| is_the_kernels).unwrap_or_default()
+    };
     #[cfg(target_os = "macos")]
     let id = {
         let (mut id, mut length) = ([0u8; 64], 64);

@@ -102,7 +102,14 @@ pub(super) fn without_following<R>(
         return Err(Errno::LOOP.into());
     }
     let descriptors = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
-    access(&PathBuf::from(format!("{descriptors}/{}", file.as_raw_fd())))
+    let opened = PathBuf::from(format!("{descriptors}/{}", file.as_raw_fd()));
+    if let Err(cause) = fs::symlink_metadata(&opened) {
+        return Err(io::Error::other(format!(
+            "a folder that a group shares needs {descriptors} to open files safely ({cause}); mount it, or use \
+             a private folder"
+        )));
+    }
+    access(&opened)
 }
 
 /// Sets the mode of a socket's file, which cannot be opened as others are.

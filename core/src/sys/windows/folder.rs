@@ -170,10 +170,19 @@ impl Folder {
         names::remove(&self.path.join(name));
     }
 
-    /// It also deletes the removed files that could not be deleted at the time.
+    /// The names in [`Folder::listing`], as far as they can be read.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        let entries = fs::read_dir(&self.path).into_iter().flatten().map_while(Result::ok);
-        entries.filter_map(|entry| names::listed(entry.path())).filter(|name| name != ITSELF)
+        self.listing().map_while(Result::ok)
+    }
+
+    /// It also deletes the removed files that could not be deleted at the time.
+    pub fn listing(&self) -> impl Iterator<Item = io::Result<String>> {
+        let (entries, failure) = match fs::read_dir(&self.path) {
+            Ok(entries) => (Some(entries), None),
+            Err(cause) => (None, Some(Err(cause))),
+        };
+        let listed = |entry: fs::DirEntry| names::listed(entry.path()).filter(|name| name != ITSELF);
+        entries.into_iter().flatten().filter_map(move |entry| entry.map(listed).transpose()).chain(failure)
     }
 
     /// The error for a file in here.

@@ -43,6 +43,13 @@ pub(crate) fn starts_with_drive(text: &str) -> bool {
     matches!(text.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic())
 }
 
+/// Whether `folder` is where named buses live and the system removes old files, as it is for a user with no profile.
+#[cfg(feature = "keyspace")]
+pub(crate) fn is_temporary(folder: &std::path::Path) -> bool {
+    let is_within = |cleaned: PathBuf| folder.canonicalize().is_ok_and(|folder| folder.starts_with(cleaned));
+    profile().is_none() && User::current().folder().canonicalize().is_ok_and(is_within)
+}
+
 /// Differs from one boot to the next.
 pub(crate) fn boot_number() -> u32 {
     /// `BootId` in `KUSER_SHARED_DATA`.

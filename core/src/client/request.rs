@@ -145,10 +145,17 @@ impl Request {
 
     /// See [`Call::packs_entries`].
     pub(super) fn packing_entries(mut self) -> Self {
-        if let Work::Transaction(calls) = &mut self.0 {
-            calls.iter_mut().for_each(|call| call.packs_entries = true);
-        }
+        self.calls_mut().iter_mut().for_each(|call| call.packs_entries = true);
         self
+    }
+
+    /// The commands in it, until its first attempt.
+    pub(crate) fn calls_mut(&mut self) -> &mut [Call] {
+        match &mut self.0 {
+            Work::Command(call) => std::slice::from_mut(call),
+            Work::Transaction(calls) => calls,
+            _ => &mut [],
+        }
     }
 
     pub(super) fn refused(error: Error) -> Self {

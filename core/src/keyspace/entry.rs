@@ -18,6 +18,12 @@ pub(crate) fn digest(name: &[u8]) -> Digest {
     Sha256::digest(name).first_chunk().copied().unwrap_or_default()
 }
 
+/// What the readers that are blocked on this key wait for.
+#[allow(dead_code)]
+pub(crate) fn wake_hash(db: u8, name: &[u8]) -> u64 {
+    KeyId::new(db, name).wake_hash()
+}
+
 /// A key's database and the digest of its name.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct KeyId([u8; 17]);
@@ -48,7 +54,7 @@ impl KeyId {
     }
 
     /// Wakes the readers that are blocked on this key, and hardly any other.
-    pub fn signal(self) -> u64 {
+    pub fn wake_hash(self) -> u64 {
         self.place() ^ u64::from(self.db())
     }
 

@@ -62,8 +62,8 @@ impl Key<'_> {
         self.entry.is_some_and(|entry| entry.is_stream)
     }
 
-    pub fn signal(&self) -> u64 {
-        self.key_id.signal()
+    pub fn wake_hash(&self) -> u64 {
+        self.key_id.wake_hash()
     }
 
     /// What it would count for with no value.
@@ -116,8 +116,8 @@ impl<'a> Keys<'a> {
     }
 
     pub fn wake_readers(&mut self, key: &Key<'_>) {
-        if self.changed.last() != Some(&key.signal()) {
-            self.changed.push(key.signal());
+        if self.changed.last() != Some(&key.wake_hash()) {
+            self.changed.push(key.wake_hash());
         }
     }
 
@@ -329,7 +329,7 @@ impl<'a> Keys<'a> {
     }
 
     fn delete_stream_rows(&mut self, key_id: KeyId) -> Result<()> {
-        self.changed.push(key_id.signal());
+        self.changed.push(key_id.wake_hash());
         let rows = self.stream_state(key_id)?.rows();
         self.table.delete_while(&rows, &mut |(id, _)| id.starts_with(&rows))
     }

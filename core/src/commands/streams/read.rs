@@ -217,7 +217,7 @@ pub fn read(keys: &mut Keys<'_>, words: &[Vec<u8>], is_for_group: bool) -> Resul
     let (mut streams, mut signals) = (Vec::new(), Vec::new());
     for (name, &start) in options.names.iter().zip(&starts) {
         let (mut stream, group) = options.open(keys, name)?;
-        signals.push(stream.key.signal());
+        signals.push(stream.key.wake_hash());
         if let Some(entries) = options.read(keys, &mut stream, group, start)? {
             streams.push(Reply::Array(vec![Reply::Bulk(name.clone()), Reply::Array(entries)]));
         }

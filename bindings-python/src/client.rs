@@ -206,7 +206,7 @@ fn send<'py>(
         return send_as_command(slf, if sharded { "SPUBLISH" } else { "PUBLISH" }, channel, message);
     }
     let (py, state) = (slf.py(), slf.get().state()?);
-    let (channel, data) = (state.codec.encode(channel)?, state.codec.encode(message)?);
+    let (channel, data) = (state.codec.encode(channel)?, state.codec.encode_message(message, 1)?);
     let mut publication = data.publication(&channel, sharded);
     let step = match data.len() < LARGE_PAYLOAD || matches!(data, Encoded::Loan(_, true)) {
         true => state.client.with(py, |client| client.try_publish(&mut publication)),

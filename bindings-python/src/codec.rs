@@ -10,7 +10,7 @@ use pyo3::{
     IntoPyObjectExt,
     buffer::PyUntypedBuffer,
     prelude::*,
-    types::{PyBool, PyByteArray, PyBytes, PyFloat, PyInt, PyList, PyMemoryView, PyString, PyTuple},
+    types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyMemoryView, PyString, PyTuple},
 };
 
 use crate::{
@@ -71,6 +71,16 @@ impl Deref for Encoded<'_, '_> {
     }
 }
 
+/// The buffer of a `bytearray`, a numpy array or the like. A scalar such as `numpy.int64` has one too, but
+/// its sender means the number, and an array of objects holds only their addresses.
+fn array_of_data(value: &Bound<'_, PyAny>) -> Option<PyUntypedBuffer> {
+    let buffer = PyUntypedBuffer::get(value).ok()?;
+    // The names of a record's fields are between colons.
+    let mut types = buffer.format().to_bytes().split(|&byte| byte == b':').step_by(2);
+    let has_objects = types.any(|codes| codes.contains(&b'O'));
+    (buffer.dimensions() > 0 && !has_objects).then_some(buffer)
+}
+
 /// Received bytes, which may still need Python's `bytes.decode` or `memoryview`.
 pub enum Decoding<'py> {
     Ready(Bound<'py, PyAny>),
@@ -87,6 +97,16 @@ impl Codec {
 
     #[inline(always)]
     pub fn encode<'a, 'py>(&self, value: &'a Bound<'py, PyAny>) -> PyResult<Encoded<'a, 'py>> {
+        self.encode_message(value, 0)
+    }
+
+    /// For a value that may be published where it lies. See [`Loan::share`] for `variables`.
+    #[inline(always)]
+    pub fn encode_message<'a, 'py>(
+        &self,
+        value: &'a Bound<'py, PyAny>,
+        variables: isize,
+    ) -> PyResult<Encoded<'a, 'py>> {
         if let Ok(bytes) = value.cast_exact::<PyBytes>() {
             Ok(Encoded::Borrowed(bytes.as_bytes()))
         } else if self.is_utf8
@@ -95,7 +115,7 @@ impl Codec {
         {
             Ok(Encoded::Borrowed(text.as_bytes()))
         } else {
-            self.convert(value)
+            self.convert(value, variables)
         }
     }
 
@@ -113,12 +133,12 @@ impl Codec {
     }
 
     #[inline(never)]
-    fn convert<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Encoded<'static, 'py>> {
+    fn convert<'py>(&self, value: &Bound<'py, PyAny>, variables: isize) -> PyResult<Encoded<'static, 'py>> {
         protect_thread();
         let py = value.py();
         if let Ok(loan) = value.cast_exact::<Loan>() {
-            let (loan, has_no_view) = loan.get().share(py);
-            return Ok(Encoded::Loan(loan, has_no_view));
+            let (loan, is_sealed) = Loan::share(loan, variables);
+            return Ok(Encoded::Loan(loan, is_sealed));
         }
         let is_number = value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>();
         let bytes = if value.is_instance_of::<PyBytes>() {
@@ -127,10 +147,15 @@ impl Codec {
             value.call_method1("encode", (&self.encoding, &self.encoding_errors))?
         } else if is_number && !value.is_instance_of::<PyBool>() {
             return value.repr()?.encode_utf8().map(Encoded::Converted);
-        } else if value.is_instance_of::<PyByteArray>() || value.is_instance_of::<PyMemoryView>() {
+        } else if value.is_instance_of::<PyMemoryView>() {
             match PyUntypedBuffer::get(value) {
                 Ok(buffer) if buffer.is_c_contiguous() => return Ok(Encoded::Buffer(buffer)),
                 _ => py.get_type::<PyBytes>().call1((value,))?,
+            }
+        } else if let Some(buffer) = array_of_data(value) {
+            match buffer.is_c_contiguous() {
+                true => return Ok(Encoded::Buffer(buffer)),
+                false => PyMemoryView::from(value)?.call_method0("tobytes")?,
             }
         } else {
             let name = value.get_type().name()?;

@@ -20,7 +20,9 @@ unsafe impl<T: Send> Sync for Guarded<T> {}
 
 impl<T> Guarded<T> {
     pub fn new(py: Python<'_>, value: T) -> PyResult<Self> {
-        Ok(Self { lock: py.get_type::<PyAny>().call0()?.unbind(), value: RefCell::new(value) })
+        // Under the GIL a critical section does nothing, so it needs no object of its own.
+        let lock = if cfg!(Py_GIL_DISABLED) { py.get_type::<PyAny>().call0()?.unbind() } else { py.None() };
+        Ok(Self { lock, value: RefCell::new(value) })
     }
 
     /// `access` must not detach or run Python code. Making a container or an exception may, by

@@ -141,7 +141,8 @@ impl RequestQueue {
         sharded: bool,
     ) -> PyResult<Option<u64>> {
         let (py, codec) = (channel.py(), &self.state.codec);
-        let (channel, data) = (codec.encode(channel)?, codec.encode(message)?);
+        // The coroutine that calls this has the message in a variable, as its own caller does.
+        let (channel, data) = (codec.encode(channel)?, codec.encode_message(message, 2)?);
         let publication = data.publication(&channel, sharded);
         self.connection.with(py, |connection| connection.publish(publication, || ())).transpose().or_raise(py)
     }

@@ -1,8 +1,10 @@
 """Loans, views, and payloads that are not `bytes`."""
 
 import array
+import ctypes
 import io
 import os
+import socket
 import tracemalloc
 
 import nearcast
@@ -52,6 +54,100 @@ def test_a_write_after_the_publish_changes_no_message(client, keeps_its_view):
     assert [set(data_of(subscriber)) for _ in range(3)] == [{1}, {2}, {3}]
 
 
+class KeepsNoExport:
+    """As some extensions do, it keeps the object and its address, and releases the buffer at once."""
+
+    def __init__(self, owner):
+        start, length = ctypes.c_void_p(), ctypes.c_ssize_t()
+        ctypes.pythonapi.PyObject_AsWriteBuffer(ctypes.py_object(owner), *map(ctypes.byref, (start, length)))
+        self.owner = owner
+        self.__array_interface__ = {"data": (start.value, False), "shape": (length.value,), "typestr": "u1"}
+
+
+WRITERS = {
+    "ndarray": lambda loan: numpy.ndarray(LARGE, "u1", buffer=loan),
+    "ndarray of a memoryview": lambda loan: numpy.ndarray(LARGE, "u1", buffer=memoryview(loan)),
+    "slice of an ndarray": lambda loan: numpy.ndarray((2, LARGE // 2), "u1", buffer=loan)[:].ravel(),
+    "asarray": numpy.asarray,
+    "ctypes": lambda loan: numpy.asarray((ctypes.c_uint8 * LARGE).from_buffer(loan)),
+    "cast and slice": lambda loan: numpy.frombuffer(memoryview(loan).cast("I")[:], "u1"),
+    "extension": lambda loan: numpy.asarray(KeepsNoExport(loan)),
+}
+
+
+@libraries(nearcast, nearcast.asyncio)
+@pytest.mark.parametrize("writer", WRITERS)
+async def test_whatever_points_at_a_loan_changes_no_message(library, local_url, writer):
+    client, subscriber = (
+        library.from_url(local_url),
+        subscribed(nearcast.from_url(local_url), "a", copy=False),
+    )
+    loan = client.loan(LARGE)
+    pixels = WRITERS[writer](loan)
+    for value in (1, 2, 3):
+        pixels[:] = value
+        await settled(client.publish("a", loan))
+        assert memoryview(loan)[0] == value
+    del loan
+    await settled(client.publish("a", b"\4" * LARGE))
+    pixels[:] = 5
+    assert [set(numpy.unique(data_of(subscriber))) for _ in range(4)] == [{1}, {2}, {3}, {4}]
+
+
+@pytest.mark.parametrize("writer", ["ndarray", "ndarray of a memoryview"])
+def test_a_loan_that_only_its_array_keeps_changes_no_message(local_url, writer):
+    client = nearcast.from_url(local_url)
+    subscriber, pixels = subscribed(client, "frames", copy=False), WRITERS[writer](client.loan(LARGE))
+    pixels[:] = 1
+    client.publish("frames", pixels.base)
+    pixels[:] = 2
+    assert set(data_of(subscriber)) == {1}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_pointer_into_a_loan_stays_valid_after_a_fork(local_url, writer):
+    loan = nearcast.from_url(local_url).loan(LARGE)
+    pixels = WRITERS[writer](loan)
+    if (child := os.fork()) == 0:
+        view = memoryview(loan)
+        pixels[:] = 2
+        # After a fork, only a loan that is known to have a writer stays in place.
+        os._exit(view[0] != 2 and writer != "extension")
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def receive_into(loan):
+    near, far = socket.socketpair()
+    with near, far:
+        near.send(b"x")
+        far.recv_into(loan)
+
+
+@libraries(nearcast, nearcast.asyncio)
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda loan: numpy.frombuffer(loan, "u1").fill(7),
+        lambda loan: WRITERS["ndarray of a memoryview"](loan).fill(7),
+        lambda loan: io.BytesIO(b"x").readinto(loan),
+        receive_into,
+    ],
+    ids=["frombuffer", "memoryview", "readinto", "recv_into"],
+)
+async def test_a_filled_loan_is_published_where_it_lies(library, local_url, fill):
+    client, subscriber = (
+        library.from_url(local_url),
+        subscribed(nearcast.from_url(local_url), "a", copy=False),
+    )
+    loan = client.loan(LARGE)
+    fill(loan)
+    address = numpy.frombuffer(loan, "u1").ctypes.data
+    await settled(client.publish("a", loan))
+    # Only a bare address can show that the reader has the same memory.
+    ctypes.memset(address, 9, 1)
+    assert data_of(subscriber)[0] == 9
+
+
 def test_a_view_outlasts_its_subscriber_its_client_and_later_messages(url):
     client = nearcast.from_url(url)
     subscriber = subscribed(client, "frames", copy=False)
@@ -91,9 +187,18 @@ def test_buffers_of_any_shape_are_published_as_their_bytes(client):
     subscriber = subscribed(client, "frames")
     numbers, grid = array.array("i", range(9)), numpy.arange(12).reshape(3, 4)
     views = [memoryview(each) for each in (numbers, grid, grid.T, b"", numpy.float32(2))]
-    for payload in [bytearray(b"abc"), bytearray(), views[0][::2], *views]:
+    records = numpy.zeros(2, [("Odd", "u1"), ("x", "f4")])
+    for payload in [bytearray(b"abc"), bytearray(), views[0][::2], *views, numbers, grid, grid.T, records]:
         client.publish("frames", payload)
         assert data_of(subscriber) == bytes(payload)
+
+
+@pytest.mark.parametrize(
+    "value", [numpy.int64(5), numpy.array(5), numpy.array([None]), numpy.zeros(1, "M8[s]")], ids=repr
+)
+def test_a_buffer_whose_bytes_are_not_its_value_is_refused(memory_url, value):
+    with pytest.raises(nearcast.DataError, match=type(value).__name__):
+        nearcast.from_url(memory_url).publish("frames", value)
 
 
 def test_a_buffer_is_published_with_no_copy_in_python(local_url):
@@ -102,11 +207,12 @@ def test_a_buffer_is_published_with_no_copy_in_python(local_url):
     tracemalloc.start()
     client.publish("frames", payload)
     client.publish("frames", memoryview(payload))
+    client.publish("frames", numpy.frombuffer(payload, "f4"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < LARGE // 10
     payload += b"it can be resized again"
-    assert subscriber.backlog() == (2, 2 * LARGE)
+    assert subscriber.backlog() == (3, 3 * LARGE)
 
 
 def test_a_loan_goes_wherever_bytes_do(client):

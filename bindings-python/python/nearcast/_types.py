@@ -4,11 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from ._native import Loan
 
-Encodable: TypeAlias = bytes | bytearray | memoryview | str | int | float | Loan
+
+class _Array(Protocol):
+    """numpy's types declare a buffer only from Python 3.12."""
+
+    def tobytes(self) -> bytes: ...
+
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+    Encodable: TypeAlias = Buffer | str | int | float | Loan | _Array
+else:
+    Encodable = bytes | bytearray | memoryview | str | int | float | Loan
 Entry: TypeAlias = tuple[Any, dict[Any, Any]]
 Event: TypeAlias = dict[str, Any]
 Handler: TypeAlias = Callable[[Event], Any]

@@ -62,6 +62,22 @@ async def test_bad_names_and_messages_are_refused(memory_url):
         await layer.receive(await ChannelLayer(memory_url).new_channel())
 
 
+async def test_a_name_from_another_kind_of_layer_is_refused(memory_url):
+    with pytest.raises(ValueError, match="only the channel layer that made"):
+        await asyncio.wait_for(ChannelLayer(memory_url).receive("specific.0123abcd!4567"), 2)
+
+
+@each_kind
+@pytest.mark.parametrize("close", ["close", "close_pools"])
+async def test_a_closed_layer_loses_nothing_and_can_be_used_again(url, is_named, close):
+    layer = ChannelLayer(url, protocol=3)
+    await layer.group_add("room", channel := await channel_of(layer, is_named))
+    await layer.send(channel, {"n": 1})
+    await getattr(layer, close)()
+    await ChannelLayer(url).group_send("room", {"n": 2})
+    assert await rest_of(layer, channel) == [1, 2]
+
+
 @each_kind
 async def test_a_full_channel_refuses_a_send_and_misses_a_group_send(url, is_named):
     layer = ChannelLayer(url, capacity=1, channel_capacity={"work.*": 3, "specific.*": 3})

@@ -1,7 +1,10 @@
 """Runs the recipes in docs/frameworks.md in two processes, with no server."""
 
 import json
+import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import nearcast
 import pytest
@@ -134,3 +137,30 @@ def test_django_channels_broadcasts_across_processes(local_url, settings, group)
         nearcast.from_url(local_url).wait_for_subscribers(group, 2, PATIENCE)
         run_script(setup + "async_to_sync(layer.group_send)('room', {'text': 'héllo'})", url=local_url)
         assert [output_of(one), output_of(other)] == ["héllo", "héllo"]
+
+
+@pytest.fixture(scope="module")
+def with_oldest_versions():
+    """A line that makes a script import them. They are installed once, beside the environment's own."""
+    packages = ["channels==4.2.0", "python-socketio==5.15.0"]
+    folder = Path(sys.prefix, "oldest", "+".join(packages))
+    if not folder.exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
+        subprocess.run([*install, *packages], check=True)
+    return f"import sys; sys.path.insert(0, {str(folder)!r})\n"
+
+
+def test_the_layer_works_on_the_oldest_channels(local_url, with_oldest_versions):
+    settings = with_oldest_versions + recipe("CHANNEL_LAYERS")
+    test_django_channels_broadcasts_across_processes(local_url, settings, "asgi:group:room")
+
+
+@pytest.mark.parametrize(
+    ("manager", "serve", "emit"),
+    [("socketio.Manager", SERVE_BLOCKING, EMIT), ("socketio.AsyncManager", SERVE_ASYNC, EMIT_ASYNC)],
+    ids=["Manager", "AsyncManager"],
+)
+def test_the_managers_work_on_the_oldest_socketio(local_url, with_oldest_versions, manager, serve, emit):
+    test_socketio_broadcasts_across_processes(
+        local_url, with_oldest_versions + recipe(manager), serve, emit, 1
+    )

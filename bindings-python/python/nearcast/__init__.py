@@ -90,6 +90,9 @@ def _load(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     if name == "default_backoff":
         return _load("backoff").default_backoff
+    if name == "RedisCluster" or name.startswith("Sentinel"):
+        advice = "Use from_url(), which detects a cluster and takes a redis+sentinel:// address"
+        raise AttributeError(f"nearcast has no {name}. {advice}.")
     if name.endswith("Error"):
         return getattr(_load("exceptions"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from . import _settings
+from . import _replies, _settings
 from ._native import Client
 from ._patching import ClientType
 from .connection import ConnectionPool, _without_pool
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class BaseRedis(metaclass=ClientType):
     _client: Client
     _options: dict[str, Any]
+    _read_options: Mapping[str, Any]
     _pool_class: ClassVar[type[ConnectionPool]]
     # Imported only when a retry is configured, because it imports redis-py.
     _retry_module: ClassVar[str]
@@ -63,6 +64,8 @@ class BaseRedis(metaclass=ClientType):
         settings = _without_pool(options)
         _settings.connect(self._client, settings)
         self._options = options
+        if (convert := _replies.read_converter(settings)) is not None:
+            self._read_options = {"convert": convert}
         if settings.get("retry") or settings.get("retry_on_error") or settings.get("retry_on_timeout"):
             self._use_retry({**options, **settings})
         if type(self).execute_command is not type(self)._original_execute_command:
@@ -94,6 +97,10 @@ class BaseRedis(metaclass=ClientType):
         options = {name: value for name, value in self._options.items() if value is not None}
         make = self._pool_class.from_url if "url" in options else self._pool_class
         return options.get("connection_pool") or make(**options)
+
+    def client(self) -> Self:
+        """Make another client with the same options."""
+        return self.from_pool(self.connection_pool)
 
     def get_connection_kwargs(self) -> dict[str, Any]:
         """The options that `connection_pool` holds."""

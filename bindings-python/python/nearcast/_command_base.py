@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
 from ._missing import MissingMethods
@@ -14,5 +15,8 @@ Other = TypeVar("Other")
 
 
 class CommandBase(MissingMethods, Generic[Int, Bool, Other]):
+    # What `xread` and `xreadgroup` pass to `execute_command`.
+    _read_options: Mapping[str, Any] = {}
+
     def execute_command(self, *args: Encodable, **options: Any) -> Any:
         raise NotImplementedError

@@ -15,17 +15,32 @@ from ._types import Encodable, Stack
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from .connection import ConnectionPool
+
 _Pipeline = TypeVar("_Pipeline")
 _QUOTED_CHARACTERS = 100
 _NO_OPTIONS: dict[str, Any] = {}
 
 
 class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
+    watching = False
+
     def __init__(self, client: BaseRedis, transaction: bool) -> None:
         self._client = client
-        self._is_multi = False
+        self._read_options = client._read_options
+        self.explicit_transaction = False
         self.transaction = transaction
         self.command_stack: Stack = []
+
+    @property
+    def is_transaction(self) -> bool:
+        """The name that `redis.asyncio` has for `transaction`."""
+        return self.transaction
+
+    @property
+    def connection_pool(self) -> ConnectionPool:
+        """The client's."""
+        return self._client.connection_pool
 
     def __len__(self) -> int:
         return len(self.command_stack)
@@ -49,18 +64,18 @@ class BasePipeline(Commands[_Pipeline, _Pipeline, _Pipeline]):
 
     def multi(self) -> None:
         """Make the commands that follow a transaction."""
-        if self._is_multi:
+        if self.explicit_transaction:
             raise nearcast.RedisError("Cannot issue nested calls to MULTI")
         if self.command_stack:
             raise nearcast.RedisError("Commands without an initial WATCH have already been issued")
-        self._is_multi = True
+        self.explicit_transaction = True
 
     def _clear(self) -> None:
         self.command_stack = []
-        self._is_multi = False
+        self.explicit_transaction = False
 
     def _take(self) -> CommandBatch:
-        stack, is_transaction = self.command_stack, self.transaction or self._is_multi
+        stack, is_transaction = self.command_stack, self.transaction or self.explicit_transaction
         self._clear()
         return CommandBatch(stack, is_transaction and bool(stack))
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import nearcast
 
 from ._arguments import flattened
+from ._missing import MissingFromPubSub
 from ._native import Client, Reader, RequestQueue
 from ._types import Backlog, Encodable, Event, GapHandler, Handler
 
@@ -56,7 +57,7 @@ def _checked_keep_latest(value: Any) -> int | None:
     return messages
 
 
-class BasePubSub:
+class BasePubSub(MissingFromPubSub):
     PUBLISH_MESSAGE_TYPES = ("message", "pmessage", "smessage")
     UNSUBSCRIBE_MESSAGE_TYPES = tuple(_UNSUBSCRIBED)
 

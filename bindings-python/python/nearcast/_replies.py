@@ -52,6 +52,15 @@ def _read(streams: list[Any] | None) -> list[Any]:
     return [[name, _entries(entries)] for name, entries in streams or ()]
 
 
+def read_converter(settings: dict[str, Any]) -> Callable[[Any], Any] | None:
+    """Two of redis-py's options make `xread` and `xreadgroup` return a dict, each of its own shape."""
+    if str(settings.get("legacy_responses")).strip().lower() in ("0", "f", "false", "n", "no", "off"):
+        return lambda streams: dict(_read(streams))
+    if str(settings.get("protocol")).strip() == "3":
+        return lambda streams: {name: [entries] for name, entries in _read(streams)}
+    return None
+
+
 def _pending(reply: list[Any]) -> Any:
     if not reply or isinstance(reply[0], list):
         names = ("message_id", "consumer", "time_since_delivered", "times_delivered")

@@ -82,7 +82,7 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
 
         With `block`, wait that many milliseconds for one, or with 0 for ever.
         """
-        return self.execute_command("XREAD", *_reading("XREAD", streams, count, block))
+        return self.execute_command("XREAD", *_reading("XREAD", streams, count, block), **self._read_options)
 
     def xreadgroup(
         self,
@@ -95,7 +95,9 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
     ) -> Other:
         """Like `xread`, for a group's member. The id `>` reads new entries, any other pending ones."""
         words = (*flags(NOACK=noack), *_reading("XREADGROUP", streams, count, block))
-        return self.execute_command("XREADGROUP", "GROUP", groupname, consumername, *words)
+        return self.execute_command(
+            "XREADGROUP", "GROUP", groupname, consumername, *words, **self._read_options
+        )
 
     def xack(self, name: Encodable, groupname: Encodable, *ids: Encodable) -> Int:
         """Acknowledge entries, and count those that were pending."""

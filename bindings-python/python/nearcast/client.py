@@ -27,7 +27,25 @@ class _NativeClient(Client):
         return super().__new__(cls)
 
 
-class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
+class _Subscripts:
+    """`r[name]` and its kin, which a pipeline collects as commands."""
+
+    def __getitem__(self: Any, name: Encodable) -> Any:
+        if (value := self.get(name)) is None:
+            raise KeyError(name)
+        return value
+
+    def __setitem__(self: Any, name: Encodable, value: Encodable) -> None:
+        self.set(name, value)
+
+    def __delitem__(self: Any, name: Encodable) -> None:
+        self.delete(name)
+
+    def __contains__(self: Any, name: Encodable) -> bool:
+        return bool(self.exists(name))
+
+
+class Redis(BaseRedis, _NativeClient, _Subscripts, Commands[int, bool, Any]):
     """Publishes, runs commands and makes subscribers.
 
     It is cheap to make, and may be shared by threads and inherited through `fork`.
@@ -151,7 +169,7 @@ class Redis(BaseRedis, _NativeClient, Commands[int, bool, Any]):
 StrictRedis = Redis
 
 
-class Pipeline(BasePipeline["Pipeline"]):
+class Pipeline(_Subscripts, BasePipeline["Pipeline"]):
     """Commands that wait for `execute`. Each method returns the pipeline, so calls can be chained."""
 
     _client: Redis
@@ -166,7 +184,7 @@ class Pipeline(BasePipeline["Pipeline"]):
         """Drop the commands collected so far."""
         self._clear()
 
-    close = reset
+    close = discard = reset
 
     def execute(self, raise_on_error: bool = True) -> list[Any]:
         """Run the commands in order, and return their replies.

@@ -12,6 +12,7 @@ from asyncio import sleep
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+import engineio.json  # type: ignore[import-untyped]
 from socketio.async_pubsub_manager import AsyncPubSubManager
 from socketio.pubsub_manager import PubSubManager
 
@@ -43,7 +44,9 @@ class _Shared:
         json: Any = None,
         redis_options: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(channel=channel, write_only=write_only, logger=logger, json=json)  # type: ignore[call-arg]
+        super().__init__(channel=channel, write_only=write_only, logger=logger)  # type: ignore[call-arg]
+        # The base class of python-socketio 5.15 has no `json`, and uses Engine.IO's.
+        self.json: Any = json or getattr(self, "json", engineio.json)
         self._client = self._client_class.from_url(url or "", **(redis_options or {}))
         self._pubsub = self._client.pubsub(ignore_subscribe_messages=True)
 

@@ -236,7 +236,7 @@ class Pipeline(BasePipeline["Pipeline"]):
         """Drop the commands collected so far."""
         self._clear()
 
-    aclose = reset
+    aclose = close = discard = reset
 
     async def execute(self, raise_on_error: bool = True) -> list[Any]:
         """Run the commands in order, and return their replies.

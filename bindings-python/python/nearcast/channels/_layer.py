@@ -27,6 +27,10 @@ def _owner_of(channel: str) -> str | None:
 class ChannelLayer(BaseChannelLayer):  # type: ignore[misc]
     """The bus is `url`, else `$NEARCAST_URL`, else `local://`. Other options go to the client."""
 
+    if not hasattr(BaseChannelLayer, "require_valid_channel_name"):  # Channels 4.2.0 has the older names.
+        require_valid_channel_name = BaseChannelLayer.valid_channel_name
+        require_valid_group_name = BaseChannelLayer.valid_group_name
+
     def __init__(
         self,
         url: str | None = None,
@@ -90,7 +94,7 @@ class ChannelLayer(BaseChannelLayer):  # type: ignore[misc]
         if (own := self._own).id + "!" in str(channel):
             return decode(await own.receive(channel))
         self.require_valid_channel_name(channel)
-        if _owner_of(channel):
+        if "!" in channel:
             raise ValueError(f"only the channel layer that made {channel!r} can receive from it")
         return decode(await self._streams.receive(channel))
 
@@ -136,6 +140,12 @@ class ChannelLayer(BaseChannelLayer):  # type: ignore[misc]
         own.clear()
         await self._leave_empty(*own.groups)
         await self._streams.flush()
+
+    async def close(self) -> None:
+        """Let go of the connection that sends, until it is next used. Messages and memberships stay."""
+        await self._client.aclose()
+
+    close_pools = close
 
     async def _leave_empty(self, *groups: str) -> None:
         for group in groups:

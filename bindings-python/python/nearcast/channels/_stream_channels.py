@@ -40,7 +40,10 @@ class StreamChannels:
     async def receive(self, channel: str) -> str:
         key = f"{self._prefix}:channel:{channel}"
         while not (taken := self._taken.get(channel)):
-            read = ensure_future(self._client.xread({key: "0"}, count=1, block=0))
+            # Unlike `xread`, this has one shape whatever the client's options.
+            read = ensure_future(
+                self._client.execute_command("XREAD", "COUNT", 1, "BLOCK", 0, "STREAMS", key, 0)
+            )
             self._reads[read] = channel
             try:
                 await wait([read])

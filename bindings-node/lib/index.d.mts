@@ -18,4 +18,4 @@ export type {
   ServeOptions,
   Server,
 } from "./index.js";
-export { Redis, ReplyError, serve, version } from "./index.js";
+export { Cluster, Redis, ReplyError, serve, version } from "./index.js";

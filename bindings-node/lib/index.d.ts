@@ -28,6 +28,8 @@ declare class Redis extends common.Emitter<Redis.Events> {
   readonly options: Redis.RedisOptions;
   status: Redis.RedisStatus;
   isCluster: boolean;
+  /** `subscriber` while a client with `protocol: 2` is subscribed. It can still run any command. */
+  readonly mode: "normal" | "subscriber" | "monitor";
 
   /** Connects a client that is lazy or has ended. */
   connect(callback?: Redis.Callback<void>): Promise<void>;
@@ -137,6 +139,9 @@ declare namespace Redis {
   export class ReplyError extends Error {
     command?: { name: string; args: (string | Uint8Array)[] };
   }
+
+  /** It is here for code that imports it. `new Redis()` detects a cluster, and this constructor throws. */
+  export class Cluster extends Redis {}
 
   /** Lets any Redis client join a bus. It is listening when this returns. */
   export function serve(options?: ServeOptions): Server;

@@ -1,8 +1,18 @@
 "use strict";
 
 const { addon } = require("./engine/addon.js");
+const { refusal } = require("./engine/missing.js");
 const { ReplyError } = require("./ioredis/errors.js");
 const { Redis } = require("./ioredis/redis.js");
 const { serve } = require("./serve.js");
 
-module.exports = Object.assign(Redis, { default: Redis, Redis, ReplyError, serve, version: addon.VERSION });
+const Cluster = refusal("Cluster", "Use new Redis(url), which detects a cluster");
+
+module.exports = Object.assign(Redis, {
+  default: Redis,
+  Cluster,
+  Redis,
+  ReplyError,
+  serve,
+  version: addon.VERSION,
+});

@@ -2,4 +2,4 @@ import Redis from "./index.js";
 
 export default Redis;
 export { Redis };
-export const { ReplyError, serve, version } = Redis;
+export const { Cluster, ReplyError, serve, version } = Redis;

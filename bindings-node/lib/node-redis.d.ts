@@ -1,9 +1,8 @@
-import type { BusMethods, BusOptions, Emitter, FollowOptions, TlsOptions } from "./types/common.js";
+import type { BusMethods, BusOptions, Bytes, Emitter, FollowOptions, TlsOptions } from "./types/common.js";
 import type { StreamCommands } from "./types/node-redis-streams.js";
 
 export type { Backlog, FollowOptions } from "./types/common.js";
 export type RedisArgument = string | Buffer;
-type Bytes = string | Uint8Array;
 type OneOrMore = Bytes | Bytes[];
 
 // These, and the type parameters below, are here only so that node-redis's annotations compile.
@@ -39,8 +38,16 @@ export interface RedisClientOptions<
   keyPrefix?: Bytes | undefined;
   /** Another name for `heartbeat`. */
   pingInterval?: number | undefined;
-  commandOptions?: { timeout?: number; [other: string]: any };
+  commandOptions?: CommandOptions & { timeout?: number };
   /** node-redis's options that tune its sockets and queues are accepted and have no effect. */
+  [other: string]: any;
+}
+
+export interface CommandOptions {
+  /** If it has fired when the command is called, the command rejects with `AbortError` and does not run. */
+  abortSignal?: AbortSignal | undefined;
+  /** `{ [RESP_TYPES.BLOB_STRING]: Buffer }` gives Buffers. Other mappings are refused. */
+  typeMapping?: Record<number, unknown> | undefined;
   [other: string]: any;
 }
 
@@ -234,14 +241,14 @@ export interface RedisClientType<
   /** Lets the process exit while this client is subscribed. */
   unref(): void;
 
-  /**
-   * Runs any command. On a server, commands that nearcast does not model pass through.
-   * `{ typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer } }` gives Buffers.
-   */
-  sendCommand<Reply = any>(
-    command: readonly Bytes[],
-    options?: { typeMapping?: Record<number, unknown>; [other: string]: any },
-  ): Promise<Reply>;
+  /** Runs any command. On a server, commands that nearcast does not model pass through. */
+  sendCommand<Reply = any>(command: readonly Bytes[], options?: CommandOptions): Promise<Reply>;
+  /** The same client, with these options for each command. */
+  withCommandOptions(options: CommandOptions): this;
+  withAbortSignal(abortSignal: AbortSignal): this;
+  /** The types of its replies still say `string` where they are Buffers. */
+  withTypeMapping(typeMapping: Record<number, unknown>): this;
+  asap(): this;
 }
 
 /** Makes a client for `$NEARCAST_URL`, else `local://`, unless the options name a URL or a socket. */
@@ -252,6 +259,12 @@ export function createClient<
   _Resp = any,
   _TypeMapping = any,
 >(options?: RedisClientOptions): RedisClientType;
+
+/** These are here for code that imports them. Each throws an error that says what to use. */
+export function createClientPool(...args: any[]): never;
+export function createCluster(...args: any[]): never;
+export function createSentinel(...args: any[]): never;
+export function defineScript(...args: any[]): never;
 
 export const RESP_TYPES: { readonly BLOB_STRING: 36 };
 
@@ -265,5 +278,6 @@ export class MultiErrorReply extends ErrorReply {
   errorIndexes: number[];
   errors(): Generator<ErrorReply>;
 }
+export class AbortError extends Error {}
 export class ClientClosedError extends Error {}
 export class DisconnectsClientError extends Error {}

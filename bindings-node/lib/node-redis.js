@@ -1,11 +1,21 @@
 "use strict";
 
-const { RESP_TYPES, RedisClient } = require("./node-redis/client.js");
+const { refusal } = require("./engine/missing.js");
+const { RedisClient } = require("./node-redis/client.js");
+const { RESP_TYPES } = require("./node-redis/command-options.js");
 const errors = require("./node-redis/errors.js");
 
 // One assignment for each name, which is how Node finds the named exports for `import`.
 exports.createClient = (options = {}) => new RedisClient(options);
+exports.createClientPool = refusal(
+  "createClientPool()",
+  "Use createClient(), on which no command holds up another",
+);
+exports.createCluster = refusal("createCluster()", "Use createClient(), which detects a cluster");
+exports.createSentinel = refusal("createSentinel()", "Use createClient() with a redis+sentinel:// URL");
+exports.defineScript = refusal("defineScript()");
 exports.RESP_TYPES = RESP_TYPES;
+exports.AbortError = errors.AbortError;
 exports.ClientClosedError = errors.ClientClosedError;
 exports.DisconnectsClientError = errors.DisconnectsClientError;
 exports.ErrorReply = errors.ErrorReply;

@@ -31,7 +31,7 @@ pub fn coded_error(error: Error) -> CodedError {
 
 /// What core hands to JavaScript outside the packed part of a batch.
 pub enum Value {
-    /// With `binary`, strings become Buffers.
+    /// With `binary`, bulk strings become Buffers.
     Reply { reply: Reply, binary: bool },
     /// Returned, not thrown.
     Error(Error),
@@ -63,7 +63,6 @@ impl ToNapiValue for Value {
             match reply {
                 Reply::Nil => Null::to_napi_value(env, Null),
                 Reply::Integer(number) => i64::to_napi_value(env, number),
-                Reply::Status(text) if binary => Value::buffer(&env.into(), text.as_bytes()),
                 Reply::Status(text) => String::to_napi_value(env, text),
                 Reply::Bulk(bytes) if binary => Value::buffer(&env.into(), &bytes),
                 Reply::Bulk(bytes) => <&str>::to_napi_value(env, &String::from_utf8_lossy(&bytes)),

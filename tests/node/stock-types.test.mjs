@@ -7,7 +7,6 @@ import { test } from "node:test";
 import Redis from "nearcast";
 import { createClient } from "nearcast/node-redis";
 import { createClient as createStockClient } from "redis";
-import { isRealMethod } from "../../bindings-node/lib/engine/missing.js";
 import { newFolder } from "./support/buses.mjs";
 import { Program, ROOT } from "./support/programs.mjs";
 
@@ -18,7 +17,7 @@ function ioredisCalls() {
   const declarations = read("node_modules/ioredis/built/utils/RedisCommander.d.ts");
   const overloads = declarations.matchAll(/^ {4}(\w+)\(([^;]*)\): Result<([^;]*), Context>;/gm);
   const calls = Array.from(overloads)
-    .filter(([, name]) => isRealMethod(Redis.prototype[name]) && name !== "multi")
+    .filter(([, name]) => Object.hasOwn(Redis.prototype, name) && name !== "multi")
     .flatMap(([, name, parameters, reply]) => [
       `((...args) => redis.${name}(...args)) satisfies (${parameters}) => Promise<${reply}>;`,
       `((...args) => batch.${name}(...args)) satisfies (${parameters}) => typeof batch;`,
@@ -35,8 +34,8 @@ function nodeRedisCalls() {
     Object.getOwnPropertyNames(Object.getPrototypeOf(ours)).filter(
       (name) =>
         typeof theirs[name] === "function" &&
-        isRealMethod(ours[name]) &&
-        !/^(constructor|connect|duplicate|multi|exec)/i.test(name),
+        typeof ours[name] === "function" &&
+        !/^(constructor|connect|duplicate|with|asap|multi|exec)/i.test(name),
     );
   const [ours, theirs] = [createClient(), createStockClient()];
   const calls = [

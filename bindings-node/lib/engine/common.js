@@ -16,12 +16,34 @@ function isBytes(value) {
 }
 
 /**
+ * Any typed array, DataView or buffer as a Buffer over the same bytes. Other values stay as they are.
+ * @param {any} value
+ */
+function viewAsBytes(value) {
+  if (typeof value !== "object" || value instanceof Uint8Array) return value;
+  if (ArrayBuffer.isView(value)) return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+  return types.isAnyArrayBuffer(value) ? Buffer.from(value) : value;
+}
+
+/**
  * @param {Bytes} prefix
  * @param {Bytes} key
  */
 function withPrefix(prefix, key) {
-  return Buffer.concat([Buffer.from(prefix), Buffer.from(key)]);
+  return Buffer.concat([Buffer.from(viewAsBytes(prefix)), Buffer.from(key)]);
 }
+
+/** @type {Record<string, string>} Windows reports Winsock's numbers, which are not Node's. */
+const WINSOCK_CODES = {
+  10013: "EACCES",
+  10049: "EADDRNOTAVAIL",
+  10051: "ENETUNREACH",
+  10053: "ECONNABORTED",
+  10054: "ECONNRESET",
+  10060: "ETIMEDOUT",
+  10061: "ECONNREFUSED",
+  10065: "EHOSTUNREACH",
+};
 
 /**
  * The error that ioredis or node-redis would give: its own class for what Redis sends as an error
@@ -34,7 +56,9 @@ function toClientError(error, ErrorReply) {
   if (code === "ERR_NEARCAST_RESPONSE" || code === "ERR_NEARCAST_AUTHENTICATION")
     return new ErrorReply(message);
   const errno = code === "ERR_NEARCAST_CONNECTION" && /\(os error (\d+)\)/.exec(message);
-  return copyError(errno ? Object.assign(error, { code: getSystemErrorName(-errno[1]) }) : error);
+  return copyError(
+    errno ? Object.assign(error, { code: WINSOCK_CODES[errno[1]] ?? getSystemErrorName(-errno[1]) }) : error,
+  );
 }
 
 /**
@@ -53,6 +77,16 @@ function backOff(retries) {
 function decode(reply) {
   if (Array.isArray(reply)) return reply.map(decode);
   return Buffer.isBuffer(reply) ? reply.toString() : reply;
+}
+
+/**
+ * A reply with its strings as Buffers.
+ * @param {unknown} reply
+ * @returns {any}
+ */
+function encode(reply) {
+  if (Array.isArray(reply)) return reply.map(encode);
+  return typeof reply === "string" ? Buffer.from(reply) : reply;
 }
 
 /**
@@ -83,4 +117,15 @@ function throwLater(error) {
   });
 }
 
-module.exports = { backOff, decode, isBytes, toClientError, reportGap, throwLater, warnOfGap, withPrefix };
+module.exports = {
+  backOff,
+  decode,
+  encode,
+  isBytes,
+  toClientError,
+  reportGap,
+  throwLater,
+  viewAsBytes,
+  warnOfGap,
+  withPrefix,
+};

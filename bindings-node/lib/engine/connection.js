@@ -10,7 +10,7 @@ const { newToken, reactor, register } = require("./reactor.js");
 const { callAddon, copyError, copyReply } = require("./realm.js");
 const { withDefaultAddress } = require("./settings.js");
 const { now, promiseOf, sleep } = require("./time-slice.js");
-const { throwLater } = require("./common.js");
+const { throwLater, viewAsBytes } = require("./common.js");
 
 /** @import { Bytes, NativeError, NativeConnection, Settings } from "./native.js" */
 
@@ -135,7 +135,7 @@ class Connection {
   /**
    * Runs any command. The callbacks run at the reply's place among the messages.
    * @param {Bytes[]} command
-   * @param {boolean} binary Whether strings in the reply are Buffers.
+   * @param {boolean} binary Whether bulk strings in the reply are Buffers.
    * @param {PendingRequest["resolve"]} resolve
    * @param {PendingRequest["reject"]} reject
    */
@@ -161,7 +161,7 @@ class Connection {
   /**
    * Runs commands as MULTI and EXEC do. A command that fails has an Error for its reply.
    * @param {Bytes[][]} commands
-   * @returns {Promise<any[]>} The replies, with Buffers for strings.
+   * @returns {Promise<any[]>} The replies, with Buffers for bulk strings.
    */
   async transact(commands) {
     this.#native.transact(commands, true);
@@ -245,7 +245,8 @@ class Connection {
       isReferenced: () => this.#isReferenced,
       convert: this.#callbacks.convert,
     };
-    return new Follower(owner, key, options, binary, shape);
+    const [after, group, consumer] = [options.after, options.group, options.consumer].map(viewAsBytes);
+    return new Follower(owner, key, { ...options, after, group, consumer }, binary, shape);
   }
 
   /** Resolves once every earlier request has its reply, and every earlier message has been delivered. */

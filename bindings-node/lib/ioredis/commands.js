@@ -1,7 +1,7 @@
 // The commands that have methods, and ioredis's rules for their arguments.
 "use strict";
 
-const { isBytes, throwLater, withPrefix } = require("../engine/common.js");
+const { isBytes, throwLater, viewAsBytes, withPrefix } = require("../engine/common.js");
 const { defineMissing } = require("../engine/missing.js");
 
 /** @import { Bytes } from "../engine/native.js" */
@@ -30,6 +30,23 @@ const COMMANDS = [
 ];
 const IS_KEY = new Map(COMMANDS.flatMap(([names, isKey]) => names.split(" ").map((name) => [name, isKey])));
 
+const LACKING = {
+  passThrough: "call",
+  /** @param {string} command */
+  spell(command) {
+    const name = command.replace(/_(?!ro$).*/, "").toLowerCase();
+    return [name, `${name}Buffer`];
+  },
+  commands: `
+    bitfield_ro debug discard eval_ro evalsha_ro exec failover fcall_ro georadius_ro
+    georadiusbymember_ro hmset lolwut monitor multi pfdebug pfselftest psync readwrite replconf reset
+    restore-asking save sentinel shutdown slaveof slowlog sort_ro substr sync trimslots unwatch
+    vismember waitaof watch xidmprecord zrevrange zrevrangebylex zrevrangebyscore`,
+  methods: `
+    addBatch addBuiltinCommand createBuiltinCommand defineCommand getBuiltinCommands hscanBufferStream
+    hscanStream sendCommand sscanBufferStream sscanStream zscanBufferStream zscanStream`,
+};
+
 /** @typedef {(error: Error | null, reply?: any) => void} Callback */
 /** @typedef {{ name: string, args: unknown[], binary: boolean, callback: Callback | undefined }} Call */
 
@@ -55,17 +72,18 @@ function defineCommands(prototype, run) {
     define(`${command ?? "call"}Buffer`, command, true);
   }
   define("send_command", undefined, false);
-  defineMissing(prototype, "call", (name) => name.toLowerCase());
+  defineMissing(prototype, LACKING);
 }
 
 /**
- * @param {unknown} value
+ * @param {unknown} given
  * @returns {Bytes}
  */
-function toBytes(value) {
+function toBytes(given) {
+  const value = viewAsBytes(given);
   if (isBytes(value)) return value;
   // Without BigInt, 1e21 would be sent with its exponent.
-  return String(Number.isInteger(value) ? BigInt(/** @type {number} */ (value)) : (value ?? ""));
+  return String(Number.isInteger(value) ? BigInt(value) : (value ?? ""));
 }
 
 /**

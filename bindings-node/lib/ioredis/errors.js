@@ -40,8 +40,19 @@ function abort(cause) {
   throw Object.assign(error, { command: { name: "exec", args: [] }, previousErrors: [cause] });
 }
 
+/**
+ * Which commands of a failed transaction have `cause` for their reply. Redis names the one that it refuses.
+ * @param {Error} cause
+ * @param {string[]} names
+ */
+function refusedBy(cause, names) {
+  const quoted = /'([^'|]+)/.exec(cause.message)?.[1].toLowerCase();
+  const isNamed = names.map((name) => name.toLowerCase() === quoted);
+  return isNamed.includes(true) ? isNamed : names.map(() => true);
+}
+
 function closedError() {
   return new Error("Connection is closed.");
 }
 
-module.exports = { abort, closedError, convert, ReplyError };
+module.exports = { abort, closedError, convert, refusedBy, ReplyError };

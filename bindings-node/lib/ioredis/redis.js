@@ -5,9 +5,9 @@ const { EventEmitter } = require("node:events");
 const { Kind } = require("../engine/batch.js");
 const { Connection } = require("../engine/connection.js");
 const { describeAddress, settingsOf } = require("../engine/settings.js");
-const { backOff, decode, isBytes, reportGap, throwLater } = require("../engine/common.js");
+const { backOff, decode, encode, isBytes, reportGap, throwLater } = require("../engine/common.js");
 const { commandOf, defineCommands, toBytes, withCallback } = require("./commands.js");
-const { abort, closedError, convert, ReplyError } = require("./errors.js");
+const { abort, closedError, convert, refusedBy, ReplyError } = require("./errors.js");
 const { optionsOf } = require("./options.js");
 const { Pipeline } = require("./pipeline.js");
 const { scanStream } = require("./scan-stream.js");
@@ -18,6 +18,7 @@ const { scanStream } = require("./scan-stream.js");
 class Redis extends EventEmitter {
   status = "wait";
   isCluster = false;
+  autoPipelineQueueSize = 0;
   /** Reaches private fields through a Proxy or `Object.create`. It is a function, as Vue proxies objects. */
   _self = () => this;
   #options;
@@ -52,6 +53,12 @@ class Redis extends EventEmitter {
     return this._self().#options;
   }
 
+  /** As in ioredis, a subscriber is in a mode of its own only on protocol 2. */
+  get mode() {
+    const self = this._self();
+    return Number(self.#options.protocol) === 2 && self.#connection?.isSubscribed ? "subscriber" : "normal";
+  }
+
   get address() {
     const self = this._self();
     return describeAddress(self.#connection?.settings ?? self.#settings);
@@ -82,7 +89,7 @@ class Redis extends EventEmitter {
       self.#resubscriptions = [...self.#resubscriptions, ...connection.resubscriptions()];
     connection?.close(closedError);
     self.#connection = self.#quitting = undefined;
-    self.#setStatus("close");
+    if (self.status !== "reconnecting") self.#setStatus("close");
     if (!reconnect) return self.#setStatus("end");
     self.#owesGap = self.#resubscriptions.length > 0;
     self.#open().catch(() => {});
@@ -188,7 +195,7 @@ class Redis extends EventEmitter {
       );
     /** @param {Call[]} calls */
     const run = (calls) => this._self().#connection?.together(() => calls.map(outcome)) ?? calls.map(outcome);
-    return new Pipeline((calls) => Promise.all(run(calls)), commands);
+    return new Pipeline(this, (calls) => Promise.all(run(calls)), commands);
   }
 
   /** @param {[string, ...unknown[]][] | { pipeline?: boolean }} [given] */
@@ -197,7 +204,7 @@ class Redis extends EventEmitter {
     if (given && "pipeline" in given && given.pipeline === false) {
       throw new TypeError("nearcast does not support multi({ pipeline: false })");
     }
-    return new Pipeline((calls) => this._self().#transact(calls), commands);
+    return new Pipeline(this, (calls) => this._self().#transact(calls), commands);
   }
 
   /**
@@ -205,12 +212,23 @@ class Redis extends EventEmitter {
    * @returns {Promise<[Error | null, unknown?][]>}
    */
   async #transact(calls) {
-    const commands = calls.map((call) => commandOf(call, this.#options.keyPrefix));
-    const replies = await this.#requireConnection().transact(commands).catch(abort);
+    let replies;
+    try {
+      const commands = calls.map((call) => commandOf(call, this.#options.keyPrefix));
+      replies = await this.#requireConnection().transact(commands);
+    } catch (/** @type {any} */ cause) {
+      const names = calls.map(({ name }) => name);
+      for (const [at, isRefused] of refusedBy(cause, names).entries()) {
+        withCallback(isRefused ? Promise.reject(cause) : Promise.resolve("QUEUED"), calls[at].callback).catch(
+          () => {},
+        );
+      }
+      return abort(cause);
+    }
     return calls.map(({ binary, callback }, position) => {
       withCallback(Promise.resolve("QUEUED"), callback);
       const reply = replies[position];
-      return reply instanceof Error ? [reply] : [null, binary ? reply : decode(reply)];
+      return reply instanceof Error ? [reply] : [null, binary ? encode(reply) : decode(reply)];
     });
   }
 
@@ -227,7 +245,10 @@ class Redis extends EventEmitter {
       if ((name === "publish" || name === "spublish") && command.length === 3) {
         return connection.publish(command[1], command[2], name === "spublish");
       }
-      return connection.send(command, call.binary);
+      if (!call.binary) return connection.send(command);
+      return new Promise((resolve, reject) =>
+        connection.start(command, true, (reply) => resolve(encode(reply)), reject),
+      );
     } catch (error) {
       return Promise.reject(error);
     }

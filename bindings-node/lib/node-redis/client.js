@@ -7,6 +7,7 @@ const { Connection } = require("../engine/connection.js");
 const { describeAddress } = require("../engine/settings.js");
 const { sleep } = require("../engine/time-slice.js");
 const { backOff, isBytes, toClientError, reportGap, withPrefix } = require("../engine/common.js");
+const { checkCommandOptions } = require("./command-options.js");
 const { checked, defineCommands } = require("./commands.js");
 const { ClientClosedError, DisconnectsClientError, SimpleError } = require("./errors.js");
 const { Listeners } = require("./listeners.js");
@@ -14,7 +15,7 @@ const { Multi } = require("./multi.js");
 const { settingsFor } = require("./options.js");
 const { toObject } = require("./words.js");
 
-const RESP_TYPES = Object.freeze({ BLOB_STRING: 36 });
+/** @import { CommandOptions } from "./command-options.js" */
 
 /** Indexed by a message's `Kind`. */
 const PREFIXES = /** @type {const} */ (["", "p", "s"]);
@@ -22,6 +23,10 @@ const PREFIXES = /** @type {const} */ (["", "p", "s"]);
 class RedisClient extends EventEmitter {
   /** Reaches private fields through a Proxy or `Object.create`. It is a function, as Vue proxies objects. */
   _self = () => this;
+  /** @type {CommandOptions | undefined} It is not private, since `withCommandOptions` overrides it. */
+  _commandOptions;
+  isWatching = false;
+  isDirtyWatch = false;
   #options;
   #settings;
   /** @type {Connection | undefined} Set while commands are accepted. */
@@ -39,6 +44,7 @@ class RedisClient extends EventEmitter {
     super();
     this.#options = options;
     this.#settings = settingsFor(options);
+    this._commandOptions = options.commandOptions;
   }
 
   // A getter, so that logging a client does not show its password.
@@ -65,7 +71,30 @@ class RedisClient extends EventEmitter {
 
   /** @param {Record<string, any>} [overrides] */
   duplicate(overrides) {
-    return new RedisClient({ ...this._self().#options, ...overrides });
+    const client = new RedisClient({ ...this._self().#options, ...overrides });
+    if (!overrides?.commandOptions) client._commandOptions = this._commandOptions;
+    return client;
+  }
+
+  /** @param {CommandOptions} options */
+  withCommandOptions(options) {
+    const _commandOptions = { ...this._commandOptions, ...options };
+    return Object.assign(Object.create(this._self()), { _commandOptions });
+  }
+
+  /** @param {AbortSignal} abortSignal */
+  withAbortSignal(abortSignal) {
+    return this.withCommandOptions({ abortSignal });
+  }
+
+  /** @param {CommandOptions["typeMapping"]} typeMapping */
+  withTypeMapping(typeMapping) {
+    return this.withCommandOptions({ typeMapping });
+  }
+
+  /** Every command is sent at once, so there is no queue to jump. */
+  asap() {
+    return this;
   }
 
   async connect() {
@@ -162,7 +191,7 @@ class RedisClient extends EventEmitter {
    */
   publish(channel, message) {
     const connection = this._self().#connection;
-    if (connection && isBytes(channel) && isBytes(message))
+    if (connection && isBytes(channel) && isBytes(message) && !this._commandOptions?.abortSignal)
       return connection.publish(channel, message, false);
     return this.sendCommand(["PUBLISH", channel, message]);
   }
@@ -173,22 +202,23 @@ class RedisClient extends EventEmitter {
    */
   sPublish(channel, message) {
     const connection = this._self().#connection;
-    if (connection && isBytes(channel) && isBytes(message)) return connection.publish(channel, message, true);
+    if (connection && isBytes(channel) && isBytes(message) && !this._commandOptions?.abortSignal)
+      return connection.publish(channel, message, true);
     return this.sendCommand(["SPUBLISH", channel, message]);
   }
 
   /**
    * @param {unknown[]} command
-   * @param {{ typeMapping?: Record<number, unknown> }} [options]
+   * @param {CommandOptions} [options]
    */
   async sendCommand(command, options) {
     const connection = this._self().#requireConnection();
-    return connection.send(checked(command), options?.typeMapping?.[RESP_TYPES.BLOB_STRING] === Buffer);
+    return connection.send(checked(command), checkCommandOptions({ ...this._commandOptions, ...options }));
   }
 
   multi() {
     const self = this._self();
-    return new Multi(() => self.#requireConnection(), self.#options.keyPrefix);
+    return new Multi(() => self.#requireConnection(), self.#options.keyPrefix, this._commandOptions);
   }
 
   /** @param {unknown} channel */
@@ -209,7 +239,7 @@ class RedisClient extends EventEmitter {
     let cursor = options?.cursor ?? "0";
     do {
       const reply = await /** @type {any} */ (this).scan(cursor, options);
-      cursor = reply.cursor;
+      cursor = String(reply.cursor);
       yield reply.keys;
     } while (cursor !== "0");
   }
@@ -241,7 +271,9 @@ class RedisClient extends EventEmitter {
     defineCommands(prototype, async (/** @type {RedisClient} */ client, build) => {
       const self = client._self();
       const { command, shape } = build(self.#options.keyPrefix);
-      return shape(await self.#requireConnection().send(command));
+      return shape(
+        await self.#requireConnection().send(command, checkCommandOptions(client._commandOptions)),
+      );
     });
     for (const [kind, prefix] of PREFIXES.entries()) {
       for (const [word, action] of /** @type {const} */ ([
@@ -264,4 +296,4 @@ class RedisClient extends EventEmitter {
   }
 }
 
-module.exports = { RESP_TYPES, RedisClient };
+module.exports = { RedisClient };

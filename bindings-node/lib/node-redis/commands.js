@@ -1,7 +1,7 @@
 // The commands that have methods: how node-redis writes each one's arguments and shapes its reply.
 "use strict";
 
-const { isBytes, withPrefix } = require("../engine/common.js");
+const { isBytes, viewAsBytes, withPrefix } = require("../engine/common.js");
 const { defineMissing } = require("../engine/missing.js");
 const { CAPITALS, STREAM_COMMANDS } = require("./stream-commands.js");
 const { listOf, named, toObject } = require("./words.js");
@@ -43,7 +43,7 @@ const COMMANDS = {
   configGet: ["CONFIG GET", (_, names) => [names].flat(), toObject],
   configSet: [
     "CONFIG SET",
-    (_, name, value) => (isBytes(name) ? [name, value] : Object.entries(name).flat()),
+    (_, name, value) => (isBytes(viewAsBytes(name)) ? [name, value] : Object.entries(name).flat()),
   ],
   dbSize: ["DBSIZE", () => []],
   decr: ["DECR", (prefix, key) => [prefix(key)]],
@@ -103,32 +103,48 @@ const COMMANDS = {
   unlink: ["UNLINK", (prefix, keys) => [keys].flat().map(prefix)],
 };
 
+const LACKING = {
+  passThrough: "sendCommand",
+  /** @param {string} command */
+  spell: (command) => [command.replaceAll(/[_-]/g, ""), command.toUpperCase()],
+  commands: `
+    client_No-Evict client_No-Touch cluster_Count-Failure-Reports cluster_Set-Config-Epoch
+    config_ResetAStat config_ResetStat lolwut memory_Malloc-Stats restore-Asking`,
+  methods: `
+    createPool extendPubSubChannelListeners extendPubSubListeners getPubSubListeners hScanIterator
+    hScanNoValuesIterator hScanValuesIterator legacy MONITOR monitor Multi reAuthenticate reset
+    resetIfDirty SELECT select setDirtyWatch sScanIterator UNWATCH unwatch WATCH watch zScanIterator`,
+  modules: ["bf", "cf", "cms", "ft", "json", "tDigest", "topK", "ts"],
+};
+
 /**
  * Gives a class each command under both its names, such as `configGet` and `CONFIG_GET`.
  * @param {Record<string, any>} prototype
  * @param {(target: any, build: (keyPrefix?: Bytes) => Call) => unknown} run
  */
 function defineCommands(prototype, run) {
-  defineMissing(prototype, "sendCommand", (name) => name);
   for (const [method, [words, argumentsOf, shape = asIs]] of Object.entries(COMMANDS)) {
     prototype[method] ??= function (/** @type {unknown[]} */ ...args) {
       return run(this, (keyPrefix) => {
         /** @type {Prefix} */
-        const prefix = (key) => (keyPrefix && isBytes(key) ? withPrefix(keyPrefix, key) : key);
+        const prefix = (key) =>
+          keyPrefix && isBytes(viewAsBytes(key)) ? withPrefix(keyPrefix, viewAsBytes(key)) : key;
         return { command: checked([...words.split(" "), ...argumentsOf(prefix, ...args)]), shape };
       });
     };
     prototype[Reflect.get(CAPITALS, method) ?? words.replace(" ", "_")] = prototype[method];
   }
+  defineMissing(prototype, LACKING);
 }
 
 /**
- * @param {unknown[]} command
+ * @param {unknown[]} given
  * @returns {Bytes[]}
  */
-function checked(command) {
+function checked(given) {
+  const command = given.map(viewAsBytes);
   const at = command.findIndex((part) => !isBytes(part));
-  if (at < 0) return /** @type {Bytes[]} */ (command);
+  if (at < 0) return command;
   throw new TypeError(
     `"arguments[${at}]" must be of type "string | Buffer", got ${typeof command[at]} instead.`,
   );

@@ -21,6 +21,12 @@ class MultiErrorReply extends ErrorReply {
   }
 }
 
+class AbortError extends Error {
+  constructor() {
+    super("The command was aborted");
+  }
+}
+
 class ClientClosedError extends Error {
   constructor() {
     super("The client is closed");
@@ -33,4 +39,11 @@ class DisconnectsClientError extends Error {
   }
 }
 
-module.exports = { ClientClosedError, DisconnectsClientError, ErrorReply, MultiErrorReply, SimpleError };
+module.exports = {
+  AbortError,
+  ClientClosedError,
+  DisconnectsClientError,
+  ErrorReply,
+  MultiErrorReply,
+  SimpleError,
+};

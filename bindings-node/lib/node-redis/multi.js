@@ -2,6 +2,7 @@
 "use strict";
 
 const { decode } = require("../engine/common.js");
+const { checkCommandOptions } = require("./command-options.js");
 const { asIs, checked, defineCommands } = require("./commands.js");
 const { MultiErrorReply } = require("./errors.js");
 
@@ -15,12 +16,15 @@ class Multi {
   #builders = [];
   #connection;
   #keyPrefix;
+  #commandOptions;
 
   /**
    * @param {() => Connection} connection
    * @param {Bytes | undefined} keyPrefix
+   * @param {import("./command-options.js").CommandOptions | undefined} commandOptions
    */
-  constructor(connection, keyPrefix) {
+  constructor(connection, keyPrefix, commandOptions) {
+    this.#commandOptions = commandOptions;
     this.#connection = connection;
     this.#keyPrefix = keyPrefix;
   }
@@ -34,9 +38,11 @@ class Multi {
   async exec(asPipeline = false) {
     const self = this._self();
     if (asPipeline) return this.execAsPipeline();
-    const calls = self.#calls();
+    const [calls, binary] = [self.#calls(), checkCommandOptions(self.#commandOptions)];
     const raw = await self.#connection().transact(calls.map((call) => call.command));
-    const replies = raw.map((reply, at) => (reply instanceof Error ? reply : calls[at].shape(decode(reply))));
+    const replies = raw.map((reply, at) =>
+      reply instanceof Error ? reply : calls[at].shape(binary ? reply : decode(reply)),
+    );
     const errorIndexes = raw.flatMap((reply, at) => (reply instanceof Error ? [at] : []));
     if (errorIndexes.length > 0) throw new MultiErrorReply(replies, errorIndexes);
     return replies;
@@ -45,8 +51,11 @@ class Multi {
   async execAsPipeline() {
     const self = this._self();
     const [calls, connection] = [self.#calls(), self.#connection()];
+    const binary = checkCommandOptions(self.#commandOptions);
     return Promise.all(
-      connection.together(() => calls.map(({ command, shape }) => connection.send(command).then(shape))),
+      connection.together(() =>
+        calls.map(({ command, shape }) => connection.send(command, binary).then(shape)),
+      ),
     );
   }
 

@@ -2,6 +2,9 @@
 
 import { EventEmitter } from "node:events";
 
+/** A string goes as UTF-8, and any typed array, DataView or buffer as its bytes. */
+export type Bytes = string | ArrayBufferView | ArrayBufferLike;
+
 /** Settings that only nearcast has. */
 export interface BusOptions {
   /**
@@ -40,9 +43,9 @@ export interface FollowOptions {
   /** An id, `0` for every entry, or `+` for the last entry on. By default, entries added after the call. */
   after?: string | null | undefined;
   /** Each entry goes to one member of this group, and is acknowledged when the loop asks for the next. */
-  group?: string | Uint8Array | undefined;
+  group?: Bytes | undefined;
   /** This member's name, which by default is unique. */
-  consumer?: string | Uint8Array | undefined;
+  consumer?: Bytes | undefined;
   /** An entry that a member has held for this many milliseconds goes to another: 300,000. */
   claimAfter?: number | undefined;
   /** Entries were trimmed before they were read; `null` if their number is unknown. By default it warns. */
@@ -65,7 +68,7 @@ export interface BusMethods {
    * Waits until `channel` has `count` subscribers (1 by default; patterns do not count), and resolves to
    * how many it has. Rejects with the code `ERR_NEARCAST_TIMEOUT` after `timeout` milliseconds, if given.
    */
-  waitForSubscribers(channel: string | Uint8Array, count?: number, timeout?: number): Promise<number>;
+  waitForSubscribers(channel: Bytes, count?: number, timeout?: number): Promise<number>;
   /** How far this client's listeners are behind. */
   backlog(): Backlog;
   /** The bus's processes, channels, streams and unheard publishes, as in `nearcast top --json`. */

@@ -1,8 +1,10 @@
 // The commands that a client and a pipeline both have.
 
+import type { Bytes } from "./common.js";
+
 export type Callback<Reply = any> = (error?: Error | null, reply?: Reply) => void;
-export type Name = string | Uint8Array;
-export type Value = string | Uint8Array | number;
+export type Name = Bytes;
+export type Value = Bytes | number;
 
 /** A pipeline's methods return the pipeline, and a client's a promise. */
 type Result<Chain, Reply> = [Chain] extends [never] ? Promise<Reply> : Chain;

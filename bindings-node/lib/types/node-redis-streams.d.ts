@@ -1,6 +1,7 @@
 // The stream commands in node-redis's style.
 
-type Bytes = string | Uint8Array;
+import type { Bytes } from "./common.js";
+
 type OneOrMore = Bytes | Bytes[];
 type Count = { COUNT?: number };
 type Source = { key: Bytes; id: Bytes };

@@ -105,7 +105,7 @@ def test_a_loan_that_only_its_array_keeps_changes_no_message(local_url, writer):
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-def test_a_pointer_into_a_loan_stays_valid_after_a_fork(local_url, writer):
+def test_a_child_keeps_its_view_of_a_loan_however_it_was_made(local_url, writer):
     loan = nearcast.from_url(local_url).loan(LARGE)
     pixels = WRITERS[writer](loan)
     if (child := os.fork()) == 0:

@@ -7,7 +7,7 @@ use std::{sync::Arc, task::Waker};
 pub(crate) use bell::Bell;
 
 use crate::{
-    Event, Options, Pending, Publication, Reply, Result, Step,
+    Event, Options, Publication, Reply, Result, Step,
     broker::{Borrower, Change, MailboxId, SharedBroker},
     commands::{Call, Embedded},
     loan::SharedBuffer,
@@ -52,7 +52,8 @@ pub(crate) trait Bus: Send + Sync {
     }
 
     /// Has a server run commands as one transaction. `None` if there is no server.
-    fn transact(&self, _calls: &[Call]) -> Option<Result<Pending<Reply>>> {
+    /// After [`Step::Wait`], they are offered again.
+    fn transact(&self, _calls: &[Call]) -> Option<Result<Step<Reply>>> {
         None
     }
 

@@ -280,7 +280,7 @@ impl Request {
             Work::Ping { subscriber, data } => Ok(subscriber.start_ping(data)?.map(|()| Reply::Nil)),
             Work::Transaction(calls) => {
                 if let Some(answer) = client.bus()?.transact(calls) {
-                    return answer.map(Step::Later);
+                    return answer;
                 }
                 calls.iter().try_for_each(|call| call.check().map(drop))?;
                 #[cfg(feature = "keyspace")]

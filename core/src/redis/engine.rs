@@ -6,8 +6,7 @@ use std::{
 };
 
 use super::{
-    blocking::BlockingCalls,
-    commands::{Commands, SharedCommands},
+    commands::{BlockingCalls, Commands, SharedCommands},
     net::{COMMANDS, Network, PollSchedule, TICK, TOPOLOGY, Token, is_blocking_token},
     settings::ServerSettings,
     subscribers::Subscribers,
@@ -161,10 +160,8 @@ impl Engine {
         match token {
             COMMANDS => self.commands.with(Commands::advance),
             TICK => {
+                self.blocking.tick(&self.commands);
                 self.commands.with(Commands::tick);
-                for (node, answer) in self.blocking.tick() {
-                    self.commands.with(|commands| commands.ping(&node, answer));
-                }
                 self.subscribers.lock().tick(&self.broker);
                 self.schedule_tick();
             }

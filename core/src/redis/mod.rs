@@ -1,7 +1,7 @@
 //! `redis://` and related schemes: a bus on a Redis or Valkey server, alone, behind Sentinels or in a cluster.
 //!
 //! All [`commands`] share one pipelined connection to each node. Each of the [`subscribers`] has connections
-//! of its own, so that the server's counts are the true ones, and so has each [`blocking`] command. Callers
+//! of its own, so that the server's counts are the true ones, and so has each blocking command. Callers
 //! that wait read the sockets themselves. One background thread, started at the first use, does the I/O when
 //! no caller is waiting (see `net::polling`).
 //!
@@ -12,10 +12,9 @@
 //! can neither be closed in a forked child, nor stop reading for a slow subscriber, nor be read by
 //! the thread that waits.
 //!
-//! Locks are taken in this order: commands or subscribers or blocking calls, broker, topology or timers.
+//! Locks are taken in this order: blocking calls, commands or subscribers, broker, topology or timers.
 
 mod answer;
-mod blocking;
 mod command_filter;
 mod commands;
 mod engine;
@@ -107,19 +106,14 @@ impl Bus for RedisBus {
     fn execute(&self, call: &mut Call, _options: &Options) -> Result<Step<Reply>> {
         if let Some(block) = command_filter::check(call, false)? {
             limits::check_memory(Outgoing::Command(call).size())?;
-            return Ok(Step::Later(self.engine()?.blocking.start(&call.words, block)));
+            return Ok(Step::Later(self.engine()?.blocking.start(Outgoing::Command(call), block)));
         }
         self.try_submit(Outgoing::Command(call), |reply| reply)
     }
 
-    fn transact(&self, calls: &[Call]) -> Option<Result<Pending<Reply>>> {
-        let submit = || {
-            calls.iter().try_for_each(|call| command_filter::check(call, true).map(drop))?;
-            let (shared, outgoing) = (&self.engine()?.commands, Outgoing::Transaction(calls));
-            limits::check_memory(outgoing.size())?;
-            Ok(pending(shared, shared.with(|commands| commands.submit(outgoing)), |reply| reply))
-        };
-        Some(submit())
+    fn transact(&self, calls: &[Call]) -> Option<Result<Step<Reply>>> {
+        let checked = calls.iter().try_for_each(|call| command_filter::check(call, true).map(drop));
+        Some(checked.and_then(|()| self.try_submit(Outgoing::Transaction(calls), |reply| reply)))
     }
 
     fn ping(&self, mailbox: MailboxId, data: &[u8]) -> Result<Step<()>> {

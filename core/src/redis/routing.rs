@@ -6,7 +6,7 @@
 use super::node::{Destination, Slot};
 use crate::commands::{stream_options, syntax::is};
 
-pub(super) enum Plan {
+pub(super) enum Route {
     To(Destination),
     Everywhere(Reach, Combine),
     /// Each slot's keys are sent apart, and the counts are added. It holds the command's words.
@@ -40,12 +40,12 @@ pub(super) enum Combine {
     AnyNotNil,
     /// One shard's page of a scan. The numbers go into its cursor.
     Page {
-        this_shard: u64,
-        next_shard: u64,
+        this_shard: u128,
+        next_shard: u128,
     },
 }
 
-pub(super) fn plan(words: &[Vec<u8>]) -> Plan {
+pub(super) fn route(words: &[Vec<u8>]) -> Route {
     use {Combine::*, Reach::*};
     let name = words[0].to_ascii_lowercase();
     // No subcommand is long, but a key may be.
@@ -65,29 +65,29 @@ pub(super) fn plan(words: &[Vec<u8>]) -> Plan {
         (b"pubsub", b"channels" | b"shardchannels") => (Subscribers, Union),
         (b"pubsub", b"numsub" | b"shardnumsub") => (Subscribers, SumByName),
         (b"pubsub", b"numpat") => (Subscribers, Sum),
-        (b"scan", _) => return Plan::Scan(words.to_vec()),
+        (b"scan", _) => return Route::Scan(words.to_vec()),
         (b"del" | b"unlink" | b"exists" | b"touch", _) if spans_slots(&words[1..]) => {
-            return Plan::CountBySlot(words.to_vec());
+            return Route::CountBySlot(words.to_vec());
         }
-        _ => return Plan::To(destination(&name, words)),
+        _ => return Route::To(destination(&name, words)),
     };
-    Plan::Everywhere(reach, combine)
+    Route::Everywhere(reach, combine)
 }
 
 /// A transaction goes where its first key is. The server refuses it if others are elsewhere.
-pub(super) fn plan_transaction<'a>(commands: impl Iterator<Item = &'a [Vec<u8>]>) -> Plan {
+pub(super) fn route_transaction<'a>(commands: impl Iterator<Item = &'a [Vec<u8>]>) -> Route {
     let mut chosen = Destination::Home;
     for words in commands {
-        let destination = match plan(words) {
-            Plan::To(destination) => destination,
-            Plan::CountBySlot(_) => Destination::Slot(Slot::for_key(&words[1])),
-            _ => return Plan::OnlyWithOneShard(String::from_utf8_lossy(&words[0]).to_lowercase()),
+        let destination = match route(words) {
+            Route::To(destination) => destination,
+            Route::CountBySlot(_) => Destination::Slot(Slot::for_key(&words[1])),
+            _ => return Route::OnlyWithOneShard(String::from_utf8_lossy(&words[0]).to_lowercase()),
         };
         if !matches!(chosen, Destination::Slot(_)) && destination != Destination::Home {
             chosen = destination;
         }
     }
-    Plan::To(chosen)
+    Route::To(chosen)
 }
 
 fn spans_slots(keys: &[Vec<u8>]) -> bool {

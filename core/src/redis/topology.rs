@@ -51,7 +51,8 @@ pub(super) struct SingleServer {
     pub on_replica_since: Option<Instant>,
     /// The version at which that last ended.
     pub primary_found_at: u64,
-    pub has_seen_a_demotion: bool,
+    /// When a connection last found that its primary had become a replica.
+    pub demoted_at: Option<Instant>,
 }
 
 #[derive(Default)]

@@ -13,6 +13,9 @@ impl Socket {
     pub fn connect(address: SocketAddr, timeout: Duration) -> io::Result<Self> {
         let socket = Self::new(Domain::for_address(address))?;
         socket.set_tcp_nodelay(true)?;
+        if address.ip().to_canonical().is_loopback() {
+            socket.fail_at_first_refusal();
+        }
         socket.connect_timeout(&address.into(), timeout).map(|()| socket)
     }
 

@@ -134,6 +134,17 @@ fn publishers_wait_rather_than_pile_up_before_a_busy_server() {
 }
 
 #[test]
+fn transactions_wait_rather_than_pile_up_before_a_busy_server() {
+    let server = Server::start();
+    let client = connect(&server.url());
+    client.ping().unwrap();
+    let set = vec![b"SET".to_vec(), b"k".to_vec(), vec![0; 1 << 20]];
+    let transact = || Request::transaction(vec![set.clone()]).attempt(&client).unwrap();
+    server.while_paused(|| assert!((0..100).any(|_| matches!(transact(), Step::Wait(_)))));
+    assert_eq!(client.execute(words("STRLEN k")), Ok(Integer(1 << 20)));
+}
+
+#[test]
 fn another_client_and_ours_hear_each_other() {
     let server = Server::start();
     let client = connect(&server.url());

@@ -13,11 +13,13 @@ mod commands;
 #[path = "../conformance/fixture.rs"]
 mod fixture;
 mod one_address;
+mod passing_errors;
 mod processes;
 mod readers;
 mod reconnection;
 mod relay;
 mod restricted;
+mod scripted;
 mod security;
 mod sentinels;
 #[path = "../support/servers.rs"]

@@ -2,10 +2,17 @@
 
 use std::{thread, time::Duration};
 
-use nearcast::{ErrorKind, Reply::Status, Scope::Channel};
+use nearcast::{
+    ErrorKind,
+    Reply::{Integer, Status},
+    Request,
+    Scope::Channel,
+};
 
 use crate::{
-    UNKNOWN_GAP, assert_fails, connect,
+    UNKNOWN_GAP, assert_fails,
+    blocking::begin,
+    connect,
     fixture::*,
     relay::Relay,
     sentinels::{is_in_step, start_replica},
@@ -63,6 +70,38 @@ fn the_first_command_after_a_failover_reaches_the_new_primary() {
 }
 
 #[test]
+fn a_whole_pipeline_of_publishes_after_a_failover_reaches_the_new_primary_in_order() {
+    let pair = Pair::start("");
+    let client = connect(&format!("{}?health_check_interval=3600", pair.relay.url()));
+    client.ping().unwrap();
+    pair.swap_roles();
+    pair.relay.switch_to(&pair.new);
+    let mut subscriber = listen(&connect(&pair.new.url()), Channel, &["c"]);
+    let_the_role_go_stale();
+    let size = |number| if number % 5 == 4 { 200_000 } else { 8 };
+    let publishes =
+        (0..10).map(|number| Request::command([&b"PUBLISH"[..], b"c", &numbered(number, size(number))]));
+    assert_eq!(client.pipeline(publishes), vec![Ok(Integer(1)); 10]);
+    assert!(drain(&mut subscriber).into_iter().map(number_of).eq(0..10));
+}
+
+#[test]
+fn commands_wait_for_an_address_that_moves_after_the_roles_have_changed() {
+    let pair = Pair::start("");
+    let client = connect(&format!("{}?socket_connect_timeout=60", pair.relay.url()));
+    client.execute(words("RPUSH l x")).unwrap();
+    pair.swap_roles();
+    let _subscriber = listen(&connect(&pair.new.url()), Channel, &["c"]);
+    let_the_role_go_stale();
+    let answers = ["INCR n", "PUBLISH c x"].map(|command| begin(&client, command));
+    eventually("the replica has refused again", || pair.old.statistic("errorstat_READONLY:count=") >= 2);
+    let blocking = begin(&client, "BLMOVE l m LEFT LEFT 0");
+    pair.relay.switch_to(&pair.new);
+    assert_eq!(answers.map(|answer| answer.wait()), [Ok(Integer(1)), Ok(Integer(1))]);
+    assert_eq!(blocking.wait(), Ok(bulk("x")));
+}
+
+#[test]
 fn a_client_that_only_subscribes_leaves_a_demoted_server_once_the_address_does() {
     let pair = Pair::start("");
     let client = connect(&format!("{}?username=narrow&health_check_interval=1", pair.relay.url()));
@@ -97,8 +136,8 @@ fn a_server_that_cannot_be_asked_its_role_is_left_when_it_refuses_a_write() {
     client.ping().unwrap();
     pair.swap_roles();
     pair.relay.switch_to(&pair.new);
-    assert_fails(client.execute(words("SET k v")), ErrorKind::Response, "READONLY");
     assert_eq!(client.execute(words("SET k v")), Ok(Status("OK".into())));
+    assert_eq!(pair.old.statistic("errorstat_READONLY:count="), 1);
 }
 
 #[test]

@@ -30,6 +30,25 @@ fn in_own_process(test: impl FnOnce(&str)) {
     assert!(report.contains("1 passed"), "{report}");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_reply_that_there_is_no_memory_to_decode_is_an_error() {
+    in_own_process(|address| {
+        let client = connect(address);
+        let fill = "for n = 1, 4000 do redis.call('rpush', 'l', unpack(ARGV)) end";
+        client.execute([&["EVAL", fill, "0"][..], &["x"; 500]].concat()).unwrap();
+        let status = fs::read_to_string("/proc/self/statm").unwrap();
+        let pages: u64 = status.split(' ').next().unwrap().parse().unwrap();
+        // It has room for the reply's 14 MB, but not for two million values.
+        let most = pages * rustix::param::page_size() as u64 + (100 << 20);
+        let limit = libc::rlimit { rlim_cur: most, rlim_max: most };
+        // SAFETY: the argument outlives the call.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+        assert_fails(client.execute(words("LRANGE l 0 -1")).map(drop), ErrorKind::TooLarge, "ulimit -v");
+        assert_eq!(client.execute(words("LINDEX l 0")), Ok(bulk("x")));
+    });
+}
+
 /// Runs `child` in a forked child, and returns what waits for its success.
 fn fork(child: impl FnOnce()) -> impl FnOnce() {
     // SAFETY: the child runs only `child`, ends within its alarm, and leaves through `_exit`.

@@ -1,6 +1,9 @@
 //! Servers that restart, and links that break or go silent.
 
-use std::{thread, time::Duration};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use nearcast::{
     Client, ErrorKind, Publication, Request,
@@ -56,6 +59,26 @@ fn while_the_server_is_down_only_unsubscribing_works() {
         (client.channels(None), subscriber.subscriptions(Channel)),
         (Ok(words("kept")), words("kept"))
     );
+}
+
+#[test]
+fn a_loop_that_retries_at_once_waits_for_each_next_attempt_to_connect() {
+    let mut server = Server::start();
+    let client = connect(&server.url());
+    let subscriber = listen(&client, Channel, &["c"]);
+    server.stop();
+    let calls: [&dyn Fn() -> nearcast::Result<()>; 3] = [
+        &|| client.execute(words("XREAD BLOCK 100 STREAMS s $")).map(drop),
+        &|| client.publish("c", "x").map(drop),
+        &|| subscriber.subscribe(["d"]).map(drop),
+    ];
+    for call in calls {
+        // A slow machine only makes the count smaller.
+        let began = Instant::now();
+        let calls_made = (0..).take_while(|_| began.elapsed() < Duration::from_millis(300));
+        let failures = calls_made.map(|_| assert_fails(call(), ErrorKind::Connection, "connect")).count();
+        assert!(failures < 10, "{failures}");
+    }
 }
 
 #[test]

@@ -13,6 +13,7 @@ use nearcast::{
 use crate::{
     UNKNOWN_GAP, assert_fails, connect,
     fixture::*,
+    scripted::{ScriptedServer, all_slots, greeting, strings},
     servers::{PATIENCE, eventually},
     three_shards::{CHANNELS, ThreeShards, order},
 };
@@ -92,6 +93,23 @@ fn a_scan_covers_every_shard(cluster: &ThreeShards) {
     assert_eq!(found, keys());
     assert_fails(clients[0].execute(words("SCAN nonsense")), ErrorKind::Response, "invalid cursor");
     clients[0].execute(["FLUSHALL"]).unwrap();
+}
+
+#[test]
+fn a_scan_carries_a_nodes_cursor_of_64_bits() {
+    let page = |cursor: &str, key| format!("*2\r\n${}\r\n{cursor}\r\n{}", cursor.len(), strings(&[key]));
+    let server = ScriptedServer::start(move |command, port| match command {
+        "HELLO 2" => greeting("cluster"),
+        "CLUSTER SLOTS" => all_slots(port),
+        "SCAN 0" => page("18446744073709551615", "first"),
+        "SCAN 18446744073709551615" => page("0", "last"),
+        _ => "-ERR unknown command\r\n".into(),
+    });
+    let client = connect(&server.url());
+    let [cursor, keys] = items(client.execute(words("SCAN 0")).unwrap()).try_into().unwrap();
+    assert_eq!(keys, Array(vec![bulk("first")]));
+    let last_page = Array(vec![bulk("0"), Array(vec![bulk("last")])]);
+    assert_eq!(client.execute([&b"SCAN"[..], &bytes(cursor)]), Ok(last_page));
 }
 
 #[test]

@@ -84,13 +84,12 @@ fn combined(combine: Combine, mut outcomes: Vec<Result<Reply>>) -> Result<Reply>
         Combine::Page { this_shard, next_shard } => {
             let mut page = items(replies.swap_remove(0));
             let own_cursor = if let Some(Reply::Bulk(cursor)) = page.first() { number(cursor) } else { None };
-            let shifted = own_cursor.and_then(|cursor| cursor.checked_mul(1 << SHARD_BITS));
-            let cursor = match shifted.ok_or_else(|| {
-                Error::response("ERR a node's cursor is too long for a scan of the whole cluster")
-            })? {
-                0 => next_shard,
-                shifted => shifted | this_shard,
-            };
+            let own_cursor = own_cursor.and_then(|cursor| u64::try_from(cursor).ok());
+            let cursor =
+                match own_cursor.ok_or_else(|| Error::response("ERR a node's reply has no valid cursor"))? {
+                    0 => next_shard,
+                    own_cursor => u128::from(own_cursor) << SHARD_BITS | this_shard,
+                };
             page[0] = Reply::Bulk(cursor.to_string().into_bytes());
             Reply::Array(page)
         }

@@ -1,6 +1,7 @@
 //! The connection that carries commands to one node.
 
 use std::{
+    mem,
     ops::ControlFlow,
     sync::Arc,
     time::{Duration, Instant},
@@ -8,13 +9,15 @@ use std::{
 
 use foldhash::HashSet;
 
-use super::queues::{RetryableCommand, SlotQueues};
+use super::{command::Command, queues::CommandQueues};
 use crate::{
-    Error, Reply, Result,
+    Error, ErrorKind, Result,
     redis::{
         answer::AnswerCell,
-        net::{CLUSTER_LAG, COMMANDS, LAST_REPLIES, Network, Purpose, ServerConnection},
-        node::{Destination, Node, NodeAddress, Redirect},
+        command_filter::Block,
+        net::{ANSWER_TIME, CLUSTER_LAG, Network, Purpose, ServerConnection, Token},
+        node::{Destination, Node},
+        settings::LONGEST_TIMEOUT,
     },
     sys::Socket,
 };
@@ -23,7 +26,7 @@ const GATHER_BYTES: usize = 32 << 10;
 const GATHER_TIME: Duration = Duration::from_millis(1);
 
 pub(super) struct CommandConnection {
-    pub server: ServerConnection<SentCommand>,
+    pub server: ServerConnection<Command>,
     /// The request whose caller sleeps on the socket. No one else may read it meanwhile.
     pub borrower: Option<Arc<AnswerCell>>,
     last_borrowed: Option<Instant>,
@@ -31,8 +34,8 @@ pub(super) struct CommandConnection {
     pub gathers_until: Option<Instant>,
     /// The answer to the previous request. While no one has collected it, requests count as a burst.
     previous: Option<Arc<AnswerCell>>,
-    /// The first error among the replies to the oldest request's `MULTI` and queued commands.
-    first_error: Option<Error>,
+    transaction: TransactionProgress,
+    is_for_blocking: bool,
     /// It takes no more requests, and is closed when it has answered those that it has.
     pub is_retired: bool,
     /// The destinations of the publishes that a cluster's node has answered on this connection.
@@ -42,51 +45,31 @@ pub(super) struct CommandConnection {
     passed_on_at: Option<Instant>,
 }
 
+/// The replies so far to the oldest request's `MULTI` and queued commands.
+#[derive(Default)]
+struct TransactionProgress {
+    replies: usize,
+    first_error: Option<Error>,
+    /// The commands behind it have then run by themselves, and must not be sent again.
+    is_multi_refused: bool,
+}
+
 /// A socket that a caller waits on.
 pub(super) struct BorrowedSocket {
     pub socket: Arc<Socket>,
     pub since_last_borrow: Option<Duration>,
 }
 
-pub(super) struct SentCommand {
-    pub leading_replies: usize,
-    pub target: ReplyTarget,
-}
-
-pub(super) enum ReplyTarget {
-    Single(Arc<AnswerCell>),
-    /// The command is kept, in case it has to be sent to another server.
-    Routed(Box<RetryableCommand>),
-}
-
-impl ReplyTarget {
-    #[inline]
-    pub fn complete(self, queues: &mut SlotQueues, node: &NodeAddress, outcome: Result<Reply>) {
-        match self {
-            ReplyTarget::Single(answer) => queues.wakers.extend(answer.set_without_waking(outcome)),
-            ReplyTarget::Routed(command) => queues.complete(node, command, outcome),
-        }
-    }
-}
-
-pub(super) fn push_retryable(server: &mut ServerConnection<SentCommand>, command: Box<RetryableCommand>) {
-    if command.ask_target.is_some() {
-        server.push(&["ASKING"], None);
-    }
-    server.output.extend_from_slice(&command.bytes);
-    let leading_replies = command.leading_replies;
-    server.expect_reply(Some(SentCommand { leading_replies, target: ReplyTarget::Routed(command) }));
-}
-
 impl CommandConnection {
-    pub fn open(network: &Arc<Network>, node: &Node) -> Self {
+    pub fn open(network: &Arc<Network>, node: &Node, token: Token) -> Self {
         Self {
-            server: ServerConnection::open(network, node, Purpose::Commands, COMMANDS),
+            server: ServerConnection::open(network, node, Purpose::Commands, token),
             borrower: None,
             last_borrowed: None,
             gathers_until: None,
             previous: None,
-            first_error: None,
+            transaction: TransactionProgress::default(),
+            is_for_blocking: false,
             is_retired: false,
             published_to: HashSet::default(),
             has_sent_last_ping: false,
@@ -94,17 +77,46 @@ impl CommandConnection {
         }
     }
 
+    /// Gives the server the time that a blocking command asks for, in place of the response timeout.
+    pub fn allow_block(&mut self, block: Block) {
+        let margin = ANSWER_TIME + 2 * self.server.network.settings.heartbeat;
+        self.is_for_blocking = true;
+        self.server.reply_limit = match block {
+            Block::For(time) => Some(time.min(LONGEST_TIMEOUT) + margin),
+            Block::ForEver => None,
+        };
+    }
+
+    /// The error for the callers, when the connection has failed with `error`.
+    pub fn explain(&self, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::Timeout if self.is_retired => self.server.replaced_error(),
+            ErrorKind::Timeout if self.is_for_blocking && self.server.socket().is_some() => {
+                self.server.silence_error()
+            }
+            _ if is_unblocked_by_demotion(&error) => self.server.replaced_error(),
+            _ => error,
+        }
+    }
+
+    /// Whether the commands of a failed connection have had no effect, and another server may take them.
+    pub fn may_retry_after(&self, error: &Error) -> bool {
+        // The role is asked before the command is sent, so this server was a replica already and gave up nothing.
+        self.is_for_blocking && self.server.role.is_demoted || self.server.may_retry_after(error)
+    }
+
     /// A cluster's node answers a publish before it passes it on, so the next could overtake it by way of
     /// another node. Publishes therefore wait until this node has answered once more and its writes
     /// have arrived, or until it is given up on.
-    pub fn retire(&mut self, queues: &mut SlotQueues) {
-        if std::mem::replace(&mut self.is_retired, true) {
+    pub fn retire(&mut self, queues: &mut CommandQueues) {
+        if mem::replace(&mut self.is_retired, true) {
             return;
         }
         self.published_to.iter().for_each(|destination| queues.block(destination));
-        self.server.network.reactor.schedule_now(COMMANDS);
-        self.server.reply_limit =
-            Some(self.server.reply_limit.map_or(LAST_REPLIES, |limit| limit.min(LAST_REPLIES)));
+        self.server.schedule_now();
+        // A blocked command's reply may never come.
+        let grace = if self.is_for_blocking { Duration::ZERO } else { ANSWER_TIME };
+        self.server.reply_limit = Some(self.server.reply_limit.map_or(grace, |limit| limit.min(grace)));
         self.server.restart_reply_clock();
     }
 
@@ -115,35 +127,41 @@ impl CommandConnection {
             return Ok(false);
         } else if self.published_to.is_empty() {
             return Ok(true);
-        } else if !std::mem::replace(&mut self.has_sent_last_ping, true) {
+        } else if !mem::replace(&mut self.has_sent_last_ping, true) {
             self.server.push(&["PING"], None);
             return self.flush().map(|()| false);
         }
         let time = *self.passed_on_at.get_or_insert_with(|| Instant::now() + CLUSTER_LAG);
-        self.server.network.reactor.schedule_at(COMMANDS, time);
+        self.server.schedule_at(time);
         Ok(time <= Instant::now())
     }
 
     /// Unblocks the destinations that `retire` blocked.
-    pub fn close(&mut self, queues: &mut SlotQueues) {
+    pub fn close(&mut self, queues: &mut CommandQueues) {
         self.published_to
             .iter()
             .filter(|_| self.is_retired)
             .for_each(|destination| queues.note_returned(destination));
-        self.server.network.reactor.schedule_now(COMMANDS);
+        self.server.schedule_now();
+    }
+
+    /// Queues a command for the next write.
+    #[inline]
+    pub fn push(&mut self, command: Command) {
+        self.server.renew_role();
+        if command.ask_target.is_some() {
+            self.server.push(&["ASKING"], None);
+        }
+        self.server.append(&command.bytes);
+        self.server.expect_reply(Some(command));
     }
 
     /// Returns whether the request is alone on the connection, and has been written.
     #[inline]
-    pub fn send(
-        &mut self,
-        answer: &Arc<AnswerCell>,
-        push: impl FnOnce(&mut ServerConnection<SentCommand>),
-    ) -> bool {
+    pub fn send(&mut self, answer: &Arc<AnswerCell>, command: Command) -> bool {
         let previous = self.previous.replace(answer.clone());
         let is_alone = self.server.awaited.is_empty() && previous.is_none_or(|answer| answer.is_collected());
-        self.server.renew_role();
-        push(&mut self.server);
+        self.push(command);
         // The background thread writes once the connection is made, or has room again.
         if !self.server.is_writable() {
             return false;
@@ -155,13 +173,13 @@ impl CommandConnection {
         } else {
             self.gathers_until.get_or_insert_with(|| {
                 let time = Instant::now() + GATHER_TIME;
-                self.server.network.reactor.schedule_at(COMMANDS, time);
+                self.server.schedule_at(time);
                 time
             });
             Ok(())
         };
         // The background thread will get the same write error, and will fail or retry the requests.
-        written.inspect_err(|_| self.server.network.reactor.schedule_now(COMMANDS)).is_ok() && is_alone
+        written.inspect_err(|_| self.server.schedule_now()).is_ok() && is_alone
     }
 
     /// Writes what was gathered, and makes sure that someone will read the replies.
@@ -170,50 +188,49 @@ impl CommandConnection {
         self.server.flush().and_then(|()| self.watch_if_busy())
     }
 
-    pub fn exchange(&mut self, queues: &mut SlotQueues) -> Result<()> {
+    pub fn exchange(&mut self, queues: &mut CommandQueues) -> Result<()> {
         self.gathers_until.take_if(|time| *time <= Instant::now());
-        self.gathers_until.inspect(|&time| self.server.network.reactor.schedule_at(COMMANDS, time));
+        self.gathers_until.inspect(|&time| self.server.schedule_at(time));
         // Replies that came before a write failed are still good.
         let flushed = if self.gathers_until.is_none() { self.server.flush() } else { Ok(()) };
         if self.borrower.is_some() {
             return flushed.and(self.server.check_reply_clock());
         }
         let (location, was_demoted) = (self.server.location.clone(), self.server.role.is_demoted);
-        let (is_cluster, mut redirect) = (self.server.is_cluster, None);
+        let is_cluster = self.server.is_cluster;
         self.server.receive(|server| {
             let flow = server.each_frame(|frame, awaited, role| {
-                let outcome = frame.reply();
-                if let Some(Some(SentCommand { leading_replies: left @ 1.., .. })) = awaited.front_mut() {
-                    *left -= 1;
-                    self.first_error = self.first_error.take().or(outcome.err());
-                } else if let Some(Some(sent)) = awaited.pop_front() {
+                let reply = match frame.reply() {
+                    Err(error) if is_unblocked_by_demotion(&error) => return Err(error),
+                    reply => reply,
+                };
+                let progress = &mut self.transaction;
+                if matches!(awaited.front(), Some(Some(oldest)) if progress.replies < oldest.leading_replies)
+                {
+                    progress.is_multi_refused |= progress.replies == 0 && reply.is_err();
+                    progress.first_error = progress.first_error.take().or(reply.err());
+                    progress.replies += 1;
+                } else if let Some(Some(command)) = awaited.pop_front() {
+                    let TransactionProgress { first_error, is_multi_refused, .. } = mem::take(progress);
                     // The first error names the cause, while EXEC only says that there was one.
-                    let outcome = self.first_error.take().map_or(outcome, Err);
-                    let was_refused = outcome.as_ref().is_err_and(|error| role.note_error(error));
-                    if let (ReplyTarget::Single(_), Err(error)) = (&sent.target, &outcome) {
-                        redirect = Redirect::of(error, &location);
-                    }
-                    if let ReplyTarget::Routed(command) = &sent.target
-                        && is_cluster
+                    let reply = first_error.map_or(reply, Err).inspect_err(|error| role.note_error(error));
+                    if is_cluster
                         && command.is_publish
                         && self.published_to.insert(command.destination.clone())
                         && self.is_retired
                     {
                         queues.block(&command.destination);
                     }
-                    match sent.target {
-                        ReplyTarget::Routed(command) if role.is_demoted => {
-                            queues.complete_on_demoted(&location, command, outcome, was_refused);
-                        }
-                        target => target.complete(queues, &location, outcome),
+                    if is_multi_refused {
+                        queues.finish(command, reply);
+                    } else {
+                        queues.on_reply(&location, role, command, reply);
                     }
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
             Ok(if server.awaited.is_empty() { ControlFlow::Break(()) } else { flow })
         })?;
-        // A server with no command that says so has turned out to be a cluster's node.
-        redirect.inspect(|redirect| self.server.network.follow(redirect));
         if self.server.role.is_demoted && !was_demoted {
             self.retire(queues);
         }
@@ -246,4 +263,9 @@ impl CommandConnection {
         let is_busy = self.borrower.is_none() && !self.server.awaited.is_empty();
         if is_busy { self.server.watch(true) } else { Ok(()) }
     }
+}
+
+/// `CLIENT UNBLOCK` uses the same code with another text.
+fn is_unblocked_by_demotion(error: &Error) -> bool {
+    error.message().starts_with("UNBLOCKED force unblock")
 }

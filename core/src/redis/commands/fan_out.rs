@@ -10,11 +10,12 @@ use crate::{
         layout::{ClusterLayout, Shard},
         net::wire,
         node::{Destination, Slot},
-        routing::{Combine, Plan, Reach},
+        routing::{Combine, Reach, Route},
     },
 };
 
-/// A cursor ends in this many bits that stand for its shard and all those before it.
+/// A cursor ends in this many bits that stand for its shard and all those before it. A node's own cursor
+/// comes first, and can have 64 bits, so the whole can have more.
 pub(super) const SHARD_BITS: u32 = 22;
 
 pub(super) enum Expansion {
@@ -30,11 +31,11 @@ pub(super) struct Part {
 }
 
 /// `bytes` are the whole command.
-pub(super) fn expand(plan: Plan, bytes: &[u8], layout: &ClusterLayout) -> Result<Expansion> {
+pub(super) fn expand(route: Route, bytes: &[u8], layout: &ClusterLayout) -> Result<Expansion> {
     let part = |destination, bytes| Part { destination, bytes, is_optional: false };
-    Ok(match plan {
-        Plan::To(destination) => Expansion::Whole(destination),
-        Plan::CountBySlot(words) => {
+    Ok(match route {
+        Route::To(destination) => Expansion::Whole(destination),
+        Route::CountBySlot(words) => {
             let mut commands: IndexMap<Slot, Vec<&Vec<u8>>> = IndexMap::new();
             for key in &words[1..] {
                 commands.entry(Slot::for_key(key)).or_insert_with(|| vec![&words[0]]).push(key);
@@ -44,20 +45,22 @@ pub(super) fn expand(plan: Plan, bytes: &[u8], layout: &ClusterLayout) -> Result
             Expansion::Parts(parts.collect(), Combine::Sum)
         }
         _ if let Some(refusal) = &layout.refusal
-            && !matches!(plan, Plan::Everywhere(Reach::Subscribers, _)) =>
+            && !matches!(route, Route::Everywhere(Reach::Subscribers, _)) =>
         {
             return Err(Error::response(format!(
                 "{refusal}, which a command that spans a cluster's nodes needs"
             )));
         }
         _ if layout.shards.is_empty() => Expansion::Whole(Destination::Home),
-        Plan::OnlyWithOneShard(_) if layout.shards.len() == 1 => Expansion::Whole(primary(&layout.shards[0])),
-        Plan::OnlyWithOneShard(name) => {
+        Route::OnlyWithOneShard(_) if layout.shards.len() == 1 => {
+            Expansion::Whole(primary(&layout.shards[0]))
+        }
+        Route::OnlyWithOneShard(name) => {
             return Err(Error::response(format!(
                 "ERR '{name}' spans a cluster's nodes, so it cannot be in a transaction"
             )));
         }
-        Plan::Everywhere(reach, combine) => {
+        Route::Everywhere(reach, combine) => {
             let primaries = layout.shards.iter().map(|shard| part(primary(shard), bytes.to_vec()));
             let replicas = layout.replicas().filter(|_| reach != Reach::Primaries).map(|replica| Part {
                 is_optional: reach == Reach::Subscribers,
@@ -65,7 +68,7 @@ pub(super) fn expand(plan: Plan, bytes: &[u8], layout: &ClusterLayout) -> Result
             });
             Expansion::Parts(primaries.chain(replicas).collect(), combine)
         }
-        Plan::Scan(mut words) => {
+        Route::Scan(mut words) => {
             let cursor = words.get(1).and_then(|word| number(word));
             let Some(cursor) = cursor else { return Ok(Expansion::Whole(Destination::Home)) };
             // If a primary or the order of the shards has changed, the scan starts again.
@@ -86,10 +89,10 @@ fn primary(shard: &Shard) -> Destination {
 }
 
 /// Never zero. It is the same in every process, since a cursor may be passed from one to another.
-fn mark_of(shards: &[Shard]) -> u64 {
+fn mark_of(shards: &[Shard]) -> u128 {
     let mut hasher = DefaultHasher::new();
     shards.iter().for_each(|shard| shard.primary.hash(&mut hasher));
-    hasher.finish() % ((1 << SHARD_BITS) - 1) + 1
+    u128::from(hasher.finish()) % ((1 << SHARD_BITS) - 1) + 1
 }
 
 fn encoded(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
@@ -98,6 +101,6 @@ fn encoded(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
     bytes
 }
 
-pub(super) fn number(word: &[u8]) -> Option<u64> {
+pub(super) fn number(word: &[u8]) -> Option<u128> {
     str::from_utf8(word).ok()?.parse().ok()
 }

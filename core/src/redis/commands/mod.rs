@@ -3,9 +3,11 @@
 //! A request that comes by itself is written at once. Those of a burst are gathered until someone
 //! waits for one, there are enough for a large write, or a millisecond has passed. None is sent
 //! twice unless the server has said that it had no effect: when a connection breaks, all that
-//! await a reply on it fail.
+//! await a reply on it fail. [`queues`] decides what is sent again, for [`blocking`] commands too.
 
+mod blocking;
 mod combining;
+mod command;
 mod connection;
 mod fan_out;
 mod outgoing;
@@ -19,26 +21,26 @@ use std::{
     task::Waker,
 };
 
+pub(super) use self::{blocking::BlockingCalls, outgoing::Outgoing, waiting::pending};
 use self::{
     combining::{PartReplies, Recipient},
-    connection::{BorrowedSocket, CommandConnection, ReplyTarget, SentCommand, push_retryable},
+    command::Command,
+    connection::{BorrowedSocket, CommandConnection},
     fan_out::{Expansion, Part},
-    queues::{RetryableCommand, SlotQueues},
+    queues::CommandQueues,
 };
-pub(super) use self::{outgoing::Outgoing, waiting::pending};
 use super::{
     answer::AnswerCell,
-    net::{COMMANDS, Network, ServerConnection},
-    node::{Destination, Node},
-    routing::Plan,
+    command_filter::Block,
+    net::{COMMANDS, Network, ServerConnection, Token},
+    node::Node,
+    routing::Route,
     topology::Mode,
 };
-use crate::{ErrorKind, Result, sys::Lock};
+use crate::{Result, sys::Lock};
 
-/// With this many bytes not yet written, callers wait.
-const MAX_UNSENT: usize = 8 << 20;
-/// On a single server, a larger request is not copied, so it is not sent again after a demotion.
-const LARGEST_KEPT: usize = 64 << 10;
+/// With this many bytes of commands still to be answered, callers wait.
+const MAX_UNANSWERED: usize = 16 << 20;
 
 /// The commands behind their lock.
 pub(super) struct SharedCommands {
@@ -50,15 +52,7 @@ pub(super) struct SharedCommands {
 
 impl SharedCommands {
     pub fn new(network: &Arc<Network>) -> Self {
-        let queues = SlotQueues::new(network);
-        let commands = Lock::new(Commands {
-            network: network.clone(),
-            connections: Vec::new(),
-            queues,
-            undecided: Vec::new(),
-            undecided_bytes: 0,
-            routed_version: 0,
-        });
+        let commands = Lock::new(Commands::new(network, COMMANDS));
         Self { network: network.clone(), commands, is_gathering: AtomicBool::new(false) }
     }
 
@@ -78,26 +72,39 @@ impl SharedCommands {
 
 pub(super) struct Commands {
     network: Arc<Network>,
+    token: Token,
+    /// Set if it carries one blocking command at a time, and nothing else.
+    block: Option<Block>,
     connections: Vec<CommandConnection>,
-    queues: SlotQueues,
+    queues: CommandQueues,
     /// The first commands, which wait until a server has said whether it is part of a cluster.
-    undecided: Vec<(Box<RetryableCommand>, Plan)>,
+    undecided: Vec<(Command, Route)>,
     undecided_bytes: usize,
     /// The topology's version at the last `reroute`.
     routed_version: u64,
 }
 
 impl Commands {
-    fn servers(&self) -> impl Iterator<Item = &ServerConnection<SentCommand>> {
+    fn new(network: &Arc<Network>, token: Token) -> Self {
+        Self {
+            network: network.clone(),
+            token,
+            block: None,
+            connections: Vec::new(),
+            queues: CommandQueues::new(network, token),
+            undecided: Vec::new(),
+            undecided_bytes: 0,
+            routed_version: 0,
+        }
+    }
+
+    fn servers(&self) -> impl Iterator<Item = &ServerConnection<Command>> {
         self.connections.iter().map(|connection| &connection.server)
     }
 
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.servers().map(ServerConnection::unsent).sum::<usize>()
-            + self.queues.waiting_bytes
-            + self.undecided_bytes
-            >= MAX_UNSENT
+        self.queues.unanswered_bytes + self.undecided_bytes >= MAX_UNANSWERED
     }
 
     pub fn is_idle(&self) -> bool {
@@ -122,52 +129,37 @@ impl Commands {
         if version != self.routed_version {
             self.reroute();
         }
-        if mode == Mode::Single && self.queues.waiting_bytes + self.undecided_bytes == 0 {
-            let needs_database = self.network.settings.db != 0 && outgoing.needs_database();
-            let connection = self.connection(&Node::Home, needs_database);
-            // After a quiet spell the server may have been demoted, so the request is kept until that is known.
-            if !connection.server.role.is_stale() || outgoing.size() > LARGEST_KEPT {
-                let target = ReplyTarget::Single(answer.clone());
-                let sent = SentCommand { leading_replies: outgoing.leading_replies(), target };
-                let push = |server: &mut ServerConnection<_>| {
-                    outgoing.encode(&mut server.output);
-                    server.expect_reply(Some(sent));
-                };
-                let is_solo = connection.send(&answer, push);
-                return (answer, is_solo.then_some(Node::Home));
-            }
-        }
-        let mut command = RetryableCommand::of(outgoing, Recipient::Caller(answer.clone()));
+        let mut command = Command::of(outgoing, Recipient::Caller(answer.clone()));
         if mode == Mode::Unknown || !self.undecided.is_empty() {
             self.undecided_bytes += command.bytes.len();
-            self.undecided.push((command, outgoing.plan()));
+            self.undecided.push((command, outgoing.route()));
             self.connection(&Node::Home, false);
             return (answer, None);
         }
-        match (mode == Mode::Cluster).then(|| outgoing.plan()) {
+        match (mode == Mode::Cluster).then(|| outgoing.route()) {
             None => {}
-            Some(Plan::To(destination)) => command.destination = destination,
-            Some(plan) => {
-                self.dispatch(command, plan);
+            Some(Route::To(destination)) => command.destination = destination,
+            Some(route) => {
+                self.dispatch(command, route);
                 self.flush_all();
                 return (answer, None);
             }
         }
         let solo_node = self.queues.enqueue(command, version).and_then(|(node, command)| {
             let connection = self.connection(&node, command.needs_database);
-            connection.send(&answer, |server| push_retryable(server, command)).then_some(node)
+            connection.send(&answer, command).then_some(node)
         });
         (answer, solo_node)
     }
 
     /// Queues a command, or its parts, for the next write.
-    fn dispatch(&mut self, mut command: Box<RetryableCommand>, plan: Plan) {
+    fn dispatch(&mut self, mut command: Command, route: Route) {
         let topology = self.network.topology.lock();
         let (version, expansion) = match topology.mode {
             Mode::Cluster => {
-                (topology.version, fan_out::expand(plan, &command.bytes, &topology.cluster.layout))
+                (topology.version, fan_out::expand(route, &command.bytes, &topology.cluster.layout))
             }
-            _ => (topology.version, Ok(Expansion::Whole(Destination::Home))),
+            _ => (topology.version, Ok(Expansion::Whole(command.destination.clone()))),
         };
         drop(topology);
         let commands = match expansion {
@@ -182,7 +174,7 @@ impl Commands {
                 let command = |Part { destination, bytes, is_optional }| {
                     let recipient =
                         Recipient::Part { replies_of_parts: replies_of_parts.clone(), is_optional };
-                    let mut command = RetryableCommand::new(recipient, bytes, destination);
+                    let mut command = Command::new(recipient, bytes, destination);
                     command.needs_database = needs_database;
                     command
                 };
@@ -196,18 +188,16 @@ impl Commands {
         }
     }
 
-    fn push(&mut self, node: &Node, command: Box<RetryableCommand>) {
-        push_retryable(&mut self.connection(node, command.needs_database).server, command);
-    }
-
-    pub fn ping(&mut self, node: &Node, answer: Arc<AnswerCell>) {
-        let sent = SentCommand { leading_replies: 0, target: ReplyTarget::Single(answer) };
-        self.connection(node, false).server.push(&["PING"], Some(sent));
-        self.flush_all();
+    fn push(&mut self, node: &Node, command: Command) {
+        self.connection(node, command.needs_database).push(command);
     }
 
     #[inline]
     fn connection(&mut self, node: &Node, needs_database: bool) -> &mut CommandConnection {
+        if self.block.is_some() {
+            // The one command is in hand, so a connection to another node is left from an earlier attempt.
+            self.connections.retain(|connection| connection.server.node == *node);
+        }
         let mut found = self.connections.iter().position(|one| one.server.node == *node && !one.is_retired);
         if let Some(stale) = found.take_if(|&mut index| self.connections[index].server.has_hung_up()) {
             self.connections.swap_remove(stale);
@@ -219,11 +209,13 @@ impl Commands {
             self.connections[unfit].retire(&mut self.queues);
         }
         let index = found.unwrap_or_else(|| {
-            self.connections.push(CommandConnection::open(&self.network, node));
+            self.connections.push(CommandConnection::open(&self.network, node, self.token));
             self.connections.len() - 1
         });
-        self.connections[index].server.needs_database |= needs_database;
-        &mut self.connections[index]
+        let connection = &mut self.connections[index];
+        connection.server.needs_database |= needs_database;
+        self.block.inspect(|&block| connection.allow_block(block));
+        connection
     }
 
     pub fn advance(&mut self) {
@@ -233,9 +225,9 @@ impl Commands {
             self.undecided_bytes = 0;
             mem::take(&mut self.undecided)
                 .into_iter()
-                .for_each(|(command, plan)| self.dispatch(command, plan));
+                .for_each(|(command, route)| self.dispatch(command, route));
         }
-        if self.queues.waiting_bytes > 0 && self.network.topology.lock().version != self.routed_version {
+        if self.queues.any_waiting() && self.network.topology.lock().version != self.routed_version {
             self.reroute();
         }
         let released = self.queues.release();
@@ -256,7 +248,7 @@ impl Commands {
                 Ok(())
             }
         });
-        self.network.reactor.schedule_now(COMMANDS);
+        self.network.reactor.schedule_now(self.token);
     }
 
     pub fn tick(&mut self) {
@@ -282,15 +274,15 @@ impl Commands {
                 None => Ok(()),
             }
         });
-        if self.queues.waiting_bytes > 0 {
-            self.network.reactor.schedule_now(COMMANDS);
+        if self.queues.any_waiting() {
+            self.network.reactor.schedule_now(self.token);
         }
     }
 
     /// Drops each connection that is finished with. If `work` fails, its requests are failed or retried.
     fn for_each_connection(
         &mut self,
-        mut work: impl FnMut(&mut CommandConnection, &mut SlotQueues) -> Result<()>,
+        mut work: impl FnMut(&mut CommandConnection, &mut CommandQueues) -> Result<()>,
     ) {
         self.connections.retain_mut(|connection| {
             let error = match work(connection, &mut self.queues).and_then(|()| connection.is_finished()) {
@@ -299,10 +291,7 @@ impl Commands {
                     connection.close(&mut self.queues);
                     return false;
                 }
-                Err(error) if connection.is_retired && error.kind() == ErrorKind::Timeout => {
-                    connection.server.replaced_error()
-                }
-                Err(error) => error,
+                Err(error) => connection.explain(error),
             };
             if !self.undecided.is_empty() && self.network.topology.lock().mode == Mode::Unknown {
                 self.undecided_bytes = 0;
@@ -312,14 +301,12 @@ impl Commands {
                     .filter_map(|(command, _)| command.recipient.deliver(Err(error.clone())));
                 self.queues.wakers.extend(failed);
             }
-            let server = &mut connection.server;
-            let may_retry = server.may_retry_after(&error);
-            for sent in mem::take(&mut server.awaited).into_iter().flatten() {
-                match sent.target {
-                    ReplyTarget::Routed(command) if may_retry => {
-                        self.queues.retry_unsent(command, error.clone())
-                    }
-                    target => target.complete(&mut self.queues, &server.location, Err(error.clone())),
+            let may_retry = connection.may_retry_after(&error);
+            for command in mem::take(&mut connection.server.awaited).into_iter().flatten() {
+                if may_retry {
+                    self.queues.retry_unsent(command, error.clone());
+                } else {
+                    self.queues.finish(command, Err(error.clone()));
                 }
             }
             connection.close(&mut self.queues);

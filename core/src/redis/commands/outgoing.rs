@@ -6,7 +6,7 @@ use crate::{
     redis::{
         net::wire,
         node::{Destination, Slot},
-        routing::{self, Plan},
+        routing::{self, Route},
     },
 };
 
@@ -60,14 +60,27 @@ impl Outgoing<'_> {
         }
     }
 
+    /// Whether it is one of the few commands that a server takes while a script keeps it busy, to end that.
+    #[inline]
+    pub(super) fn stops_a_script(self) -> bool {
+        let Outgoing::Command(Call { words, .. }) = self else { return false };
+        match &words[..] {
+            [name, option] if is(option, "kill") => is(name, "script") || is(name, "function"),
+            [name, ..] => is(name, "shutdown"),
+            [] => false,
+        }
+    }
+
     /// Where it goes in a cluster.
-    pub(super) fn plan(self) -> Plan {
+    pub(super) fn route(self) -> Route {
         match self {
-            Outgoing::Publish(Publication { sharded: false, .. }) => Plan::To(Destination::Home),
-            Outgoing::Publish(publication) => Plan::To(Destination::Slot(Slot::for_key(publication.channel))),
-            Outgoing::Command(call) => routing::plan(&call.words),
+            Outgoing::Publish(Publication { sharded: false, .. }) => Route::To(Destination::Home),
+            Outgoing::Publish(publication) => {
+                Route::To(Destination::Slot(Slot::for_key(publication.channel)))
+            }
+            Outgoing::Command(call) => routing::route(&call.words),
             Outgoing::Transaction(calls) => {
-                routing::plan_transaction(calls.iter().map(|call| &call.words[..]))
+                routing::route_transaction(calls.iter().map(|call| &call.words[..]))
             }
         }
     }

@@ -60,7 +60,6 @@ pub fn ask(network: &Network, session: &mut Session) -> Result<ClusterView> {
     let entries = match session.ask_optional(&["CLUSTER", "SLOTS"])? {
         Ok(Reply::Array(entries)) => entries,
         Ok(_) => Vec::new(),
-        Err(refusal) if refusal.is_passing() => return Err(refusal),
         Err(refusal) => return sample(network, session, refusal),
     };
     let id = session.ask_optional(&["CLUSTER", "MYID"])?.ok();
@@ -125,6 +124,8 @@ fn try_slots(network: &Network, session: &mut Session) -> Result<(ClusterLayout,
                 }
                 Err((Some(Redirect::Moved(_, owner)), _)) => layout.add_sample(slot, owner),
                 Err((_, error)) if names.len() == 1 && is_withheld(&error) => return Ok((layout, None)),
+                // A slot that is down is left out, since plain channels work without it.
+                Err((None, error)) if error.is_passing() => return Err(error),
                 Err(_) => {}
             }
         }

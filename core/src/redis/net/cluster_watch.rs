@@ -8,16 +8,12 @@ use super::{
     Network,
     cluster_view::{self, ClusterView},
     session::{Purpose, Session, is_from_server},
+    timing::{ANSWER_TIME, MOST_HEARTBEATS_PER_REVIEW, REVIEW_PERIOD},
 };
 use crate::{ErrorKind, Result, redis::node::Location};
 
-/// How long a node may take before the next is asked. It doubles while none at all answers.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// The pause between two reviews while the home node's primary does not answer.
-const PAUSE_WHILE_UNREACHABLE: Duration = Duration::from_millis(500);
 /// So many nodes are asked while each says that the cluster is failing.
 const MOST_NODES_ASKED: usize = 3;
-const HEARTBEATS_WITHOUT_LAYOUT: u32 = 6;
 
 #[derive(Default)]
 pub struct ClusterWatch {
@@ -43,7 +39,8 @@ impl ClusterWatch {
         let candidates: IndexSet<_> = topology.candidates().chain(&settings.seeds).cloned().collect();
         let has_layout = topology.home_primary().is_some();
         drop(topology);
-        let patience = (PATIENCE * (1 << self.unanswered_reviews.min(4))).min(settings.connect_timeout);
+        // Nodes get longer and longer while none at all answers.
+        let patience = (ANSWER_TIME * (1 << self.unanswered_reviews.min(4))).min(settings.connect_timeout);
         let (primary, usual_pause, mut is_down) = (&candidates[0], settings.heartbeat / 2, false);
         let mut answers = Vec::new();
         for candidate in &candidates {
@@ -65,8 +62,8 @@ impl ClusterWatch {
             self.unanswered_reviews = self.unanswered_reviews.saturating_add(1);
             // With no layout to be had, each review costs a connection and only finds that out again.
             let longest =
-                if has_layout { usual_pause } else { settings.heartbeat * HEARTBEATS_WITHOUT_LAYOUT };
-            return longest.min(PAUSE_WHILE_UNREACHABLE * self.unanswered_reviews);
+                if has_layout { usual_pause } else { settings.heartbeat * MOST_HEARTBEATS_PER_REVIEW };
+            return longest.min(REVIEW_PERIOD / 2 * self.unanswered_reviews);
         };
         (self.unanswered_reviews, self.kept) = (0, Some((node.clone(), session)));
         let mut topology = network.topology.lock();
@@ -79,7 +76,7 @@ impl ClusterWatch {
             // Any node carries plain channels, so they need not wait for the failover.
             topology.move_home(view.announced.as_ref().unwrap_or(&node));
         }
-        if has_answered { usual_pause } else { usual_pause.min(PAUSE_WHILE_UNREACHABLE) }
+        if has_answered { usual_pause } else { usual_pause.min(REVIEW_PERIOD / 2) }
     }
 
     /// A node that is only slow keeps its place as long as a connection to it would be kept.

@@ -2,15 +2,19 @@
 
 use std::{
     sync::{Arc, mpsc},
+    thread,
     time::Instant,
 };
 
+use foldhash::HashMap;
+
 use super::{
-    Network, Token,
+    Network, Retries, Token,
     cluster_view::{self, ClusterView},
     first_answer::first_answer,
     sentinel::SentinelWatch,
     session::{Purpose, Session, is_from_server},
+    timing::RETRY_PAUSE,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -18,8 +22,19 @@ use crate::{
         node::{Location, Node},
         topology::{AddressedNode, Mode},
     },
-    sys::Thread,
+    sys::{Lock, Thread},
 };
+
+/// For each node whose last attempt to connect failed: when, and with what.
+#[derive(Default)]
+pub struct FailedAttempts(Lock<HashMap<Node, (Instant, Error)>>);
+
+impl FailedAttempts {
+    /// Whether the last attempt reached a server that would not let it in, as one with too many clients does.
+    pub fn was_turned_away(&self, node: &Node) -> bool {
+        self.0.lock().get(node).is_some_and(|(_, error)| is_from_server(error))
+    }
+}
 
 /// The reactor schedules the token when the attempt has succeeded or failed.
 pub(super) fn start(
@@ -31,7 +46,7 @@ pub(super) fn start(
     let (sender, outcome) = mpsc::sync_channel(1);
     let (thread_sender, shared, node) = (sender.clone(), network.clone(), node.clone());
     let spawned = Thread::spawn("nearcast-dial", move || {
-        let session = connect(&shared, &node, purpose).and_then(Session::stop_blocking);
+        let session = connect_patiently(&shared, &node, purpose).and_then(Session::stop_blocking);
         if shared.topology.lock().can_fail_over() {
             shared.monitor(session.as_ref().is_err_and(|error| !is_from_server(error)));
         }
@@ -43,6 +58,23 @@ pub(super) fn start(
         network.reactor.schedule_now(token);
     }
     outcome
+}
+
+/// Pauses after a failed attempt, so that a caller who retries at once does not spin, and waits out passing errors.
+fn connect_patiently(network: &Network, node: &Node, purpose: Purpose) -> Result<Session> {
+    let (failures, mut retries) = (&network.attempts.0, Retries::default());
+    loop {
+        let failed_at = failures.lock().get(node).map(|(time, _)| *time);
+        failed_at.inspect(|time| thread::sleep(RETRY_PAUSE.saturating_sub(time.elapsed())));
+        let outcome = connect(network, node, purpose);
+        match &outcome {
+            Ok(_) => failures.lock().remove(node),
+            Err(error) => failures.lock().insert(node.clone(), (Instant::now(), error.clone())),
+        };
+        if !outcome.as_ref().is_err_and(Error::is_passing) || retries.next(network).is_none() {
+            return outcome;
+        }
+    }
 }
 
 fn connect(network: &Network, node: &Node, purpose: Purpose) -> Result<Session> {

@@ -16,6 +16,7 @@ use super::{
     Network, Token, connect,
     role::Role,
     session::{Purpose, Session},
+    timing::{DEAD_AFTER_TICKS, PING_AFTER_TICKS},
     transport::Transport,
     wire::{self, Frame, FrameReader},
 };
@@ -25,14 +26,8 @@ use crate::{
     sys::Socket,
 };
 
-/// A tick is half a heartbeat.
-pub const PING_AFTER_TICKS: u32 = 2;
-pub const DEAD_AFTER_TICKS: u32 = 4;
-/// How long a server that has been replaced may take over its last replies.
-pub const LAST_REPLIES: Duration = Duration::from_secs(1);
-/// How long what a cluster's node has written may take to reach the others. Redis leaves Nagle's algorithm
-/// on between nodes, so a message can wait for a delayed acknowledgement, of up to 200 ms.
-pub const CLUSTER_LAG: Duration = Duration::from_millis(250);
+/// A request of this size is written from where it is, which saves a copy.
+const LARGE_REQUEST: usize = 32 << 10;
 /// After this many reads, other connections get a turn.
 const READS_PER_TURN: usize = 4;
 
@@ -61,11 +56,12 @@ pub struct ServerConnection<T> {
     state: ConnectionState,
     input: FrameReader,
     /// Requests are appended here, for [`ServerConnection::flush`] to send.
-    pub output: Vec<u8>,
+    output: Vec<u8>,
     written: usize,
     is_write_blocked: bool,
     is_watched: bool,
-    quiet_ticks: u32,
+    /// The ticks since the server last showed that it is alive.
+    pub quiet_ticks: u32,
     ticks_since_heartbeat: u32,
     /// The longest that the server may send nothing while a reply is due.
     pub reply_limit: Option<Duration>,
@@ -128,6 +124,19 @@ impl<T> ServerConnection<T> {
         self.expect_reply(request);
     }
 
+    /// Queues a request that is already encoded.
+    #[inline]
+    pub fn append(&mut self, mut bytes: &[u8]) {
+        if bytes.len() >= LARGE_REQUEST
+            && self.output.is_empty()
+            && let ConnectionState::Connected(transport) = &mut self.state
+        {
+            // The next flush meets any error again.
+            bytes = &bytes[transport.with_stream(|stream| stream.write(bytes)).unwrap_or(0)..];
+        }
+        self.output.extend_from_slice(bytes);
+    }
+
     /// Notes a request that has been put in the output.
     #[inline]
     pub fn expect_reply(&mut self, request: Option<T>) {
@@ -140,7 +149,7 @@ impl<T> ServerConnection<T> {
     pub fn restart_reply_clock(&mut self) {
         let limit = self.reply_limit.filter(|_| self.socket().is_some());
         self.reply_deadline = limit.map(|limit| Instant::now() + limit);
-        self.reply_deadline.inspect(|&deadline| self.network.reactor.schedule_at(self.token, deadline));
+        self.reply_deadline.inspect(|&deadline| self.schedule_at(deadline));
     }
 
     /// Sets whether the reactor reports the socket. It reports each change once, so the owner
@@ -154,10 +163,13 @@ impl<T> ServerConnection<T> {
         changed.map(|()| self.is_watched = wanted).map_err(|cause| self.lost_error(cause))
     }
 
-    /// Passes a connection that is not watched to another owner.
-    pub fn watch_as(&mut self, token: Token) -> Result<()> {
-        self.token = token;
-        self.watch(true)
+    /// Has the reactor give the owner another turn.
+    pub fn schedule_now(&self) {
+        self.network.reactor.schedule_now(self.token);
+    }
+
+    pub fn schedule_at(&self, time: Instant) {
+        self.network.reactor.schedule_at(self.token, time);
     }
 
     /// Anything to read on an idle connection means that the server has hung up. Checking before a
@@ -291,7 +303,7 @@ impl<T> ServerConnection<T> {
             if handle_frames(self)?.is_break() {
                 break;
             } else if reads >= READS_PER_TURN && !self.has_buffered_input() {
-                self.network.reactor.schedule_now(self.token);
+                self.schedule_now();
                 break;
             } else if !self.read()? {
                 return self.check_reply_clock();
@@ -326,7 +338,7 @@ impl<T> ServerConnection<T> {
                     format!("{} did not reply in time", self.location),
                 ));
             }
-            Some(deadline) => self.network.reactor.schedule_at(self.token, deadline),
+            Some(deadline) => self.schedule_at(deadline),
             None => {}
         }
         Ok(())

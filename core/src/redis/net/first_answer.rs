@@ -1,12 +1,9 @@
 //! Asks several servers in turn, so that one that is down or frozen keeps none of the others from answering.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::session::is_from_server;
+use super::{session::is_from_server, timing::ANSWER_TIME};
 use crate::{Error, ErrorKind, Result, redis::node::Location};
-
-/// A server's time in the first round. Those that let it pass get twice as long in the next.
-const FIRST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// `servers` is not empty. If none answers by `deadline`, the error gives each one's cause.
 pub fn first_answer<T>(
@@ -15,7 +12,8 @@ pub fn first_answer<T>(
     mut ask: impl FnMut(&Location, Instant) -> Result<T>,
 ) -> Result<T> {
     let mut errors: Vec<Option<Error>> = vec![None; servers.len()];
-    let mut patience = FIRST_PATIENCE;
+    // Servers that let their time pass get twice as long in the next round.
+    let mut patience = ANSWER_TIME;
     loop {
         let may_answer =
             |index: &usize| errors[*index].as_ref().is_none_or(|error| error.kind() == ErrorKind::Timeout);
@@ -36,9 +34,9 @@ pub fn first_answer<T>(
     }
 }
 
-/// What a server said comes first, and decides the kind.
+/// What a server said comes first, and decides the kind. A passing error is the very first, so that it is waited out.
 fn joined(mut errors: Vec<Error>) -> Error {
-    errors.sort_by_key(|error| !is_from_server(error));
+    errors.sort_by_key(|error| (!error.is_passing(), !is_from_server(error)));
     errors.dedup();
     let join = |all: Error, next: Error| {
         Error::new(all.kind(), format!("{}; {next}", all.message().trim_end_matches('.')))

@@ -14,19 +14,24 @@ mod retries;
 mod role;
 mod sentinel;
 mod session;
+mod timing;
 mod transport;
 pub mod wire;
 
 use std::sync::Arc;
 
+use self::{
+    connect::FailedAttempts, monitor_control::MonitorControl, polling::BackgroundPolling, reactor::Reactor,
+};
 pub(super) use self::{
-    connection::{CLUSTER_LAG, DEAD_AFTER_TICKS, LAST_REPLIES, PING_AFTER_TICKS, ServerConnection},
+    connection::ServerConnection,
     polling::PollSchedule,
     reactor::{COMMANDS, TICK, TOPOLOGY, Token, blocking_token, is_blocking_token, subscriber_token},
     retries::Retries,
-    session::{Purpose, is_from_server, is_withheld},
+    role::{Role, is_replicas_refusal},
+    session::{Purpose, is_withheld},
+    timing::{ANSWER_TIME, CLUSTER_LAG, PING_AFTER_TICKS},
 };
-use self::{monitor_control::MonitorControl, polling::BackgroundPolling, reactor::Reactor};
 use super::{settings::ServerSettings, topology::Topology};
 use crate::{Result, step::ReplyReader, sys::Lock};
 
@@ -37,13 +42,14 @@ pub(super) struct Network {
     pub reactor: Reactor,
     pub polling: BackgroundPolling,
     pub monitor: MonitorControl,
+    pub attempts: FailedAttempts,
 }
 
 impl Network {
     pub fn new(settings: Arc<ServerSettings>) -> Result<Self> {
         let topology = Lock::new(Topology::new(&settings.seeds));
-        let (polling, monitor) = Default::default();
-        Ok(Self { settings, topology, reactor: Reactor::new()?, polling, monitor })
+        let (polling, monitor, attempts) = Default::default();
+        Ok(Self { settings, topology, reactor: Reactor::new()?, polling, monitor, attempts })
     }
 
     fn change_topology(&self, change: impl FnOnce(&mut Topology)) {

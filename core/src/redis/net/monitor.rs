@@ -10,6 +10,7 @@ use super::{
     cluster_watch::ClusterWatch,
     sentinel::SentinelWatch,
     session::{Purpose, Session},
+    timing::{MOST_HEARTBEATS_PER_REVIEW, REVIEW_PERIOD},
 };
 use crate::{
     redis::{
@@ -18,10 +19,6 @@ use crate::{
     },
     sys::Thread,
 };
-
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-/// An address that has only ever led to a replica may be meant to, so in the end it is tried this seldom.
-const HEARTBEATS_PER_TRY: u32 = 6;
 
 impl Network {
     /// With `needs_refresh`, the servers are asked at once.
@@ -48,7 +45,7 @@ impl Network {
         self.change_topology(|topology| match topology.mode {
             Mode::Single => {
                 topology.single.on_replica_since.get_or_insert_with(Instant::now);
-                topology.single.has_seen_a_demotion |= is_demoted;
+                topology.single.demoted_at = is_demoted.then(Instant::now).or(topology.single.demoted_at);
             }
             Mode::Sentinel if !topology.was_replaced(&Node::Home, version) => topology.replace(Node::Home),
             _ => topology.forget_if_unlisted(location, &self.settings.seeds),
@@ -59,7 +56,7 @@ impl Network {
 
 fn run(network: &Network) {
     let (mut cluster, mut sentinels) = (ClusterWatch::default(), SentinelWatch::default());
-    let (mut last_review, mut pause) = (None, Some(FIRST_PAUSE.min(network.settings.heartbeat / 2)));
+    let (mut last_review, mut pause) = (None, Some(REVIEW_PERIOD.min(network.settings.heartbeat / 2)));
     while let Some(needs_refresh) = network.monitor.wait(last_review, pause) {
         let topology = network.topology.lock();
         let (mode, version) = (topology.mode, topology.version);
@@ -82,8 +79,9 @@ fn try_address(network: &Network) -> Option<Duration> {
     if session.is_ok_and(|session| !session.role.is_replica) {
         network.topology.lock().note_primary();
     }
-    Some(match network.topology.lock().single.has_seen_a_demotion {
+    Some(match network.topology.lock().single.demoted_at.is_some() {
         true => (since.elapsed() / 16).min(settings.heartbeat),
-        false => (since.elapsed() / 4).min(settings.heartbeat * HEARTBEATS_PER_TRY),
+        // An address that has only ever led to a replica may be meant to.
+        false => (since.elapsed() / 4).min(settings.heartbeat * MOST_HEARTBEATS_PER_REVIEW),
     })
 }

@@ -1,27 +1,31 @@
-//! Says when to send again a command that no server has run.
+//! Says when to try again what no server has run.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use crate::redis::settings::ServerSettings;
-
-const PAUSE: Duration = Duration::from_millis(100);
+use super::{Network, timing::RETRY_PAUSE};
 
 #[derive(Default)]
 pub struct Retries {
-    /// It is set at the first retry.
-    deadline: Option<Instant>,
+    began: Option<Instant>,
+    has_failed: bool,
 }
 
 impl Retries {
-    /// The first retry is at once. `None` when they have gone on for the connect timeout.
-    pub fn next(&mut self, settings: &ServerSettings) -> Option<Instant> {
-        let now = Instant::now();
-        match self.deadline {
-            Some(deadline) => (now < deadline).then(|| now + PAUSE),
-            None => {
-                self.deadline = Some(now + settings.connect_timeout);
-                Some(now)
-            }
+    /// Starts the clock, unless it is running.
+    pub fn begin(&mut self) -> Instant {
+        *self.began.get_or_insert_with(Instant::now)
+    }
+
+    /// The first retry is at once. `None` when they have gone on for the connect timeout, or on a single
+    /// server for the response timeout, since a caller who sets that wants no longer wait for an answer.
+    pub fn next(&mut self, network: &Network) -> Option<Instant> {
+        let (began, now) = (self.begin(), Instant::now());
+        if !std::mem::replace(&mut self.has_failed, true) {
+            return Some(now);
         }
+        let shorter = network.settings.response_timeout.filter(|_| !network.topology.lock().can_fail_over());
+        let waited = now - began;
+        (waited < network.settings.connect_timeout && shorter.is_none_or(|limit| waited < limit))
+            .then(|| now + RETRY_PAUSE)
     }
 }

@@ -45,13 +45,10 @@ impl Role {
         }
     }
 
-    /// Returns whether the error is a replica's refusal to write.
-    pub fn note_error(&mut self, error: &Error) -> bool {
-        let is_refusal = error.message().starts_with("READONLY ");
-        if is_refusal {
+    pub fn note_error(&mut self, error: &Error) {
+        if is_replicas_refusal(error) {
             self.note_replica();
         }
-        is_refusal
     }
 
     fn note_replica(&mut self) {
@@ -59,6 +56,11 @@ impl Role {
         // A server that cannot be asked would look like a primary again on each new connection.
         (self.is_replica, self.has_news) = (true, self.query.is_some());
     }
+}
+
+/// Whether the error is a replica's refusal to write, by itself or as the reason why a transaction was discarded.
+pub fn is_replicas_refusal(error: &Error) -> bool {
+    error.is_passing() && error.message().contains("READONLY ")
 }
 
 /// Reads the reply to `HELLO` or to `ROLE`.

@@ -7,6 +7,7 @@ use super::{
     first_answer::first_answer,
     role::field,
     session::{Purpose, Session, is_from_server, is_withheld},
+    timing::{ANSWER_TIME, REVIEW_PERIOD},
 };
 use crate::{
     Error, ErrorKind, Reply, Result,
@@ -16,8 +17,6 @@ use crate::{
     },
 };
 
-/// The old primary of a planned failover goes on taking writes, which are lost, so the question is frequent.
-const PERIOD: Duration = Duration::from_secs(1);
 /// The list of the other Sentinels is fetched with one answer in so many.
 const ANSWERS_PER_LIST: u32 = 60;
 
@@ -42,12 +41,12 @@ impl SentinelWatch {
             .err()
             .filter(|error| error.kind() == ErrorKind::Authentication || is_withheld(error));
         network.topology.lock().sentinel_refusal = refusal.cloned();
-        let Ok(named) = answer else { return PERIOD };
+        let Ok(named) = answer else { return REVIEW_PERIOD };
         let is_primary = || match Session::open(
             &network.settings,
             &named,
             Purpose::Monitoring,
-            deadline().min(Instant::now() + 2 * PERIOD),
+            deadline().min(Instant::now() + 2 * ANSWER_TIME),
         ) {
             Ok(session) => !session.role.is_replica,
             Err(error) => is_from_server(&error),
@@ -59,7 +58,7 @@ impl SentinelWatch {
             // This Sentinel may be cut off from the others, so the next one is asked next.
             network.topology.lock().sentinels.rotate_left(1);
         }
-        PERIOD.min(network.settings.heartbeat / 2)
+        REVIEW_PERIOD.min(network.settings.heartbeat / 2)
     }
 
     pub fn find_primary(

@@ -100,6 +100,7 @@ impl Session {
         // Valkey does not tell a client that has not signed in which commands it lacks.
         let is_hidden = |error: &Error| error.message().starts_with("NOAUTH");
         let refusal = match self.ask(&command) {
+            Err(error) if error.is_passing() => return Err(error),
             Err(error) if error.kind() == ErrorKind::Response || is_hidden(&error) => error,
             outcome => return outcome.map(drop),
         };
@@ -139,14 +140,14 @@ impl Session {
         Ok(())
     }
 
-    /// The inner error is the server's refusal of this one command.
+    /// The inner error is the server's lasting refusal of this one command.
     pub fn ask_optional(&mut self, command: &[impl AsRef<[u8]>]) -> Result<Result<Reply>> {
         match self.ask(command) {
             // The text for `HELLO` speaks of options that the user never gave.
             Err(error) if error.message().starts_with("NOAUTH") => {
                 Err(Error::new(error.kind(), "NOAUTH Authentication required."))
             }
-            Err(error) if error.kind() != ErrorKind::Response => Err(error),
+            Err(error) if error.kind() != ErrorKind::Response || error.is_passing() => Err(error),
             outcome => Ok(outcome),
         }
     }

@@ -10,6 +10,8 @@ use crate::{Error, ErrorKind, Reply, Result, limits};
 const FIRST_BUFFER: usize = 1 << 10;
 /// A busy connection's buffer grows to this. Only a larger frame takes it further.
 const BUSY_BUFFER: usize = 128 << 10;
+/// Room for the header and the line ends around one word.
+const FRAMING: usize = 16;
 const LONGEST_LINE: usize = 1 << 20;
 
 #[inline]
@@ -19,6 +21,7 @@ pub fn encode(out: &mut Vec<u8>, command: &[impl AsRef<[u8]>]) {
         out.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
         out.extend_from_slice(b"\r\n");
     };
+    out.reserve(command.iter().map(|word| word.as_ref().len() + FRAMING).sum::<usize>() + FRAMING);
     header(out, b'*', command.len());
     for argument in command.iter().map(AsRef::as_ref) {
         header(out, b'$', argument.len());
@@ -43,36 +46,49 @@ fn number(digits: &[u8]) -> Option<usize> {
     digits.iter().try_fold(0, append)
 }
 
+/// The strings that an encoded command, array or push starts with.
+#[inline]
+pub fn strings(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = if let Some((b'*' | b'>', _, items)) = line(bytes) { items } else { &[] };
+    std::iter::from_fn(move || {
+        let (b'$', length, body) = line(rest)? else { return None };
+        let (string, after) = body.split_at_checked(number(length)?)?;
+        rest = after.get(2..)?;
+        Some(string)
+    })
+}
+
 /// One whole reply or push.
 #[derive(Clone, Copy)]
-pub struct Frame<'a>(&'a [u8]);
+pub struct Frame<'a> {
+    bytes: &'a [u8],
+    /// How many values it has, at any depth.
+    values: usize,
+}
 
 impl<'a> Frame<'a> {
     /// Whether it is a list or a map, and no push.
     pub fn is_collection(self) -> bool {
-        matches!(self.0[0], b'*' | b'%')
+        matches!(self.bytes[0], b'*' | b'%')
     }
 
-    /// The strings that an array or a push starts with.
     #[inline]
     pub fn strings(self) -> impl Iterator<Item = &'a [u8]> {
-        let mut rest = if let Some((b'*' | b'>', _, items)) = line(self.0) { items } else { &[] };
-        std::iter::from_fn(move || {
-            let (b'$', length, body) = line(rest)? else { return None };
-            let (string, after) = body.split_at_checked(number(length)?)?;
-            rest = after.get(2..)?;
-            Some(string)
-        })
+        strings(self.bytes)
     }
 
     #[inline]
     pub fn reply(self) -> Result<Reply> {
-        match line(self.0) {
+        match line(self.bytes) {
             Some((b':', digits, _)) if let Some(count) = number(digits) => Ok(Reply::count(count as u64)),
             Some((b'-', text, _)) => Err(server_error(text)),
-            _ => ::redis::parse_redis_value(self.0)
-                .map(convert)
-                .map_err(|_| Error::response("ERR the server's reply cannot be decoded")),
+            _ => {
+                // Small values take many times their size once they are decoded.
+                limits::check_memory(self.bytes.len() + self.values * size_of::<Value>())?;
+                ::redis::parse_redis_value(self.bytes)
+                    .map(convert)
+                    .map_err(|_| Error::response("ERR the server's reply cannot be decoded"))
+            }
         }
     }
 }
@@ -106,8 +122,9 @@ pub struct FrameReader {
     buffer: Vec<u8>,
     start: usize,
     end: usize,
-    /// How many bytes of the first frame have been scanned, and how many values it still lacks.
+    /// How many bytes and values of the first frame have been scanned, and how many values it still lacks.
     scanned: usize,
+    values_scanned: usize,
     values_left: usize,
 }
 
@@ -137,7 +154,7 @@ impl FrameReader {
             || io::Error::new(io::ErrorKind::InvalidData, "it does not speak Redis's protocol");
         let bytes = &self.buffer[self.start..self.end];
         if self.scanned == 0 {
-            self.values_left = 1;
+            (self.values_scanned, self.values_left) = (0, 1);
         }
         while self.values_left > 0 {
             let unscanned = &bytes[self.scanned..];
@@ -153,9 +170,10 @@ impl FrameReader {
             };
             let Some(left) = after.len().checked_sub(body) else { return Ok(None) };
             self.scanned = bytes.len() - left;
+            self.values_scanned += 1;
             self.values_left = (self.values_left - 1).saturating_add(items);
         }
-        Ok(Some(Frame(&bytes[..self.scanned])))
+        Ok(Some(Frame { bytes: &bytes[..self.scanned], values: self.values_scanned }))
     }
 
     #[inline]

@@ -7,7 +7,7 @@
 use std::{ops::ControlFlow, time::Instant};
 
 use super::topics::NodeCommand;
-use crate::redis::net::{CLUSTER_LAG, LAST_REPLIES, ServerConnection};
+use crate::redis::net::{ANSWER_TIME, CLUSTER_LAG, ServerConnection};
 
 /// Leaving a channel needs no right that subscribing does not, and its reply names it.
 const MARKER: &str = "nearcast-departure";
@@ -20,7 +20,7 @@ pub struct Departure {
 impl Departure {
     pub fn begin(mut connection: ServerConnection<NodeCommand>) -> Self {
         connection.push(&["UNSUBSCRIBE", MARKER], None);
-        Self { connection, deadline: Instant::now() + LAST_REPLIES }
+        Self { connection, deadline: Instant::now() + ANSWER_TIME }
     }
 
     /// Throws away the messages that come meanwhile, which the gap report covers.

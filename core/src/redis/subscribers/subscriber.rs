@@ -243,7 +243,8 @@ impl ServerSubscriber {
                 if outcome.is_err() || is_about(command, topic) =>
             {
                 redirect.as_ref().inspect(|redirect| self.network.follow(redirect));
-                let outcome = outcome.map(drop).map_err(|error| (error, redirect.is_some()));
+                let outcome =
+                    outcome.map(drop).map_err(|error| (redirect.is_some() || error.is_passing(), error));
                 self.topics.on_subscribe_reply(topic, *attempt, outcome);
             }
             (Some(Some(command @ NodeCommand::Unsubscribe(topic))), _)
@@ -251,6 +252,8 @@ impl ServerSubscriber {
             {
                 self.topics.on_unsubscribe_reply(topic);
             }
+            (Some(Some(NodeCommand::Unsubscribe(topic))), Err(error))
+                if error.is_passing() && self.topics.retry_unsubscribe(topic) => {}
             // The server unsubscribes us when a slot moves. If that crossed our own `SUNSUBSCRIBE`, it was
             // taken for the reply, and the real reply is the redirect that is skipped below.
             _ if word == b"sunsubscribe" => {
@@ -261,7 +264,10 @@ impl ServerSubscriber {
             }
             _ if redirect.is_some() => return Ok(()),
             (Some(Some(NodeCommand::Ping(pong))), outcome) if matches!(word, b"" | b"pong") => {
-                pong.set(outcome)
+                // A passing error marks the same place in the stream, and shows as well that the link works.
+                pong.set(
+                    outcome.or_else(|error| if error.is_passing() { Ok(Reply::Nil) } else { Err(error) }),
+                )
             }
             (Some(None), _) if matches!(word, b"" | b"pong") => {}
             (_, outcome) => {

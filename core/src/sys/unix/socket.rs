@@ -32,6 +32,9 @@ impl Socket {
         Self::open(|| socket2::Socket::new(domain, Type::STREAM, None))
     }
 
+    /// Connecting does so by itself here.
+    pub(in crate::sys) fn fail_at_first_refusal(&self) {}
+
     pub fn connect_to_file(path: &Path, timeout: Duration) -> io::Result<Self> {
         let socket = Self::new(Domain::UNIX)?;
         // On Linux a full backlog makes it wait, which this bounds. macOS refuses at once.

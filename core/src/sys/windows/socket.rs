@@ -6,6 +6,7 @@ use std::{
     ops::Deref,
     os::windows::io::AsRawSocket,
     path::Path,
+    ptr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -14,7 +15,9 @@ use std::{
 };
 
 use socket2::{Domain, Type};
-use windows_sys::Win32::Networking::WinSock::SOMAXCONN;
+use windows_sys::Win32::Networking::WinSock::{
+    IOC_IN, IOC_VENDOR, SOCKET, SOMAXCONN, TCP_INITIAL_RTO_PARAMETERS, WSAIoctl,
+};
 
 use super::{
     loopback::connected_pair,
@@ -43,6 +46,35 @@ impl Socket {
 
     pub(in crate::sys) fn new(domain: Domain) -> io::Result<Self> {
         Self::open(|| socket2::Socket::new(domain, Type::STREAM, None))
+    }
+
+    /// Windows repeats a refused attempt to connect for two seconds. This ends the repeats after a lost
+    /// packet too, so it is only for loopback. An older system lacks the setting, and is only slower.
+    pub(in crate::sys) fn fail_at_first_refusal(&self) {
+        // The values are from mstcpip.h.
+        const SIO_TCP_INITIAL_RTO: u32 = IOC_IN | IOC_VENDOR | 17;
+        const UNSPECIFIED_RTT: u16 = u16::MAX;
+        const NO_SYN_RETRANSMISSIONS: u8 = u8::MAX - 1;
+        let setting = TCP_INITIAL_RTO_PARAMETERS {
+            Rtt: UNSPECIFIED_RTT,
+            MaxSynRetransmissions: NO_SYN_RETRANSMISSIONS,
+        };
+        let (socket, size, mut returned) = (self.as_raw_socket() as SOCKET, size_of_val(&setting) as u32, 0);
+        let (input, output) = ((&raw const setting).cast(), ptr::null_mut());
+        // SAFETY: the socket is open, and the call is not overlapped, so `setting` and `returned` outlive it.
+        unsafe {
+            WSAIoctl(
+                socket,
+                SIO_TCP_INITIAL_RTO,
+                input,
+                size,
+                output,
+                0,
+                &mut returned,
+                ptr::null_mut(),
+                None,
+            )
+        };
     }
 
     pub fn connect_to_file(_: &Path, _: Duration) -> io::Result<Self> {

@@ -68,7 +68,8 @@ pub enum Phase {
     Unsent,
     Requested(Node, u64),
     Active(Node),
-    Unsubscribing(Node),
+    /// It is asked again after a passing error, until this time.
+    Unsubscribing(Node, Instant),
     /// A subscription that was confirmed is retried instead.
     Refused(Error),
 }
@@ -76,7 +77,7 @@ pub enum Phase {
 impl Phase {
     fn node(&self) -> Option<&Node> {
         match self {
-            Phase::Requested(node, _) | Phase::Active(node) | Phase::Unsubscribing(node) => Some(node),
+            Phase::Requested(node, _) | Phase::Active(node) | Phase::Unsubscribing(node, _) => Some(node),
             Phase::Unsent | Phase::Refused(_) => None,
         }
     }
@@ -230,15 +231,23 @@ impl Topics {
         drop(topology);
         self.last_attempt += 1;
         let attempt = self.last_attempt;
-        if let Some(SubscriptionState { phase: phase @ Phase::Unsent, .. }) = self.state(topic) {
-            *phase = Phase::Requested(node.clone(), attempt);
-            self.commands.push((node, NodeCommand::Subscribe(topic.clone(), attempt)));
-        }
+        let command = match self.state(topic).map(|state| &mut state.phase) {
+            Some(phase @ Phase::Unsent) => {
+                *phase = Phase::Requested(node.clone(), attempt);
+                (node, NodeCommand::Subscribe(topic.clone(), attempt))
+            }
+            Some(Phase::Unsubscribing(holder, _)) => {
+                (holder.clone(), NodeCommand::Unsubscribe(topic.clone()))
+            }
+            _ => return,
+        };
+        self.commands.push(command);
     }
 
     /// The subscription ends when the node replies. Returns whether a node has to be told.
     pub fn unsubscribe(&mut self, topic: &Topic) -> bool {
-        let Some(state) = self.state(topic).filter(|state| !matches!(state.phase, Phase::Unsubscribing(_)))
+        let deadline = Instant::now() + self.network.settings.connect_timeout;
+        let Some(state) = self.state(topic).filter(|state| !matches!(state.phase, Phase::Unsubscribing(..)))
         else {
             return false;
         };
@@ -246,7 +255,7 @@ impl Topics {
             self.remove(topic);
             return false;
         };
-        state.phase = Phase::Unsubscribing(node.clone());
+        state.phase = Phase::Unsubscribing(node.clone(), deadline);
         self.commands.push((node, NodeCommand::Unsubscribe(topic.clone())));
         true
     }
@@ -273,12 +282,12 @@ impl Topics {
     }
 
     /// An error comes with whether to try again.
-    pub fn on_subscribe_reply(&mut self, topic: &Topic, attempt: u64, outcome: Result<(), (Error, bool)>) {
+    pub fn on_subscribe_reply(&mut self, topic: &Topic, attempt: u64, outcome: Result<(), (bool, Error)>) {
         let Some(state) = self.state(topic) else { return };
         let Phase::Requested(node, requested) = &state.phase else { return };
         match outcome {
             _ if *requested != attempt => {}
-            Err((error, may_retry)) => self.mark_failed(topic, error, may_retry),
+            Err((may_retry, error)) => self.mark_failed(topic, error, may_retry),
             Ok(()) => {
                 (state.phase, state.is_denied) = (Phase::Active(node.clone()), false);
                 if mem::take(&mut state.is_losing) {
@@ -289,9 +298,17 @@ impl Topics {
     }
 
     pub fn on_unsubscribe_reply(&mut self, topic: &Topic) {
-        if self.state(topic).is_some_and(|state| matches!(state.phase, Phase::Unsubscribing(_))) {
+        if self.state(topic).is_some_and(|state| matches!(state.phase, Phase::Unsubscribing(..))) {
             self.remove(topic);
         }
+    }
+
+    /// The node has refused for now. Returns false if it will not be asked again, so the connection has to go.
+    pub fn retry_unsubscribe(&mut self, topic: &Topic) -> bool {
+        let phase = self.state(topic).map(|state| &state.phase);
+        let has_time = matches!(phase, Some(Phase::Unsubscribing(_, deadline)) if Instant::now() < *deadline);
+        self.to_retry.extend(has_time.then(|| topic.clone()));
+        has_time
     }
 
     /// A node has dropped a shard channel, because its slot has moved.
@@ -316,7 +333,7 @@ impl Topics {
     fn mark_failed(&mut self, topic: &Topic, error: Error, may_retry: bool) {
         self.begin_loss(topic);
         let Some(state) = self.state(topic) else { return };
-        if matches!(state.phase, Phase::Unsubscribing(_)) {
+        if matches!(state.phase, Phase::Unsubscribing(..)) {
             self.remove(topic);
         } else if state.is_confirmed || may_retry {
             state.phase = Phase::Unsent;

@@ -10,6 +10,10 @@ pub(crate) struct Call {
     pub command: Option<&'static Command>,
     /// In a transaction, lets an embedded bus answer a stream read with its entries packed in one string.
     pub packs_entries: bool,
+    /// Set by the listener: the most memory that an embedded bus may take for the reply. Its large parts
+    /// then come as [stand-ins](super::reply_part).
+    #[cfg_attr(not(feature = "keyspace"), allow(dead_code))]
+    pub listener_room: Option<usize>,
     #[cfg(feature = "keyspace")]
     pub progress: crate::keyspace::KeyCall,
 }
@@ -27,6 +31,7 @@ impl Call {
             words,
             command,
             packs_entries: false,
+            listener_room: None,
             #[cfg(feature = "keyspace")]
             progress: Default::default(),
         })
@@ -66,6 +71,7 @@ impl Call {
             #[cfg(feature = "keyspace")]
             Handler::Keys { access, run } => {
                 self.progress.attempt(bus.keyspace(), options, access != Access::Reads, |keys| {
+                    keys.budget.listener_room = self.listener_room;
                     run(keys, &self.words[1..])
                 })
             }
@@ -82,7 +88,7 @@ impl Call {
     }
 
     pub(super) fn run_on(&self, keys: &mut crate::keyspace::Keys<'_>) -> Result<Reply> {
-        keys.packs_entries = self.packs_entries;
+        (keys.packs_entries, keys.budget.listener_room) = (self.packs_entries, self.listener_room);
         match self.check()?.handler {
             Handler::Keys { run, .. } => run(keys, &self.words[1..]),
             _ => Err(syntax::unknown(&self.words[0], &self.words[1..])),

@@ -6,6 +6,11 @@ mod call;
 mod keys;
 mod pubsub;
 #[cfg(feature = "keyspace")]
+mod replies;
+#[cfg(any(feature = "keyspace", feature = "listener"))]
+#[cfg_attr(not(all(feature = "keyspace", feature = "listener")), allow(dead_code))]
+pub(crate) mod reply_part;
+#[cfg(feature = "keyspace")]
 mod streams;
 pub(crate) mod syntax;
 mod table;

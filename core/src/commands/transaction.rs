@@ -1,6 +1,6 @@
 //! Commands that an embedded bus runs in one transaction of its store.
 
-use super::{Access, Call, Embedded, Handler, Kind};
+use super::{Access, Call, Embedded, Handler, Kind, replies::charge_for};
 use crate::{
     Error, Options, Reply, Result, Scope, Step,
     keyspace::{KeyCall, Keys, is_refusal},
@@ -39,7 +39,10 @@ impl Transaction {
                     .map_err(|error| if is_refusal(&error) { discarded(error) } else { error })?;
             }
             let replies = calls.iter().map(|call| match run_one(bus, keys, call) {
-                Err(error) if is_refusal(&error) => Ok(Reply::Error(error.to_string())),
+                Err(error) if is_refusal(&error) => {
+                    keys.budget.forget_values();
+                    Ok(Reply::Error(error.to_string()))
+                }
                 other => other,
             });
             let replies = replies.collect::<Result<_>>().map(Reply::Array);
@@ -68,7 +71,10 @@ fn run_one(bus: &dyn Embedded, keys: &mut Keys<'_>, call: &Call) -> Result<Reply
             limits::check_name(Scope::Channel, channel).and(limits::check_payload(data))?;
             keys.publish(channel, data, sharded).map(Reply::count)
         }
-        (_, Handler::Bus(run), words) => run(bus, words),
+        (_, Handler::Bus(run), words) => {
+            keys.budget.listener_room = call.listener_room;
+            run(bus, words).and_then(|reply| charge_for(&keys.budget, &reply).map(|()| reply))
+        }
         _ => call.run_on(keys),
     }
 }

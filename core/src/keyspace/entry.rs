@@ -25,7 +25,7 @@ pub(crate) fn wake_hash(db: u8, name: &[u8]) -> u64 {
 }
 
 /// A key's database and the digest of its name.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct KeyId([u8; 17]);
 
 impl KeyId {

@@ -14,6 +14,8 @@ use crate::{Result, limits, stream_id::StreamId};
 const NAMED_OVERHEAD: u64 = 112;
 /// About what the two rows of a pending entry take.
 const PENDING_COST: u64 = 160;
+/// About how many items `XINFO` has for a group or a consumer.
+const DESCRIPTION_ITEMS: usize = 16;
 
 /// What follows a group's number in a row's id.
 const CONSUMER: u8 = 0;
@@ -109,9 +111,22 @@ impl Keys<'_> {
 
     /// In the order of their names.
     pub fn groups(&self, stream: &Stream<'_>) -> Result<Vec<Group>> {
-        let mut groups = self.table.all(&stream.state.rows().then(&[part::GROUP]), Group::read)?;
+        let mut groups = self.rows_to_describe(&stream.state.rows().then(&[part::GROUP]), Group::read)?;
         groups.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         Ok(groups)
+    }
+
+    /// Every row whose id begins with `prefix`. The reply is charged for a description of each.
+    fn rows_to_describe<T>(&self, prefix: &[u8], read: fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
+        let (mut all, mut outcome) = (Vec::new(), Ok(()));
+        self.table.scan(prefix, &mut |(id, row)| {
+            if id.starts_with(prefix) {
+                let charged = self.budget.charge(DESCRIPTION_ITEMS, 2 * row.len());
+                outcome = charged.and_then(|()| read(row)).map(|one| all.push(one));
+            }
+            id.starts_with(prefix) && outcome.is_ok()
+        })?;
+        outcome.map(|()| all)
     }
 
     /// For a name that the stream does not have yet.
@@ -160,7 +175,7 @@ impl Keys<'_> {
 
     /// In the order of their names.
     pub fn consumers(&self, stream: &Stream<'_>, group: &Group) -> Result<Vec<Consumer>> {
-        let mut consumers = self.table.all(&group.rows(stream).then(&[CONSUMER]), Consumer::read)?;
+        let mut consumers = self.rows_to_describe(&group.rows(stream).then(&[CONSUMER]), Consumer::read)?;
         consumers.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         Ok(consumers)
     }
@@ -218,7 +233,7 @@ impl Keys<'_> {
             Some(consumer.id),
             StreamId::MIN..=StreamId::MAX,
             usize::MAX,
-            |_| true,
+            |_| Ok(true),
         )? {
             self.remove_pending(stream, group, entry)?;
         }
@@ -250,7 +265,7 @@ impl Keys<'_> {
         consumer: Option<Digest>,
         ids: RangeInclusive<StreamId>,
         most: usize,
-        mut wanted: impl FnMut(&PendingEntry) -> bool,
+        mut wanted: impl FnMut(&PendingEntry) -> Result<bool>,
     ) -> Result<Vec<PendingEntry>> {
         let rows = match consumer {
             Some(consumer) => group.rows(stream).then(&[PENDING_BY_CONSUMER]).then(&consumer),
@@ -266,10 +281,23 @@ impl Keys<'_> {
                 Some(_) => self.pending_entry(stream, group, id).and_then(|entry| entry.ok_or_else(damaged)),
                 None => PendingEntry::read(id, row),
             };
-            outcome = entry.map(|entry| found.extend(Some(entry).filter(&mut wanted)));
+            outcome = entry
+                .and_then(|entry| wanted(&entry).map(|is_wanted| found.extend(is_wanted.then_some(entry))));
             outcome.is_ok()
         })?;
         outcome.map(|()| found)
+    }
+
+    /// [`Keys::pending_entries`] for a reply, which is charged for each.
+    pub fn list_pending(
+        &self,
+        stream: &Stream<'_>,
+        group: &Group,
+        consumer: Option<Digest>,
+        ids: RangeInclusive<StreamId>,
+        most: usize,
+    ) -> Result<Vec<PendingEntry>> {
+        self.pending_entries(stream, group, consumer, ids, most, |_| self.budget.charge(1, 0).map(|()| true))
     }
 
     /// The id of the group's last pending entry, which it must have.

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, time::Duration};
 
 use super::{
-    KeyEventSink, KeyspaceSettings, StreamState, Table,
+    KeyEventSink, KeyspaceSettings, ReplyBudget, StreamState, Table,
     entry::{KeyEntry, KeyId},
     eviction::EvictionOrder,
     header::StoreHeader,
@@ -32,6 +32,7 @@ pub(crate) struct Keys<'a> {
     pub blocked: Option<Blocked>,
     /// See [`Call::packs_entries`](crate::commands::Call::packs_entries).
     pub packs_entries: bool,
+    pub budget: ReplyBudget,
 }
 
 /// What a read that found nothing is to wait for.
@@ -94,6 +95,7 @@ impl<'a> Keys<'a> {
                 changed,
                 blocked,
                 packs_entries: false,
+                budget: ReplyBudget::default(),
             },
             is_outdated,
         ))
@@ -113,6 +115,7 @@ impl<'a> Keys<'a> {
     /// Call between commands that share a transaction only to save time.
     pub(super) fn end_command(&mut self) {
         self.has_room = false;
+        self.budget.forget_values();
     }
 
     pub fn wake_readers(&mut self, key: &Key<'_>) {
@@ -165,6 +168,11 @@ impl<'a> Keys<'a> {
             .transpose()
     }
 
+    /// The number of the key's value in this reply, and whether this is its first use there.
+    pub fn number_value(&mut self, key: &Key<'_>) -> (usize, bool) {
+        self.budget.number_of(key.key_id)
+    }
+
     fn value_row(&self, key_id: KeyId) -> Result<&[u8]> {
         self.table.get(&key_id.value_id())?.ok_or_else(damaged)
     }
@@ -195,6 +203,7 @@ impl<'a> Keys<'a> {
             self.delete_stream_rows(key.key_id)?;
         }
         self.table.put(&key.key_id.value_id(), value)?;
+        self.budget.note_write(key.key_id);
         self.update(key, deadline, cost, false)
     }
 

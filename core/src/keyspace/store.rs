@@ -53,13 +53,6 @@ impl dyn Table + '_ {
         self.scan(from, &mut |row| found.replace(row).is_some())?;
         Ok(found.filter(|(id, _)| id.first() == from.first()))
     }
-
-    /// Every row whose id begins with `prefix`.
-    pub(super) fn all<T>(&self, prefix: &[u8], read: fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
-        let mut rows = Vec::new();
-        self.scan(prefix, &mut |(id, row)| id.starts_with(prefix).then(|| rows.push(row)).is_some())?;
-        rows.into_iter().map(read).collect()
-    }
 }
 
 /// The first byte of a row's id. Rows that most writes touch are neighbours.

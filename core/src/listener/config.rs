@@ -20,7 +20,7 @@ pub struct Config {
     /// The most connections at once: 16,384.
     pub max_clients: usize,
     /// The bytes of unfinished commands and unread replies that all clients may hold together:
-    /// 256 MiB. Past it, the client that holds most is disconnected.
+    /// 256 MiB. Past it, the client that holds most is disconnected. A reply that would pass it is an error.
     pub memory_limit: usize,
 }
 

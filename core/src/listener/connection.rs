@@ -15,6 +15,7 @@ use crate::sys::Socket;
 /// About how much one connection may read, and write, before others are served.
 const READ_SIZE: usize = 64 << 10;
 const WRITES_PER_TURN: usize = 4 << 20;
+const SLICES_PER_WRITE: usize = 16;
 /// Output up to this is part of a subscriber's normal work, and is not charged to the memory limit.
 const FREE_OUTPUT: usize = 384 << 10;
 /// Closing a socket with input on its way destroys the last reply, so a client gets this long.
@@ -77,9 +78,12 @@ impl ServedConnection {
 
     /// The bytes that this client has made the listener hold.
     pub fn memory(&self) -> usize {
-        self.input.memory()
-            + self.session.memory()
-            + self.session.output.buffer.len().saturating_sub(FREE_OUTPUT)
+        self.input.memory() + self.session.memory() + self.session.output.memory().saturating_sub(FREE_OUTPUT)
+    }
+
+    /// The part of that which is in buffers, which are copied when they grow.
+    pub fn buffered(&self) -> usize {
+        self.memory().saturating_sub(self.session.output.pieces.memory())
     }
 
     pub fn serve(&mut self, context: &mut dyn LoopContext, spares: &mut SpareBuffers) -> ServeOutcome {
@@ -91,7 +95,7 @@ impl ServedConnection {
             self.end_if_abandoned();
             self.last_wait = self.session.run(&mut self.input, context);
             let is_blocked = !self.write(&mut written);
-            let has_more = self.last_wait.is_full && !is_blocked;
+            let has_more = !is_blocked && (self.last_wait.is_full || self.session.unsent().next().is_some());
             if !has_more || written >= WRITES_PER_TURN {
                 break (is_blocked, has_more);
             }
@@ -104,8 +108,10 @@ impl ServedConnection {
         self.session.output.buffer.give_back(&mut spares.output);
 
         self.sent_over_tcp = self.sent_over_tcp.map(|sent| sent.saturating_add(written));
-        let close_at = if is_blocked { self.lag_deadline(context, written) } else { self.linger() };
-        let is_finished = self.has_read_all && !self.last_wait.is_busy && !is_blocked;
+        let is_all_sent = self.session.unsent().next().is_none();
+        let close_at =
+            if is_blocked { self.lag_deadline(context, written) } else { self.linger(is_all_sent) };
+        let is_finished = self.has_read_all && !self.last_wait.is_busy && is_all_sent;
         let should_close = self.session.state == SessionState::Dropped
             || is_finished
             || close_at.is_some_and(|deadline| deadline <= Instant::now());
@@ -144,16 +150,18 @@ impl ServedConnection {
         0
     }
 
-    /// Returns whether everything was written.
+    /// Writes until nothing is left or the turn is over. Returns false if the socket is full first.
     fn write(&mut self, written: &mut usize) -> bool {
-        loop {
-            let [buffered, payload] = self.session.unsent();
-            let whole = buffered.len() + payload.len();
-            let sent = match payload {
-                _ if whole == 0 => return true,
-                _ if self.has_write_failed => Ok(whole),
-                [] => (&self.socket).write(buffered),
-                _ => (&self.socket).write_vectored(&[buffered, payload].map(IoSlice::new)),
+        while *written < WRITES_PER_TURN {
+            let (mut slices, mut count) = ([IoSlice::new(&[]); SLICES_PER_WRITE], 0);
+            for (slice, bytes) in slices.iter_mut().zip(self.session.unsent()) {
+                (*slice, count) = (IoSlice::new(bytes), count + 1);
+            }
+            let sent = match &slices[..count] {
+                [] => return true,
+                all if self.has_write_failed => Ok(all.iter().map(|slice| slice.len()).sum()),
+                [only] => (&self.socket).write(only),
+                all => (&self.socket).write_vectored(all),
             };
             match sent {
                 Ok(length) => {
@@ -164,6 +172,7 @@ impl ServedConnection {
                 Err(error) => self.has_write_failed = error.kind() != io::ErrorKind::Interrupted,
             }
         }
+        true
     }
 
     /// When to disconnect a client whose socket is full.
@@ -185,10 +194,10 @@ impl ServedConnection {
         lag.deadline(limit, backlog, written, now)
     }
 
-    /// When to disconnect a client that has been sent everything.
-    fn linger(&mut self) -> Option<Instant> {
+    /// When to disconnect a client whose socket has room.
+    fn linger(&mut self, is_all_sent: bool) -> Option<Instant> {
         self.lag = None;
-        (self.session.state == SessionState::Ending).then(|| {
+        (self.session.state == SessionState::Ending && is_all_sent).then(|| {
             *self.lingers_until.get_or_insert_with(|| {
                 let _ = self.socket.shutdown(Shutdown::Write);
                 Instant::now() + LINGER

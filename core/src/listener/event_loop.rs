@@ -109,7 +109,6 @@ pub(super) struct EventLoop {
     woken: VecDeque<usize>,
     timers: BTreeSet<(Instant, usize)>,
     input_this_round: usize,
-    memory: usize,
     /// With no listening socket, the loop ends with its last session, whose socket is kept here. This field
     /// is dropped last, so the loop has no descriptor left once the client sees the socket closed.
     last_socket: Option<Socket>,
@@ -138,7 +137,6 @@ impl EventLoop {
             woken: VecDeque::new(),
             timers: BTreeSet::new(),
             input_this_round: 0,
-            memory: 0,
             last_socket: None,
         })
     }
@@ -228,19 +226,20 @@ impl EventLoop {
         let outcome = connection.serve(&mut self.table, &mut self.spares);
         let entry = &mut self.table.entries[token];
         self.input_this_round += outcome.bytes_read;
-        self.memory -= mem::replace(&mut entry.memory, connection.memory());
-        self.memory += entry.memory;
+        self.table.shared.memory -= mem::replace(&mut entry.memory, connection.memory());
+        self.table.shared.memory += entry.memory;
+        let is_out_of_memory = limits::check_memory(connection.buffered()).is_err();
         entry.connection = Some(connection);
         if outcome.timer != entry.timer {
             mem::replace(&mut entry.timer, outcome.timer).map(|old| self.timers.remove(&(old, token)));
             self.timers.extend(outcome.timer.map(|at| (at, token)));
         }
-        if outcome.should_close || limits::check_memory(entry.memory).is_err() {
+        if outcome.should_close || is_out_of_memory {
             self.close(token);
         } else if outcome.has_more {
             self.table.activate(token);
         }
-        while self.memory > self.table.shared.config.memory_limit {
+        while self.table.shared.memory > self.table.shared.config.memory_limit {
             let Some((largest, _)) = self.table.entries.iter().max_by_key(|(_, entry)| entry.memory) else {
                 break;
             };
@@ -250,7 +249,7 @@ impl EventLoop {
 
     fn close(&mut self, token: usize) {
         let entry = self.table.entries.remove(token);
-        self.memory -= entry.memory;
+        self.table.shared.memory -= entry.memory;
         entry.timer.map(|at| self.timers.remove(&(at, token)));
         if let Some(connection) = entry.connection {
             let _ = self.selector.remove(&connection.socket);

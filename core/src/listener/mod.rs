@@ -23,6 +23,7 @@ mod listen_socket;
 mod output;
 mod output_limits;
 mod parser;
+mod piece_queue;
 mod session;
 mod shape;
 

@@ -1,15 +1,69 @@
 //! Writes replies and events in RESP2 or RESP3.
 
-use super::buffer::Buffer;
-use crate::{Error, ErrorKind, Message, Reply};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{
+    buffer::Buffer,
+    piece_queue::{Piece, PieceQueue},
+};
+use crate::{
+    Error, ErrorKind, Message, Reply,
+    commands::reply_part::{LARGE_STRING, ReplyPart},
+};
+
+/// A reply that takes the buffer past this goes on in a new piece, so the buffer is never large to grow or copy.
+const LARGEST_BUFFER: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Output {
+    /// These are sent before the buffer.
+    pub pieces: PieceQueue,
     pub buffer: Buffer,
+    /// The repeated strings of the reply that is being written, by their numbers.
+    shared: HashMap<usize, Piece>,
     pub is_resp3: bool,
 }
 
 impl Output {
+    /// The bytes that are still to be sent.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.pieces.len() + self.buffer.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.pieces.memory() + self.buffer.len()
+    }
+
+    /// Keeps the first `length` bytes, which it had before the last replies were written.
+    pub fn truncate(&mut self, length: usize) {
+        self.pieces.truncate(length);
+        self.buffer.truncate(length - self.pieces.len());
+    }
+
+    fn end_buffer(&mut self) {
+        if !self.buffer.is_empty() {
+            self.pieces.push(Arc::new(self.buffer.unread().to_vec()));
+            self.buffer.clear();
+        }
+    }
+
+    fn piece(&mut self, piece: Piece) -> &Piece {
+        self.end_buffer();
+        self.pieces.push(piece)
+    }
+
+    /// Like [`Output::raw`], but what is large is not copied.
+    fn owned(&mut self, bytes: Vec<u8>) -> &mut Self {
+        if bytes.len() < LARGE_STRING {
+            return self.raw(&bytes);
+        }
+        self.piece(Arc::new(bytes));
+        self
+    }
+
     #[inline]
     pub fn raw(&mut self, bytes: &[u8]) -> &mut Self {
         self.buffer.end().extend_from_slice(bytes);
@@ -90,14 +144,48 @@ impl Output {
         self.raw(b"\r\n")
     }
 
-    pub fn reply(&mut self, reply: &Reply) -> &mut Self {
+    /// Call [`Output::end_reply`] after the whole of a reply from the bus.
+    pub fn reply(&mut self, reply: Reply) -> &mut Self {
+        if self.buffer.len() > LARGEST_BUFFER {
+            self.end_buffer();
+        }
         match reply {
             Reply::Nil => self.bulk_or_nil(None),
-            Reply::Integer(number) => self.integer(*number),
-            Reply::Status(text) => self.status(text),
-            Reply::Bulk(bytes) => self.bulk(bytes),
-            Reply::Array(items) => items.iter().fold(self.array(items.len()), Self::reply),
-            Reply::Error(text) => self.raw(b"-").line(text),
+            Reply::Integer(number) => self.integer(number),
+            Reply::Status(text) => self.status(&text),
+            Reply::Bulk(bytes) => self.header(b'$', bytes.len()).owned(bytes).raw(b"\r\n"),
+            Reply::Array(mut items) => match ReplyPart::take_from(&mut items) {
+                Some(part) => self.part(part),
+                None => {
+                    self.array(items.len());
+                    items.into_iter().fold(self, Self::reply)
+                }
+            },
+            Reply::Error(text) => self.raw(b"-").line(&text),
+        }
+    }
+
+    pub fn part(&mut self, part: ReplyPart) -> &mut Self {
+        match part {
+            ReplyPart::Encoded { count, pieces } => {
+                pieces.into_iter().fold(self.array(count), |output, piece| {
+                    if let Reply::Bulk(bytes) = piece { output.owned(bytes) } else { output }
+                })
+            }
+            ReplyPart::Shared { number, bytes } => {
+                let Some(piece) = bytes.map(Arc::new).or_else(|| self.shared.get(&number).cloned()) else {
+                    return self.error(&Error::response("ERR the reply has lost one of its values"));
+                };
+                let piece = self.header(b'$', piece.len()).piece(piece).clone();
+                self.shared.insert(number, piece);
+                self.raw(b"\r\n")
+            }
+        }
+    }
+
+    pub fn end_reply(&mut self) {
+        if !self.shared.is_empty() {
+            self.shared = HashMap::default();
         }
     }
 

@@ -187,7 +187,7 @@ fn an_unused_bus_opens_whole_whatever_state_its_arena_is_in() {
     // A power cut leaves each page as it was at some earlier time.
     let pages = (0..zeros.len()).step_by(PAGE).filter(|&at| early[at..][..PAGE] != late[at..][..PAGE]);
     let places = pages.take(8).map(|at| at..at + PAGE).chain([0, 16, 192, PAGE].map(|at| at..zeros.len()));
-    for place in places.chain([192..224]) {
+    for place in places.chain(Some(192..224)) {
         for (harm, bytes) in [("zeros", &zeros), ("garbage", &garbage), ("stale bytes", &early)] {
             check(harm, late.len(), place.start, &bytes[place.clone()]);
         }

@@ -9,6 +9,8 @@ mod fixture;
 mod interruptions;
 #[cfg(target_os = "linux")]
 mod kept;
+#[cfg(all(target_os = "linux", feature = "listener"))]
+mod large_replies;
 mod like_redis;
 mod memory_cap;
 mod methods;

@@ -4,7 +4,10 @@ pub(super) mod config;
 pub(super) mod expiry;
 pub(super) mod strings;
 
-use super::syntax::{integer, is, ok, syntax_error};
+use super::{
+    replies::ListReply,
+    syntax::{integer, is, ok, syntax_error},
+};
 use crate::{Error, Reply, Result, Scope, keyspace::Keys, limits, patterns::Pattern};
 
 pub(super) fn del(keys: &mut Keys<'_>, names: &[Vec<u8>]) -> Result<Reply> {
@@ -27,12 +30,14 @@ fn name_filter(glob: &[u8]) -> Result<impl Fn(&[u8]) -> bool + use<>> {
 }
 
 pub(super) fn matching(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
-    let (matches, mut names) = (name_filter(&words[0])?, Vec::new());
+    let (matches, mut names, mut outcome) = (name_filter(&words[0])?, ListReply::new(&keys.budget), Ok(()));
     keys.for_each_name(0, |_, name, _| {
-        names.extend(matches(name).then(|| Reply::Bulk(name.to_vec())));
-        true
+        if matches(name) {
+            outcome = names.add_name(name);
+        }
+        outcome.is_ok()
     })?;
-    Ok(Reply::Array(names))
+    outcome.map(|()| names.finish())
 }
 
 fn type_name(is_stream: bool) -> &'static str {
@@ -60,18 +65,19 @@ pub(super) fn scan(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
             _ => return Err(syntax_error()),
         }
     }
-    let (matches, mut names, mut last, mut next) = (name_filter(glob)?, Vec::new(), cursor, 0);
+    let (matches, mut last, mut next) = (name_filter(glob)?, cursor, 0);
+    let (mut names, mut outcome) = (ListReply::new(&keys.budget), Ok(()));
     keys.for_each_name(cursor.saturating_mul(1 << DROPPED_BITS), |place, name, is_stream| {
         // Keys that share a cursor come in one reply.
         if std::mem::replace(&mut last, place >> DROPPED_BITS) != last && looks <= 0 {
             next = last;
         } else if matches(name) && wanted_type.is_none_or(|wanted| is(wanted, type_name(is_stream))) {
-            names.push(Reply::Bulk(name.to_vec()));
+            outcome = names.add_name(name);
         }
         looks -= 1;
-        next == 0
+        next == 0 && outcome.is_ok()
     })?;
-    Ok(Reply::Array(vec![Reply::Bulk(next.to_string().into()), Reply::Array(names)]))
+    outcome.map(|()| Reply::Array(vec![Reply::Bulk(next.to_string().into()), names.finish()]))
 }
 
 pub(super) fn flush(keys: &mut Keys<'_>, words: &[Vec<u8>], all: bool) -> Result<Reply> {

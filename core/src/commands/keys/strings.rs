@@ -3,8 +3,11 @@
 use super::expiry::{self, MILLISECONDS, SECONDS};
 use crate::{
     Error, Reply, Result,
-    commands::syntax::{integer, is, ok, syntax_error, wrong_arity},
-    keyspace::{Key, Keys},
+    commands::{
+        replies::value_reply,
+        syntax::{integer, is, ok, syntax_error, wrong_arity},
+    },
+    keyspace::Keys,
     limits,
 };
 
@@ -76,7 +79,7 @@ impl<'a> SetArguments<'a> {
     fn store(&self, keys: &mut Keys<'_>, name: &[u8], new: &[u8], command: &str) -> Result<Reply> {
         let deadline = self.deadline(keys.now_ms, command)?;
         let mut key = if self.returns_old { keys.find_to_read(name)? } else { keys.find(name)? };
-        let old = self.returns_old.then(|| value(keys, &key)).transpose()?;
+        let old = self.returns_old.then(|| value_reply(keys, &key)).transpose()?;
         let (existed, was_stream) = (key.exists(), key.is_stream());
         if self.must_exist.is_some_and(|must_exist| must_exist != existed) {
             return Ok(old.unwrap_or(Reply::Nil));
@@ -104,7 +107,7 @@ impl<'a> SetArguments<'a> {
 pub fn get(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let mut key = keys.find_to_read(&words[0])?;
     keys.touch(&mut key)?;
-    value(keys, &key)
+    value_reply(keys, &key)
 }
 
 pub fn set(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
@@ -133,20 +136,20 @@ pub fn mget(keys: &mut Keys<'_>, names: &[Vec<u8>]) -> Result<Reply> {
     let mut get = |name: &Vec<u8>| {
         let mut key = keys.find_to_read(name)?;
         keys.touch(&mut key)?;
-        if key.is_stream() { Ok(Reply::Nil) } else { value(keys, &key) }
+        if key.is_stream() { Ok(Reply::Nil) } else { value_reply(keys, &key) }
     };
     names.iter().map(&mut get).collect::<Result<_>>().map(Reply::Array)
 }
 
 pub fn getdel(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let mut key = keys.find_to_read(&words[0])?;
-    value(keys, &key).and_then(|value| keys.delete(&mut key).map(|_| value))
+    value_reply(keys, &key).and_then(|value| keys.delete(&mut key).map(|_| value))
 }
 
 pub fn getex(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let options = SetArguments::parse(&words[1..], false).ok_or_else(syntax_error)?;
     let mut key = keys.find_to_read(&words[0])?;
-    let value = value(keys, &key)?;
+    let value = value_reply(keys, &key)?;
     if key.exists() {
         match options.deadline(keys.now_ms, "getex")? {
             Some(deadline) => expiry::set_deadline(keys, &mut key, deadline)?,
@@ -170,8 +173,4 @@ pub fn add(keys: &mut Keys<'_>, name: &[u8], amount: i64) -> Result<Reply> {
     keys.write(&mut key, sum.to_string().as_bytes(), deadline)?;
     keys.notify(b'$', "incrby", &key)?;
     Ok(Reply::Integer(sum))
-}
-
-fn value(keys: &Keys<'_>, key: &Key<'_>) -> Result<Reply> {
-    keys.value(key)?.map_or(Ok(Reply::Nil), |value| limits::copy(value).map(Reply::Bulk))
 }

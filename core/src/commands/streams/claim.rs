@@ -1,9 +1,12 @@
 //! `XCLAIM` and `XAUTOCLAIM`.
 
-use super::words::{entry_reply, id, id_reply, number, range_start, refusal, stream_and_group};
+use super::words::{id, id_reply, number, range_start, refusal, stream_and_group};
 use crate::{
-    Reply, Result,
-    commands::syntax::{integer, is, quoted, syntax_error},
+    Error, Reply, Result,
+    commands::{
+        replies::entry_reply,
+        syntax::{integer, is, quoted, syntax_error},
+    },
     keyspace::{Digest, Group, Keys, PendingEntry, Stream},
     stream_id::StreamId,
 };
@@ -17,6 +20,15 @@ struct Claim<'a> {
     consumer: Digest,
     terms: Terms,
     claimed: Vec<Reply>,
+}
+
+enum Offered {
+    /// It was claimed, or the terms did not allow that.
+    Considered,
+    /// It is gone from the stream, and so is no longer pending.
+    Deleted,
+    /// The reply has no room for it, and it is as it was.
+    TooLarge(Error),
 }
 
 #[derive(Default)]
@@ -39,17 +51,26 @@ impl<'a> Claim<'a> {
         Ok(Self { stream, group, consumer, terms, claimed: Vec::new() })
     }
 
-    /// Claims the entry if the terms allow. Returns false if it is gone from the stream, and then it is no longer pending.
-    fn offer(&mut self, keys: &mut Keys<'_>, id: StreamId, old: Option<PendingEntry>) -> Result<bool> {
+    /// Claims the entry if the terms allow.
+    fn offer(&mut self, keys: &mut Keys<'_>, id: StreamId, old: Option<PendingEntry>) -> Result<Offered> {
         let (Self { stream, group, consumer, terms, claimed }, now_ms) = (self, keys.now_ms);
         let Some(fields) = keys.entry(stream, id)? else {
-            return old.map_or(Ok(()), |old| keys.remove_pending(stream, group, old)).map(|()| false);
+            return old
+                .map_or(Ok(()), |old| keys.remove_pending(stream, group, old))
+                .map(|()| Offered::Deleted);
         };
         let is_idle = |old: PendingEntry| {
             terms.least_idle_ms <= 0 || now_ms as i64 - old.delivered_ms as i64 >= terms.least_idle_ms
         };
         if old.map_or(terms.is_forced, is_idle) {
-            claimed.push(if terms.is_just_id { id_reply(id) } else { entry_reply(id, Some(fields))? });
+            match if terms.is_just_id {
+                Ok(id_reply(id))
+            } else {
+                entry_reply(&keys.budget, id, Some(fields))
+            } {
+                Ok(reply) => claimed.push(reply),
+                Err(refusal) => return Ok(Offered::TooLarge(refusal)),
+            }
             let delivered_ms = terms
                 .delivered_ms
                 .and_then(|time| u64::try_from(time).ok())
@@ -65,11 +86,13 @@ impl<'a> Claim<'a> {
                 true,
             )?;
         }
-        Ok(true)
+        Ok(Offered::Considered)
     }
 
-    fn finish(mut self, keys: &mut Keys<'_>) -> Result<Reply> {
-        keys.save_group(&mut self.stream, &mut self.group).map(|()| Reply::Array(self.claimed))
+    /// What has been claimed must reach its consumer, so `refusal` is the reply only if nothing has.
+    fn finish(mut self, keys: &mut Keys<'_>, refusal: Option<Error>) -> Result<Reply> {
+        keys.save_group(&mut self.stream, &mut self.group)?;
+        refusal.filter(|_| self.claimed.is_empty()).map_or(Ok(Reply::Array(self.claimed)), Err)
     }
 }
 
@@ -108,9 +131,11 @@ pub fn claim(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let mut claim = Claim::begin(keys, (stream, group), &words[2], terms)?;
     for id in ids {
         let old = keys.pending_entry(&claim.stream, &claim.group, id)?;
-        claim.offer(keys, id, old)?;
+        if let Offered::TooLarge(refusal) = claim.offer(keys, id, old)? {
+            return claim.finish(keys, Some(refusal));
+        }
     }
-    claim.finish(keys)
+    claim.finish(keys, None)
 }
 
 pub fn claim_idle(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
@@ -129,24 +154,24 @@ pub fn claim_idle(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
         }
     }
     let place = stream_and_group(keys, &words[0], &words[1], "")?;
-    let mut claim = Claim::begin(keys, place, &words[2], terms)?;
     let looks = most.saturating_mul(LOOKS_PER_CLAIM);
-    let candidates = keys.pending_entries(
-        &claim.stream,
-        &claim.group,
-        None,
-        start..=StreamId::MAX,
-        looks.saturating_add(1),
-        |_| true,
-    )?;
-    let (mut deleted, mut cursor) = (Vec::new(), StreamId::MIN);
+    let candidates =
+        keys.list_pending(&place.0, &place.1, None, start..=StreamId::MAX, looks.saturating_add(1))?;
+    let mut claim = Claim::begin(keys, place, &words[2], terms)?;
+    let (mut deleted, mut cursor, mut refusal) = (Vec::new(), StreamId::MIN, None);
     for (looked, old) in candidates.into_iter().enumerate() {
         if looked == looks || claim.claimed.len() + deleted.len() == most {
             cursor = old.id;
             break;
-        } else if !claim.offer(keys, old.id, Some(old))? {
-            deleted.push(id_reply(old.id));
+        }
+        match claim.offer(keys, old.id, Some(old))? {
+            Offered::Considered => {}
+            Offered::Deleted => deleted.push(id_reply(old.id)),
+            Offered::TooLarge(error) => {
+                (cursor, refusal) = (old.id, Some(error).filter(|_| deleted.is_empty()));
+                break;
+            }
         }
     }
-    Ok(Reply::Array(vec![id_reply(cursor), claim.finish(keys)?, Reply::Array(deleted)]))
+    Ok(Reply::Array(vec![id_reply(cursor), claim.finish(keys, refusal)?, Reply::Array(deleted)]))
 }

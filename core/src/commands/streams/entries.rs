@@ -198,7 +198,7 @@ pub fn list(keys: &mut Keys<'_>, words: &[Vec<u8>], is_reversed: bool) -> Result
     if most == 0 && stream.key.exists() {
         return Ok(Reply::Nil);
     }
-    entries_reply(keys, &stream, ids, is_reversed, most, |_| {}).map(Reply::Array)
+    entries_reply(keys, &stream, ids, is_reversed, most, |_| {})
 }
 
 pub fn set_id(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {

@@ -148,13 +148,15 @@ pub fn pending(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let (stream, group) = stream_and_group(keys, &words[0], &words[1], "")?;
     let idle_ms = |entry: &PendingEntry| keys.now_ms.saturating_sub(entry.delivered_ms) as i64;
     let consumer = consumer.first().map(|name| digest(name));
-    let entries =
-        keys.pending_entries(&stream, &group, consumer, ids, most, |entry| idle_ms(entry) >= least_idle_ms)?;
+    let entries = keys.pending_entries(&stream, &group, consumer, ids, most, |entry| {
+        if idle_ms(entry) >= least_idle_ms { keys.budget.charge(5, 0).map(|()| true) } else { Ok(false) }
+    })?;
     let mut names = HashMap::default();
     let describe = |entry: PendingEntry| {
         if let Entry::Vacant(place) = names.entry(entry.consumer) {
             place.insert(keys.consumer(&stream, &group, entry.consumer)?.map(|consumer| consumer.name));
         }
+        keys.budget.charge(0, names[&entry.consumer].as_ref().map_or(0, Vec::len))?;
         let name = names[&entry.consumer].clone().map_or(Reply::Nil, Reply::Bulk);
         Ok(Reply::Array(vec![
             id_reply(entry.id),
@@ -168,8 +170,7 @@ pub fn pending(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
 
 fn summary(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let (stream, group) = stream_and_group(keys, &words[0], &words[1], "")?;
-    let Some(first) =
-        keys.pending_entries(&stream, &group, None, StreamId::MIN..=StreamId::MAX, 1, |_| true)?.pop()
+    let Some(first) = keys.list_pending(&stream, &group, None, StreamId::MIN..=StreamId::MAX, 1)?.pop()
     else {
         return Ok(Reply::Array(vec![Reply::Integer(0), Reply::Nil, Reply::Nil, Reply::Nil]));
     };

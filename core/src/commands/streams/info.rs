@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     Reply, Result,
-    commands::syntax::{bad_subcommand, help, integer, is},
+    commands::{
+        replies::entry_reply,
+        syntax::{bad_subcommand, help, integer, is},
+    },
     keyspace::{Consumer, Group, Keys, Stream},
     stream_id::StreamId,
 };
@@ -95,20 +98,21 @@ pub fn stream(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
         ("entries-added", Reply::count(state.entries_added)),
         ("recorded-first-entry-id", id_reply(progress.first_id)),
     ];
-    let entries = |is_reversed, most| {
-        entries_reply(keys, &stream, StreamId::MIN..=StreamId::MAX, is_reversed, most, |_| {})
-    };
+    keys.budget.charge(3 * pairs.len(), 0)?;
     if let Some(most) = most.map(at_most) {
         let groups = keys
             .groups(&stream)?
             .into_iter()
             .map(|group| whole_group(keys, &stream, &progress, &group, most));
         pairs.extend([
-            ("entries", Reply::Array(entries(false, most)?)),
+            ("entries", entries_reply(keys, &stream, StreamId::MIN..=StreamId::MAX, false, most, |_| {})?),
             ("groups", Reply::Array(groups.collect::<Result<_>>()?)),
         ]);
     } else {
-        let edge = |is_last| entries(is_last, 1).map(|mut entry| entry.pop().unwrap_or(Reply::Nil));
+        let edge = |is_last| match keys.edge_id(&stream, is_last)? {
+            Some(id) => entry_reply(&keys.budget, id, keys.entry(&stream, id)?),
+            None => Ok(Reply::Nil),
+        };
         pairs.extend([
             ("groups", Reply::count(state.groups)),
             ("first-entry", edge(false)?),
@@ -128,21 +132,16 @@ fn whole_group(
     let consumers = keys.consumers(stream, group)?;
     let names: HashMap<_, _> = consumers.iter().map(|consumer| (consumer.id, &consumer.name)).collect();
     let pending = |only: Option<&Consumer>| {
-        let entries = keys.pending_entries(
-            stream,
-            group,
-            only.map(|only| only.id),
-            StreamId::MIN..=StreamId::MAX,
-            most,
-            |_| true,
-        )?;
+        let entries =
+            keys.list_pending(stream, group, only.map(|only| only.id), StreamId::MIN..=StreamId::MAX, most)?;
         let describe = entries.into_iter().map(|entry| {
-            let name =
-                names.get(&entry.consumer).filter(|_| only.is_none()).map(|name| Reply::Bulk(name.to_vec()));
+            let name = names.get(&entry.consumer).filter(|_| only.is_none());
+            keys.budget.charge(4, name.map_or(0, |name| name.len()))?;
+            let name = name.map(|name| Reply::Bulk(name.to_vec()));
             let figures = [entry.delivered_ms, entry.deliveries].map(Reply::count);
-            Reply::Array([id_reply(entry.id)].into_iter().chain(name).chain(figures).collect())
+            Ok(Reply::Array([id_reply(entry.id)].into_iter().chain(name).chain(figures).collect()))
         });
-        Result::Ok(Reply::Array(describe.collect()))
+        describe.collect::<Result<_>>().map(Reply::Array)
     };
     let describe = |consumer: &Consumer| {
         Ok(map([

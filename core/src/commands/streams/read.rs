@@ -4,13 +4,15 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use super::{
     progress::Progress,
-    words::{at_most, entries_reply, entry_reply, id, number, refusal, stream_and_group, stream_to_read},
+    words::{at_most, entries_reply, id, number, refusal, stream_and_group, stream_to_read},
 };
 use crate::{
     Reply, Result,
-    commands::syntax::{integer, is, syntax_error},
-    keyspace::{Blocked, Group, Keys, PendingEntry, Stream},
-    limits,
+    commands::{
+        replies::entry_reply,
+        syntax::{integer, is, syntax_error},
+    },
+    keyspace::{Blocked, Group, Keys, PendingEntry, Stream, digest, is_refusal},
     stream_id::StreamId,
 };
 
@@ -133,7 +135,7 @@ impl<'a> ReadArguments<'a> {
         stream: &mut Stream<'_>,
         group: Option<Group>,
         start: ReadFrom,
-    ) -> Result<Option<Vec<Reply>>> {
+    ) -> Result<Option<Reply>> {
         let (most, now_ms) = (at_most(self.count), keys.now_ms);
         let after = |id: StreamId| {
             id.next().unwrap_or(id)..=if id == StreamId::MAX { StreamId::MIN } else { StreamId::MAX }
@@ -144,23 +146,26 @@ impl<'a> ReadArguments<'a> {
                 ReadFrom::After(id) => new_entries(keys, stream, after(id), most, |_| {}),
                 _ => entries_reply(keys, stream, StreamId::MIN..=StreamId::MAX, true, 1, |_| {}),
             };
-            return entries.map(|entries| Some(entries).filter(|entries| !entries.is_empty()));
+            return entries.map(unless_empty);
         };
-        let consumer = keys.see_consumer(stream, &mut group, consumer)?;
+        // The reply is built first, so that one that is too large changes nothing.
         let entries = if let ReadFrom::After(id) = start {
-            let mut entries = Vec::new();
-            for old in keys.pending_entries(stream, &group, Some(consumer), after(id), most, |_| true)? {
-                let fields = keys.entry(stream, old.id)?;
-                entries.push(entry_reply(old.id, fields)?);
-                if fields.is_some() {
+            let pending = keys.list_pending(stream, &group, Some(digest(consumer)), after(id), most)?;
+            let entries =
+                pending.iter().map(|old| entry_reply(&keys.budget, old.id, keys.entry(stream, old.id)?));
+            let entries = entries.collect::<Result<_>>()?;
+            keys.see_consumer(stream, &mut group, consumer)?;
+            for old in pending {
+                if keys.entry(stream, old.id)?.is_some() {
                     let again = PendingEntry { delivered_ms: now_ms, deliveries: old.deliveries + 1, ..old };
                     keys.put_pending(stream, &mut group, Some(old), again, false)?;
                 }
             }
-            Some(entries)
+            Some(Reply::Array(entries))
         } else {
             let mut ids = Vec::new();
             let entries = new_entries(keys, stream, after(group.last_id), most, |id| ids.push(id))?;
+            let consumer = keys.see_consumer(stream, &mut group, consumer)?;
             let progress = Progress::of(keys, stream)?;
             // Only a group that was moved back is given entries that are pending already.
             let last_pending = (group.pending > 0 && !ids.is_empty())
@@ -175,10 +180,14 @@ impl<'a> ReadArguments<'a> {
                     keys.put_pending(stream, &mut group, old, entry, true)?;
                 }
             }
-            Some(entries).filter(|entries| !entries.is_empty())
+            unless_empty(entries)
         };
         keys.save_group(stream, &mut group).map(|()| entries)
     }
+}
+
+fn unless_empty(entries: Reply) -> Option<Reply> {
+    Some(entries).filter(|entries| !matches!(entries, Reply::Array(items) if items.is_empty()))
 }
 
 /// Like [`entries_reply`], but packed if the caller can read that.
@@ -188,7 +197,7 @@ fn new_entries(
     ids: RangeInclusive<StreamId>,
     most: usize,
     mut note: impl FnMut(StreamId),
-) -> Result<Vec<Reply>> {
+) -> Result<Reply> {
     if !keys.packs_entries {
         return entries_reply(keys, stream, ids, false, most, note);
     }
@@ -199,10 +208,10 @@ fn new_entries(
             run.reserve(most.saturating_mul(fields.0.len() + 24).min(LARGEST_RUN / 16));
         }
         count += 1;
-        outcome = limits::check_memory(fields.0.len()).map(|()| fields.add_to(&mut run, id));
+        outcome = keys.budget.charge(0, fields.0.len() + 24).map(|()| fields.add_to(&mut run, id));
         outcome.is_ok() && count < most && run.len() < LARGEST_RUN
     })?;
-    outcome.map(|()| Vec::from_iter((count > 0).then_some(Reply::Bulk(run))))
+    outcome.map(|()| Reply::Array(Vec::from_iter((count > 0).then_some(Reply::Bulk(run)))))
 }
 
 pub fn read(keys: &mut Keys<'_>, words: &[Vec<u8>], is_for_group: bool) -> Result<Reply> {
@@ -218,8 +227,13 @@ pub fn read(keys: &mut Keys<'_>, words: &[Vec<u8>], is_for_group: bool) -> Resul
     for (name, &start) in options.names.iter().zip(&starts) {
         let (mut stream, group) = options.open(keys, name)?;
         signals.push(stream.key.wake_hash());
-        if let Some(entries) = options.read(keys, &mut stream, group, start)? {
-            streams.push(Reply::Array(vec![Reply::Bulk(name.clone()), Reply::Array(entries)]));
+        match options.read(keys, &mut stream, group, start) {
+            Ok(entries) => {
+                streams.extend(entries.map(|entries| Reply::Array(vec![Reply::Bulk(name.clone()), entries])))
+            }
+            // The group has been given the earlier streams' entries, so they must reach it. The rest stay unread.
+            Err(error) if is_refusal(&error) && is_for_group && !streams.is_empty() => break,
+            Err(error) => return Err(error),
         }
     }
     if let Some(block_ms) = options.block_ms.filter(|_| streams.is_empty()) {

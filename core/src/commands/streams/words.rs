@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use crate::{
     Error, Reply, Result,
-    commands::syntax::{integer, quoted},
+    commands::{
+        replies::ListReply,
+        syntax::{integer, quoted},
+    },
     keyspace::{Group, Keys, Stream},
-    limits,
-    packed::Fields,
     stream_id::StreamId,
 };
 
@@ -102,16 +103,6 @@ pub fn id_reply(id: StreamId) -> Reply {
     Reply::Bulk(id.text())
 }
 
-/// An entry that has been deleted has no fields.
-pub fn entry_reply(id: StreamId, fields: Option<Fields<'_>>) -> Result<Reply> {
-    let Some(fields) = fields else { return Ok(Reply::Array(vec![id_reply(id), Reply::Nil])) };
-    let mut words = Vec::with_capacity(fields.iter().count());
-    for field in fields.iter() {
-        words.push(Reply::Bulk(limits::copy(field)?));
-    }
-    Ok(Reply::Array(vec![id_reply(id), Reply::Array(words)]))
-}
-
 /// The first `most` entries with these ids. `note` is shown each id.
 pub fn entries_reply(
     keys: &Keys<'_>,
@@ -120,12 +111,12 @@ pub fn entries_reply(
     is_reversed: bool,
     most: usize,
     mut note: impl FnMut(StreamId),
-) -> Result<Vec<Reply>> {
-    let (mut entries, mut outcome) = (Vec::new(), Ok(()));
+) -> Result<Reply> {
+    let (mut entries, mut outcome) = (ListReply::new(&keys.budget), Ok(()));
     keys.entries(stream, ids, is_reversed, |id, fields| {
         note(id);
-        outcome = entry_reply(id, Some(fields)).map(|entry| entries.push(entry));
-        outcome.is_ok() && entries.len() < most
+        outcome = entries.add_entry(id, fields);
+        outcome.is_ok() && entries.count < most
     })?;
-    outcome.map(|()| entries)
+    outcome.map(|()| entries.finish())
 }

@@ -68,5 +68,5 @@ pub(super) fn write_settings(output: &mut Output, own: Vec<(Vec<u8>, String)>, f
         theirs.iter().filter(|[name, _]| !matches!(name, Reply::Bulk(name) if is_own(name))).collect();
     output.map(own.len() + theirs.len());
     own.iter().fold(&mut *output, |output, (name, value)| output.bulk(name).bulk(value));
-    theirs.into_iter().flatten().fold(output, Output::reply);
+    theirs.into_iter().flatten().cloned().fold(output, Output::reply);
 }

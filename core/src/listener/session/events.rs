@@ -32,11 +32,13 @@ impl Session {
     }
 
     /// The bytes to write to the socket next, in order.
-    pub fn unsent(&self) -> [&[u8]; 2] {
-        [self.output.buffer.unread(), self.unsent_payload()]
+    pub fn unsent(&self) -> impl Iterator<Item = &[u8]> {
+        let last = [self.output.buffer.unread(), self.unsent_payload()];
+        self.output.pieces.iter().chain(last).filter(|bytes| !bytes.is_empty())
     }
 
     pub fn note_sent(&mut self, length: usize) {
+        let length = self.output.pieces.consume(length);
         let buffered = length.min(self.output.buffer.len());
         self.output.buffer.consume(buffered);
         if let Some(sent) = &mut self.events.payload_sent {
@@ -55,7 +57,7 @@ impl Session {
             Some(subscriber) => subscriber.watch_unread(self.events.mailbox_limit, &self.watch).ok()??,
             None => 0,
         };
-        Some(queued + self.unsent().iter().map(|bytes| bytes.len()).sum::<usize>())
+        Some(queued + self.output.len() + self.unsent_payload().len())
     }
 
     /// Has publishers go on waiting for a client whose socket is full.
@@ -81,7 +83,7 @@ impl Session {
             return DrainOutcome::Empty;
         }
         let chunk_bytes = CHUNK_BYTES.min(self.events.mailbox_limit.div_ceil(2));
-        while self.events.payload_sent.is_none() && self.output.buffer.len() < chunk_bytes {
+        while self.events.payload_sent.is_none() && self.output.len() < chunk_bytes {
             let Ok(written) = self.write_event() else {
                 self.end(SessionState::Dropped);
                 return DrainOutcome::Empty;

@@ -33,10 +33,14 @@ use crate::{
     Client, Error, Publication, Reply, Request, Result, Watch,
     client::Connection,
     commands::{Access, Command, Handler, Kind, syntax},
+    sys::clock,
 };
 
-/// Some clients send a whole pipeline before they read. Commands wait past this many unread bytes.
+/// Some clients send a whole pipeline before they read. Commands wait past this many unread bytes, or past an
+/// eighth of the memory limit.
 const MAX_UNREAD_REPLIES: usize = 32 << 20;
+/// After this long, a client's further commands wait until the others have been served.
+const TURN_MS: u64 = 10;
 /// How many publishes may await a server's answer.
 const PIPELINE_DEPTH: usize = 1024;
 
@@ -47,7 +51,7 @@ pub(super) struct WaitReason {
     pub is_full: bool,
     /// A command is not finished, so later ones cannot run.
     pub is_busy: bool,
-    /// A reader is catching up. Run again after this long.
+    /// A reader is catching up, or the turn is over. Run again after this long.
     pub pause: Option<Duration>,
 }
 
@@ -98,15 +102,24 @@ impl Session {
     }
 
     fn run_commands(&mut self, input: &mut CommandReader, context: &mut dyn LoopContext) -> WaitReason {
+        let most_unread = MAX_UNREAD_REPLIES.min(context.shared().config.memory_limit / 8 + 1);
+        let mut turn_began_ms = None;
         while self.state == SessionState::Open {
             let mut busy = WaitReason { is_busy: true, ..WaitReason::default() };
-            if self.events.payload_sent.is_some() || self.output.buffer.len() >= MAX_UNREAD_REPLIES {
+            if self.events.payload_sent.is_some() || self.output.len() >= most_unread {
                 return WaitReason { is_full: true, ..busy };
             }
             if self.connection.unanswered() > 0 {
-                self.gather_writes(input);
+                let began_ms = *turn_began_ms.get_or_insert(self.info.last_command.1);
+                self.gather_writes(input, context);
                 busy.pause = self.connection.advance(Some(&self.watch));
-                self.write_replies(context);
+                if self.write_replies(context) && clock::coarse_ms() >= began_ms + TURN_MS {
+                    return WaitReason { pause: Some(Duration::ZERO), ..busy };
+                }
+                // The next command is not queued yet, since its room would be measured beside this reply.
+                if self.output.len() >= most_unread {
+                    return WaitReason { is_full: true, ..busy };
+                }
             }
             let unanswered = self.connection.unanswered();
             let is_waiting = unanswered > 0;
@@ -142,7 +155,7 @@ impl Session {
     }
 
     /// Queues the writes that follow one in a pipeline, so that they share its transaction. Their replies are short.
-    fn gather_writes(&mut self, input: &mut CommandReader) {
+    fn gather_writes(&mut self, input: &mut CommandReader, context: &mut dyn LoopContext) {
         let is_write =
             |name: &[u8]| Command::named(name).filter(|command| command.access() == Some(Access::Grows));
         while self.execution.is_none()
@@ -153,19 +166,32 @@ impl Session {
         {
             let Ok(Some(next)) = input.next(true) else { break };
             let Some(command) = next.words().next().and_then(is_write) else { break };
+            if command.name == "set" && next.words().skip(3).any(|option| syntax::is(option, "get")) {
+                break;
+            }
             self.info.note_command(command.name);
             let words: Vec<_> = next.words().map(<[u8]>::to_vec).collect();
-            self.connection.push(Request::from(words), ReplyAction::Reply(Shape::Plain));
+            self.push(Request::from(words), ReplyAction::Reply(Shape::Plain), context);
             input.finish();
         }
+    }
+
+    /// Queues a request, whose reply may take what is left of the memory limit.
+    fn push(&mut self, mut request: Request, action: ReplyAction, context: &mut dyn LoopContext) {
+        let SharedState { config, memory, .. } = context.shared();
+        // An eighth is for buffers. A client that hoards cannot starve the others: past the limit it is disconnected.
+        let left = (config.memory_limit / 8 * 7).saturating_sub(*memory).max(config.memory_limit / 4);
+        let room = left.saturating_sub(self.output.memory());
+        request.calls_mut().iter_mut().for_each(|call| call.listener_room = Some(room));
+        self.connection.push(request, action);
     }
 
     /// Takes back the replies that `act` writes, if the client has asked for none.
     #[inline]
     fn unless_silent<R>(&mut self, act: impl FnOnce(&mut Self) -> R) -> R {
-        let (before, outcome) = (self.output.buffer.len(), act(self));
+        let (before, outcome) = (self.output.len(), act(self));
         if self.replies != ReplyMode::On {
-            self.output.buffer.truncate(before);
+            self.output.truncate(before);
         }
         outcome
     }
@@ -318,7 +344,7 @@ impl Session {
             "config|set" => self.config_set(words, context),
             name => {
                 debug_assert!(!matches!(command.handler, Handler::Listener), "{name} has no handler");
-                return self.connection.push(Request::from(words), ReplyAction::Reply(Shape::of(command)));
+                return self.push(Request::from(words), ReplyAction::Reply(Shape::of(command)), context);
             }
         };
         if let Err(error) = outcome {
@@ -347,10 +373,11 @@ impl Session {
                 (_, Err(error)) => _ = self.output.error(&error),
                 (ReplyAction::Limits(limits), Ok(reply)) => {
                     config::apply(limits, context);
-                    self.output.reply(&reply);
+                    self.output.reply(reply);
                 }
-                (ReplyAction::Reply(shape), Ok(reply)) => _ = self.output.shaped(&reply, shape),
+                (ReplyAction::Reply(shape), Ok(reply)) => _ = self.output.shaped(reply, shape),
             }
+            self.output.end_reply();
         }
         has_written
     }
@@ -365,7 +392,7 @@ impl Session {
     }
 
     fn reply(&mut self, reply: Reply) -> Result<()> {
-        self.output.reply(&reply);
+        self.output.reply(reply);
         Ok(())
     }
 }

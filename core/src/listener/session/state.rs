@@ -18,6 +18,8 @@ pub(in crate::listener) struct SharedState {
     pub started: Instant,
     pub run_id: [u8; 20],
     pub totals: Totals,
+    /// What all clients held, each when it was last served. It counts towards `memory_limit`.
+    pub memory: usize,
 }
 
 impl SharedState {
@@ -26,7 +28,7 @@ impl SharedState {
             (OutputLimits::new(options.mailbox_limit), port.unwrap_or(0), [0; 20]);
         let _ = getrandom::fill(&mut run_id);
         let (started, totals) = (Instant::now(), Totals::default());
-        Self { config, limits, port, started, run_id, totals }
+        Self { config, limits, port, started, run_id, totals, memory: 0 }
     }
 }
 

@@ -59,7 +59,7 @@ impl Session {
                 .take(length)
                 .map(|(command, words)| (Shape::of(command), words))
                 .unzip();
-            self.connection.push(Request::transaction(commands), ReplyAction::Replies(shapes));
+            self.push(Request::transaction(commands), ReplyAction::Replies(shapes), context);
         } else if let Some((command, words)) = execution.rest.next() {
             self.unless_silent(|session| session.execute(command, words, context));
         } else if let Some(execution) = self.execution.take() {
@@ -74,7 +74,10 @@ impl Session {
                 if is_whole {
                     self.output.array(replies.len());
                 }
-                replies.iter().zip(shapes).for_each(|(reply, &shape)| _ = self.output.shaped(reply, shape));
+                replies
+                    .into_iter()
+                    .zip(shapes)
+                    .for_each(|(reply, &shape)| _ = self.output.shaped(reply, shape));
             }
             failure => {
                 let error = failure

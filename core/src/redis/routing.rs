@@ -6,7 +6,7 @@
 use super::node::{Destination, Slot};
 use crate::commands::{stream_options, syntax::is};
 
-pub(super) enum Route {
+pub(super) enum Routing {
     To(Destination),
     Everywhere(Reach, Combine),
     /// Each slot's keys are sent apart, and the counts are added. It holds the command's words.
@@ -45,7 +45,7 @@ pub(super) enum Combine {
     },
 }
 
-pub(super) fn route(words: &[Vec<u8>]) -> Route {
+pub(super) fn route(words: &[Vec<u8>]) -> Routing {
     use {Combine::*, Reach::*};
     let name = words[0].to_ascii_lowercase();
     // No subcommand is long, but a key may be.
@@ -65,29 +65,29 @@ pub(super) fn route(words: &[Vec<u8>]) -> Route {
         (b"pubsub", b"channels" | b"shardchannels") => (Subscribers, Union),
         (b"pubsub", b"numsub" | b"shardnumsub") => (Subscribers, SumByName),
         (b"pubsub", b"numpat") => (Subscribers, Sum),
-        (b"scan", _) => return Route::Scan(words.to_vec()),
+        (b"scan", _) => return Routing::Scan(words.to_vec()),
         (b"del" | b"unlink" | b"exists" | b"touch", _) if spans_slots(&words[1..]) => {
-            return Route::CountBySlot(words.to_vec());
+            return Routing::CountBySlot(words.to_vec());
         }
-        _ => return Route::To(destination(&name, words)),
+        _ => return Routing::To(destination(&name, words)),
     };
-    Route::Everywhere(reach, combine)
+    Routing::Everywhere(reach, combine)
 }
 
 /// A transaction goes where its first key is. The server refuses it if others are elsewhere.
-pub(super) fn route_transaction<'a>(commands: impl Iterator<Item = &'a [Vec<u8>]>) -> Route {
+pub(super) fn route_transaction<'a>(commands: impl Iterator<Item = &'a [Vec<u8>]>) -> Routing {
     let mut chosen = Destination::Home;
     for words in commands {
         let destination = match route(words) {
-            Route::To(destination) => destination,
-            Route::CountBySlot(_) => Destination::Slot(Slot::for_key(&words[1])),
-            _ => return Route::OnlyWithOneShard(String::from_utf8_lossy(&words[0]).to_lowercase()),
+            Routing::To(destination) => destination,
+            Routing::CountBySlot(_) => Destination::Slot(Slot::for_key(&words[1])),
+            _ => return Routing::OnlyWithOneShard(String::from_utf8_lossy(&words[0]).to_lowercase()),
         };
         if !matches!(chosen, Destination::Slot(_)) && destination != Destination::Home {
             chosen = destination;
         }
     }
-    Route::To(chosen)
+    Routing::To(chosen)
 }
 
 fn spans_slots(keys: &[Vec<u8>]) -> bool {

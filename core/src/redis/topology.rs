@@ -72,7 +72,7 @@ pub(super) struct AddressedNode {
     pub dialled: Location,
     /// Where the cluster says that it is, if the cluster lists it.
     pub announced: Option<Location>,
-    /// Set while `dialled` is another way to it. That may be the only way from here, as through a tunnel.
+    /// The node's id, if `dialled` is not its announced address. Through a tunnel, only `dialled` may reach it.
     pub id: Option<Reply>,
 }
 

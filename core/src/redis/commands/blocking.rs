@@ -12,21 +12,21 @@ use crate::{
         command_filter::Block,
         net::{self, Network, PING_AFTER_TICKS, Token},
         node::Node,
-        routing::Route,
+        routing::Routing,
     },
     sys::Lock,
 };
 
-/// So many idle connections outlast a tick. Until then all are kept, since many loops may be between two calls.
+/// How many idle connections a tick keeps. Until then all are kept, for loops that are between two calls.
 const MOST_IDLE: usize = 4;
 
 pub(in crate::redis) struct BlockingCalls {
     network: Arc<Network>,
-    state: Lock<State>,
+    state: Lock<CallTable>,
 }
 
 #[derive(Default)]
-struct State {
+struct CallTable {
     running: HashMap<Token, Commands>,
     /// Kept so that a loop does not reconnect, each with the ticks that it has been idle for. The newest is last.
     idle: Vec<(Commands, u32)>,
@@ -47,7 +47,7 @@ impl BlockingCalls {
     }
 
     /// Callers are woken after the lock is released.
-    fn with<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
+    fn with<R>(&self, work: impl FnOnce(&mut CallTable) -> R) -> R {
         let mut state = self.state.lock();
         let result = work(&mut state);
         let wakers = mem::take(&mut state.wakers);
@@ -58,7 +58,7 @@ impl BlockingCalls {
 
     pub fn start(self: &Arc<Self>, outgoing: Outgoing<'_>, block: Block) -> Pending<Reply> {
         let node = match outgoing.route() {
-            Route::To(destination) => self.network.topology.lock().route(&destination),
+            Routing::To(destination) => self.network.topology.lock().route(&destination),
             _ => Node::Home,
         };
         let (token, answer) = self.with(|state| {
@@ -106,7 +106,7 @@ impl BlockingCalls {
     }
 }
 
-impl State {
+impl CallTable {
     /// Makes a new one if none has a connection to `node`.
     fn take_idle(&mut self, network: &Arc<Network>, node: &Node) -> Commands {
         let leads_there = |commands: &Commands| commands.servers().any(|server| server.node == *node);
@@ -138,9 +138,9 @@ impl Commands {
     fn share_heartbeat_of(&mut self, shared: &mut Commands) {
         let servers = self.connections.iter_mut().map(|connection| &mut connection.server);
         for server in servers.filter(|server| server.quiet_ticks > 0) {
-            let witness = &shared.connection(&server.node, false).server;
-            if witness.socket().is_some() {
-                server.quiet_ticks = server.quiet_ticks.min(witness.quiet_ticks);
+            let pinged = &shared.connection(&server.node, false).server;
+            if pinged.socket().is_some() {
+                server.quiet_ticks = server.quiet_ticks.min(pinged.quiet_ticks);
             } else if self.network.attempts.was_turned_away(&server.node) {
                 server.quiet_ticks = 0;
             }

@@ -22,7 +22,7 @@ const REFUSALS_OF_SCRIPTS: [&str; 7] = [
     "READONLY Can not run script",
 ];
 
-pub(super) struct Command {
+pub(super) struct KeptCommand {
     pub recipient: Recipient,
     pub bytes: Vec<u8>,
     /// How many replies come before the one that is the answer.
@@ -40,7 +40,7 @@ pub(super) struct Command {
     pub has_met_a_demotion: bool,
 }
 
-impl Command {
+impl KeptCommand {
     #[inline]
     pub fn new(recipient: Recipient, bytes: Vec<u8>, destination: Destination) -> Self {
         Self {

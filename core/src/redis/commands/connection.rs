@@ -9,7 +9,7 @@ use std::{
 
 use foldhash::HashSet;
 
-use super::{command::Command, queues::CommandQueues};
+use super::{command::KeptCommand, queues::CommandQueues};
 use crate::{
     Error, ErrorKind, Result,
     redis::{
@@ -26,7 +26,7 @@ const GATHER_BYTES: usize = 32 << 10;
 const GATHER_TIME: Duration = Duration::from_millis(1);
 
 pub(super) struct CommandConnection {
-    pub server: ServerConnection<Command>,
+    pub server: ServerConnection<KeptCommand>,
     /// The request whose caller sleeps on the socket. No one else may read it meanwhile.
     pub borrower: Option<Arc<AnswerCell>>,
     last_borrowed: Option<Instant>,
@@ -147,7 +147,7 @@ impl CommandConnection {
 
     /// Queues a command for the next write.
     #[inline]
-    pub fn push(&mut self, command: Command) {
+    pub fn push(&mut self, command: KeptCommand) {
         self.server.renew_role();
         if command.ask_target.is_some() {
             self.server.push(&["ASKING"], None);
@@ -158,7 +158,7 @@ impl CommandConnection {
 
     /// Returns whether the request is alone on the connection, and has been written.
     #[inline]
-    pub fn send(&mut self, answer: &Arc<AnswerCell>, command: Command) -> bool {
+    pub fn send(&mut self, answer: &Arc<AnswerCell>, command: KeptCommand) -> bool {
         let previous = self.previous.replace(answer.clone());
         let is_alone = self.server.awaited.is_empty() && previous.is_none_or(|answer| answer.is_collected());
         self.push(command);

@@ -10,7 +10,7 @@ use crate::{
         layout::{ClusterLayout, Shard},
         net::wire,
         node::{Destination, Slot},
-        routing::{Combine, Reach, Route},
+        routing::{Combine, Reach, Routing},
     },
 };
 
@@ -31,11 +31,11 @@ pub(super) struct Part {
 }
 
 /// `bytes` are the whole command.
-pub(super) fn expand(route: Route, bytes: &[u8], layout: &ClusterLayout) -> Result<Expansion> {
+pub(super) fn expand(route: Routing, bytes: &[u8], layout: &ClusterLayout) -> Result<Expansion> {
     let part = |destination, bytes| Part { destination, bytes, is_optional: false };
     Ok(match route {
-        Route::To(destination) => Expansion::Whole(destination),
-        Route::CountBySlot(words) => {
+        Routing::To(destination) => Expansion::Whole(destination),
+        Routing::CountBySlot(words) => {
             let mut commands: IndexMap<Slot, Vec<&Vec<u8>>> = IndexMap::new();
             for key in &words[1..] {
                 commands.entry(Slot::for_key(key)).or_insert_with(|| vec![&words[0]]).push(key);
@@ -45,22 +45,22 @@ pub(super) fn expand(route: Route, bytes: &[u8], layout: &ClusterLayout) -> Resu
             Expansion::Parts(parts.collect(), Combine::Sum)
         }
         _ if let Some(refusal) = &layout.refusal
-            && !matches!(route, Route::Everywhere(Reach::Subscribers, _)) =>
+            && !matches!(route, Routing::Everywhere(Reach::Subscribers, _)) =>
         {
             return Err(Error::response(format!(
                 "{refusal}, which a command that spans a cluster's nodes needs"
             )));
         }
         _ if layout.shards.is_empty() => Expansion::Whole(Destination::Home),
-        Route::OnlyWithOneShard(_) if layout.shards.len() == 1 => {
+        Routing::OnlyWithOneShard(_) if layout.shards.len() == 1 => {
             Expansion::Whole(primary(&layout.shards[0]))
         }
-        Route::OnlyWithOneShard(name) => {
+        Routing::OnlyWithOneShard(name) => {
             return Err(Error::response(format!(
                 "ERR '{name}' spans a cluster's nodes, so it cannot be in a transaction"
             )));
         }
-        Route::Everywhere(reach, combine) => {
+        Routing::Everywhere(reach, combine) => {
             let primaries = layout.shards.iter().map(|shard| part(primary(shard), bytes.to_vec()));
             let replicas = layout.replicas().filter(|_| reach != Reach::Primaries).map(|replica| Part {
                 is_optional: reach == Reach::Subscribers,
@@ -68,7 +68,7 @@ pub(super) fn expand(route: Route, bytes: &[u8], layout: &ClusterLayout) -> Resu
             });
             Expansion::Parts(primaries.chain(replicas).collect(), combine)
         }
-        Route::Scan(mut words) => {
+        Routing::Scan(mut words) => {
             let cursor = words.get(1).and_then(|word| number(word));
             let Some(cursor) = cursor else { return Ok(Expansion::Whole(Destination::Home)) };
             // If a primary or the order of the shards has changed, the scan starts again.
@@ -88,7 +88,8 @@ fn primary(shard: &Shard) -> Destination {
     Destination::ShardWith(shard.slots[0])
 }
 
-/// Never zero. It is the same in every process, since a cursor may be passed from one to another.
+/// A hash of the shards' primaries, which is never zero. It is the same in every process, since a
+/// cursor may be passed from one to another.
 fn mark_of(shards: &[Shard]) -> u128 {
     let mut hasher = DefaultHasher::new();
     shards.iter().for_each(|shard| shard.primary.hash(&mut hasher));

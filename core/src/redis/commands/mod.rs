@@ -24,7 +24,7 @@ use std::{
 pub(super) use self::{blocking::BlockingCalls, outgoing::Outgoing, waiting::pending};
 use self::{
     combining::{PartReplies, Recipient},
-    command::Command,
+    command::KeptCommand,
     connection::{BorrowedSocket, CommandConnection},
     fan_out::{Expansion, Part},
     queues::CommandQueues,
@@ -34,7 +34,7 @@ use super::{
     command_filter::Block,
     net::{COMMANDS, Network, ServerConnection, Token},
     node::Node,
-    routing::Route,
+    routing::Routing,
     topology::Mode,
 };
 use crate::{Result, sys::Lock};
@@ -78,7 +78,7 @@ pub(super) struct Commands {
     connections: Vec<CommandConnection>,
     queues: CommandQueues,
     /// The first commands, which wait until a server has said whether it is part of a cluster.
-    undecided: Vec<(Command, Route)>,
+    undecided: Vec<(KeptCommand, Routing)>,
     undecided_bytes: usize,
     /// The topology's version at the last `reroute`.
     routed_version: u64,
@@ -98,7 +98,7 @@ impl Commands {
         }
     }
 
-    fn servers(&self) -> impl Iterator<Item = &ServerConnection<Command>> {
+    fn servers(&self) -> impl Iterator<Item = &ServerConnection<KeptCommand>> {
         self.connections.iter().map(|connection| &connection.server)
     }
 
@@ -129,7 +129,7 @@ impl Commands {
         if version != self.routed_version {
             self.reroute();
         }
-        let mut command = Command::of(outgoing, Recipient::Caller(answer.clone()));
+        let mut command = KeptCommand::of(outgoing, Recipient::Caller(answer.clone()));
         if mode == Mode::Unknown || !self.undecided.is_empty() {
             self.undecided_bytes += command.bytes.len();
             self.undecided.push((command, outgoing.route()));
@@ -138,7 +138,7 @@ impl Commands {
         }
         match (mode == Mode::Cluster).then(|| outgoing.route()) {
             None => {}
-            Some(Route::To(destination)) => command.destination = destination,
+            Some(Routing::To(destination)) => command.destination = destination,
             Some(route) => {
                 self.dispatch(command, route);
                 self.flush_all();
@@ -153,7 +153,7 @@ impl Commands {
     }
 
     /// Queues a command, or its parts, for the next write.
-    fn dispatch(&mut self, mut command: Command, route: Route) {
+    fn dispatch(&mut self, mut command: KeptCommand, route: Routing) {
         let topology = self.network.topology.lock();
         let (version, expansion) = match topology.mode {
             Mode::Cluster => {
@@ -174,7 +174,7 @@ impl Commands {
                 let command = |Part { destination, bytes, is_optional }| {
                     let recipient =
                         Recipient::Part { replies_of_parts: replies_of_parts.clone(), is_optional };
-                    let mut command = Command::new(recipient, bytes, destination);
+                    let mut command = KeptCommand::new(recipient, bytes, destination);
                     command.needs_database = needs_database;
                     command
                 };
@@ -188,7 +188,7 @@ impl Commands {
         }
     }
 
-    fn push(&mut self, node: &Node, command: Command) {
+    fn push(&mut self, node: &Node, command: KeptCommand) {
         self.connection(node, command.needs_database).push(command);
     }
 

@@ -6,7 +6,7 @@ use crate::{
     redis::{
         net::wire,
         node::{Destination, Slot},
-        routing::{self, Route},
+        routing::{self, Routing},
     },
 };
 
@@ -72,11 +72,11 @@ impl Outgoing<'_> {
     }
 
     /// Where it goes in a cluster.
-    pub(super) fn route(self) -> Route {
+    pub(super) fn route(self) -> Routing {
         match self {
-            Outgoing::Publish(Publication { sharded: false, .. }) => Route::To(Destination::Home),
+            Outgoing::Publish(Publication { sharded: false, .. }) => Routing::To(Destination::Home),
             Outgoing::Publish(publication) => {
-                Route::To(Destination::Slot(Slot::for_key(publication.channel)))
+                Routing::To(Destination::Slot(Slot::for_key(publication.channel)))
             }
             Outgoing::Command(call) => routing::route(&call.words),
             Outgoing::Transaction(calls) => {

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, mem, sync::Arc, task::Waker, time::Instant};
 
 use foldhash::HashMap;
 
-use super::command::Command;
+use super::command::KeptCommand;
 use crate::{
     Error, Reply, Result,
     redis::{
@@ -17,13 +17,13 @@ use crate::{
     },
 };
 
-struct Queue {
+struct DestinationQueue {
     node: Node,
     /// The topology's version when `node` was chosen.
     version: Option<u64>,
     in_flight: usize,
     /// By serial number.
-    waiting: BTreeMap<u64, Command>,
+    waiting: BTreeMap<u64, KeptCommand>,
     not_before: Option<Instant>,
     /// While the server refuses, only the oldest command is sent, so that no other can run before it.
     is_refused: bool,
@@ -33,7 +33,7 @@ pub(super) struct CommandQueues {
     network: Arc<Network>,
     token: Token,
     /// Only destinations with an unanswered command have a queue.
-    queues: HashMap<Destination, Queue>,
+    queues: HashMap<Destination, DestinationQueue>,
     last_serial: u64,
     waiting_count: usize,
     /// The size of the commands that are waiting or in flight.
@@ -59,7 +59,7 @@ impl CommandQueues {
 
     /// Returns the command and the node to send it to, unless it has to wait. `version` is the topology's.
     #[inline]
-    pub fn enqueue(&mut self, mut command: Command, version: u64) -> Option<(Node, Command)> {
+    pub fn enqueue(&mut self, mut command: KeptCommand, version: u64) -> Option<(Node, KeptCommand)> {
         self.last_serial += 1;
         command.serial = self.last_serial;
         self.unanswered_bytes += command.bytes.len();
@@ -73,11 +73,11 @@ impl CommandQueues {
     }
 
     #[inline]
-    fn queue(&mut self, destination: &Destination) -> &mut Queue {
+    fn queue(&mut self, destination: &Destination) -> &mut DestinationQueue {
         self.queues.entry(destination.clone()).or_insert_with(|| {
             let topology = self.network.topology.lock();
             let (node, version) = (topology.route(destination), Some(topology.version));
-            Queue {
+            DestinationQueue {
                 node,
                 version,
                 in_flight: 0,
@@ -88,7 +88,7 @@ impl CommandQueues {
         })
     }
 
-    fn hold(&mut self, mut command: Command, not_before: Option<Instant>) {
+    fn hold(&mut self, mut command: KeptCommand, not_before: Option<Instant>) {
         // Time spent behind others counts, or each in turn would wait for the whole limit.
         command.retries.begin();
         self.waiting_count += 1;
@@ -99,7 +99,13 @@ impl CommandQueues {
 
     /// Gives the caller the reply of the server at `from`, unless that says to try elsewhere or later.
     #[inline]
-    pub fn on_reply(&mut self, from: &NodeAddress, role: &Role, mut command: Command, reply: Result<Reply>) {
+    pub fn on_reply(
+        &mut self,
+        from: &NodeAddress,
+        role: &Role,
+        mut command: KeptCommand,
+        reply: Result<Reply>,
+    ) {
         let redirect = reply.as_ref().err().and_then(|error| Redirect::of(error, from));
         redirect.as_ref().inspect(|redirect| self.network.follow(redirect));
         let (slot, ask_target) = match redirect {
@@ -122,7 +128,7 @@ impl CommandQueues {
 
     /// Whether the reply shows that the command had no effect, for a reason that should soon pass.
     #[inline]
-    fn is_worth_waiting(&self, role: &Role, command: &mut Command, reply: &Result<Reply>) -> bool {
+    fn is_worth_waiting(&self, role: &Role, command: &mut KeptCommand, reply: &Result<Reply>) -> bool {
         match reply {
             // Outside a cluster, a replica passes no message on, so no one has heard this one.
             Ok(Reply::Integer(0)) if command.is_publish && role.is_replica => {
@@ -136,7 +142,7 @@ impl CommandQueues {
     }
 
     /// For a command that has reached a replica. The answer is no if the user has addressed one on purpose.
-    fn expects_a_primary(&self, role: &Role, command: &mut Command) -> bool {
+    fn expects_a_primary(&self, role: &Role, command: &mut KeptCommand) -> bool {
         let topology = self.network.topology.lock();
         let is_recent = |time: Instant| time.elapsed() < self.network.settings.connect_timeout;
         match topology.mode {
@@ -152,7 +158,7 @@ impl CommandQueues {
 
     /// Gives the caller the outcome of a command that was in flight, and that may have run.
     #[inline]
-    pub fn finish(&mut self, command: Command, outcome: Result<Reply>) {
+    pub fn finish(&mut self, command: KeptCommand, outcome: Result<Reply>) {
         if self.any_waiting() {
             self.fail_overtaken(&command);
         }
@@ -161,7 +167,7 @@ impl CommandQueues {
     }
 
     /// Refused commands that are older than `command` get their errors, since they must not run after it.
-    fn fail_overtaken(&mut self, command: &Command) {
+    fn fail_overtaken(&mut self, command: &KeptCommand) {
         let queue = self.queue(&command.destination);
         queue.is_refused = false;
         let overtaken: Vec<_> =
@@ -175,13 +181,13 @@ impl CommandQueues {
     }
 
     #[inline]
-    fn deliver(&mut self, command: Command, outcome: Result<Reply>) {
+    fn deliver(&mut self, command: KeptCommand, outcome: Result<Reply>) {
         self.unanswered_bytes -= command.bytes.len();
         self.wakers.extend(command.recipient.deliver(outcome));
     }
 
     /// Retries a command whose node could not be reached, if another can take that node's place.
-    pub fn retry_unsent(&mut self, mut command: Command, error: Error) {
+    pub fn retry_unsent(&mut self, mut command: KeptCommand, error: Error) {
         self.note_returned(&command.destination);
         command.ask_target = None;
         match command.destination {
@@ -206,7 +212,7 @@ impl CommandQueues {
         }
     }
 
-    fn retry(&mut self, mut command: Command, failure: Result<Reply>) {
+    fn retry(&mut self, mut command: KeptCommand, failure: Result<Reply>) {
         match command.retries.next(&self.network) {
             None => self.deliver(command, failure),
             not_before => self.hold(command, not_before),
@@ -214,7 +220,7 @@ impl CommandQueues {
     }
 
     /// Takes the commands that are due to be sent, in the order in which they were given.
-    pub fn release(&mut self) -> Vec<(Node, Command)> {
+    pub fn release(&mut self) -> Vec<(Node, KeptCommand)> {
         let mut released = Vec::new();
         if !self.any_waiting() {
             return released;

@@ -16,10 +16,10 @@ use crate::{
     },
 };
 
-/// So many slots are tried for a user who may not list them. A shard with a tenth of them is missed once
+/// How many slots are tried for a user who may not list them. A shard with a tenth of them is missed once
 /// in a million.
 const SAMPLES: usize = 128;
-/// It is tried first, so that a sample's first shard is the cluster's.
+/// This hash tag is tried first, so that a sample's first shard is the cluster's first.
 const TAG_OF_SLOT_ZERO: &str = "06S";
 
 pub struct ClusterView {
@@ -32,7 +32,7 @@ pub struct ClusterView {
     pub own_slot: Option<Slot>,
 }
 
-/// Goes by way of the address, if that is known to lead to this node.
+/// Connects to the user's address rather than the announced one, if both are known to lead to this node.
 pub fn open(network: &Network, location: &Location, purpose: Purpose, deadline: Instant) -> Result<Session> {
     let topology = network.topology.lock();
     let addressed =
@@ -100,12 +100,12 @@ fn try_slots(network: &Network, session: &mut Session) -> Result<(ClusterLayout,
         let reply = session.ask(query)?;
         session.role.note_reply(&reply);
     }
-    // A user with a right to one name mostly has it to those that begin so. A hash tag would fix the slot.
+    // A user who may use a name can usually use longer ones too. Its hash tag is cut, or it would fix the slot.
     let used = network.topology.lock().first_channel.clone().unwrap_or_default();
     let stem = used.split(|&byte| byte == b'{').next().unwrap_or_default();
     let name = |tag: &str| [stem, format!("nearcast-probe{{{tag}}}").as_bytes()].concat();
     let (mut layout, mut own_slot) = (ClusterLayout::default(), None);
-    // One goes ahead, so that a user with no such right does not fill the server's log of denials.
+    // One name is tried first, so that a user with no such right does not fill the server's log of denials.
     for names in
         [vec![name(TAG_OF_SLOT_ZERO)], (0..SAMPLES).map(|number| name(&number.to_string())).collect()]
     {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{ErrorKind, Result, redis::node::Location};
 
-/// So many nodes are asked while each says that the cluster is failing.
+/// The most nodes to ask while each says that the cluster is failing.
 const MOST_NODES_ASKED: usize = 3;
 
 #[derive(Default)]

@@ -11,12 +11,12 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct MonitorControl {
-    state: Mutex<State>,
+    state: Mutex<MonitorState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct MonitorState {
     is_running: bool,
     needs_refresh: bool,
     is_paused: bool,
@@ -41,7 +41,7 @@ impl MonitorControl {
         self.update(|state| state.has_ended = true);
     }
 
-    fn update(&self, change: impl FnOnce(&mut State)) {
+    fn update(&self, change: impl FnOnce(&mut MonitorState)) {
         let mut state = self.state();
         change(&mut state);
         if state.is_running {
@@ -49,11 +49,11 @@ impl MonitorControl {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, MonitorState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Waits until it is time to work, and says whether someone has doubts. `None` means to end.
+    /// Waits until it is time to work, and says whether a refresh was asked for. `None` means to end.
     pub fn wait(&self, last_review: Option<Instant>, pause: Option<Duration>) -> Option<bool> {
         let (began, mut state) = (Instant::now(), self.state());
         while !state.has_ended {

@@ -10,7 +10,7 @@ use std::{
 };
 
 const PERIOD: Duration = Duration::from_millis(10);
-/// With fewer pulls in a period, waking at its end would cost more than it saves.
+/// The thread pauses after a period with this many pulls. With fewer, the pause costs more than it saves.
 const BUSY_PULLS: u32 = 4;
 
 /// What callers tell the background thread.

@@ -59,7 +59,7 @@ impl Session {
         Ok(session)
     }
 
-    /// Connects and gives the password, and no more.
+    /// Connects and authenticates, and sends no other command.
     pub fn sign_in(
         settings: &ServerSettings,
         access: &Access,

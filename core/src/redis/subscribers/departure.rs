@@ -6,7 +6,7 @@
 
 use std::{ops::ControlFlow, time::Instant};
 
-use super::topics::NodeCommand;
+use super::subscriptions::NodeCommand;
 use crate::redis::net::{ANSWER_TIME, CLUSTER_LAG, ServerConnection};
 
 /// Leaving a channel needs no right that subscribing does not, and its reply names it.

@@ -9,7 +9,7 @@ pub fn is_key_event(channel: &[u8]) -> bool {
     PREFIXES.iter().any(|prefix| channel.starts_with(prefix))
 }
 
-/// It errs towards yes, which costs only some subscriptions that hear nothing.
+/// In doubt it says yes, which only costs a few subscriptions that hear nothing.
 pub fn may_hear_key_events(scope: Scope, name: &[u8]) -> bool {
     match (scope, name.iter().position(|byte| b"*?[\\".contains(byte))) {
         (Scope::Shard, _) => false,

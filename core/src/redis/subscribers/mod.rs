@@ -1,6 +1,6 @@
 //! Subscribers, each with connections of its own.
 //!
-//! [`topics`] holds the state of each subscription. Subscribing, following a slot and reconnecting are the
+//! [`subscriptions`] holds the state of each subscription. Subscribing, following a slot and reconnecting are the
 //! same step there: request every subscription that no node has. [`operations`] turns that progress into
 //! confirmations, and [`subscriber`] joins both to the connections.
 
@@ -8,7 +8,7 @@ mod departure;
 mod key_events;
 mod operations;
 mod subscriber;
-mod topics;
+mod subscriptions;
 
 use std::sync::Arc;
 

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::topics::{Phase, Topic, Topics};
+use super::subscriptions::{Progress, SubscriptionKey, Subscriptions};
 use crate::{
     Error, Event, Reply, Result,
     broker::{Broker, Change, MailboxId},
@@ -31,8 +31,8 @@ impl OperationKind {
 struct Operation {
     kind: OperationKind,
     answer: Arc<AnswerCell>,
-    topics: Vec<Topic>,
-    /// The index in `topics` at which the last check found one that was not ready.
+    keys: Vec<SubscriptionKey>,
+    /// The index in `keys` at which the last check found one that was not ready.
     cursor: usize,
     /// Replies to the pings that mark the operation's position in each connection's stream.
     pongs: Vec<Arc<AnswerCell>>,
@@ -71,49 +71,53 @@ impl Operations {
     /// `ping` pings every connection. Its flag says whether to open one if there is none.
     pub(super) fn start(
         &mut self,
-        topics: &mut Topics,
+        subscriptions: &mut Subscriptions,
         timeout: Duration,
-        mut ping: impl FnMut(&mut Topics, bool) -> Vec<Arc<AnswerCell>>,
+        mut ping: impl FnMut(&mut Subscriptions, bool) -> Vec<Arc<AnswerCell>>,
     ) {
         while self.can_start()
             && let Some((kind, answer)) = self.waiting.pop_front()
         {
-            topics.retry_now();
+            subscriptions.retry_now();
             let (mut requested, mut is_sent) = (Vec::new(), false);
             if let OperationKind::Change(change) = &kind {
                 for name in change.confirmations.iter().filter_map(|(name, _)| name.clone()) {
-                    let topic = Topic::new(change.scope, name);
+                    let key = SubscriptionKey::new(change.scope, name);
                     is_sent |= if change.subscribing {
-                        topics.subscribe(&topic)
+                        subscriptions.subscribe(&key)
                     } else {
-                        topics.unsubscribe(&topic)
+                        subscriptions.unsubscribe(&key)
                     };
-                    requested.push(topic);
+                    requested.push(key);
                 }
             }
-            let pongs =
-                if is_sent { Vec::new() } else { ping(topics, matches!(kind, OperationKind::Ping(_))) };
+            let pongs = if is_sent {
+                Vec::new()
+            } else {
+                ping(subscriptions, matches!(kind, OperationKind::Ping(_)))
+            };
             let deadline = Instant::now() + timeout;
-            self.started.push_back(Operation { kind, answer, topics: requested, cursor: 0, pongs, deadline });
+            self.started.push_back(Operation { kind, answer, keys: requested, cursor: 0, pongs, deadline });
         }
     }
 
     /// Confirms or fails the operations that have finished.
-    pub(super) fn finish(&mut self, topics: &mut Topics, broker: &mut Broker) {
-        topics.spread_key_events();
-        while let Some(outcome) = self.started.front_mut().and_then(|operation| operation.outcome(topics))
+    pub(super) fn finish(&mut self, subscriptions: &mut Subscriptions, broker: &mut Broker) {
+        subscriptions.spread_key_events();
+        while let Some(outcome) =
+            self.started.front_mut().and_then(|operation| operation.outcome(subscriptions))
             && let Some(operation) = self.started.pop_front()
         {
-            self.report_gap(topics, broker);
+            self.report_gap(subscriptions, broker);
             match (&outcome, &operation.kind) {
                 (Err(_), OperationKind::Ping(_)) => {}
                 (Err(_), OperationKind::Change(change)) => {
-                    operation.topics.iter().for_each(|topic| topics.withdraw(topic));
+                    operation.keys.iter().for_each(|key| subscriptions.withdraw(key));
                     change.take_back();
                 }
                 (Ok(()), OperationKind::Ping(data)) => broker.notify(self.mailbox, Event::Pong(data)),
                 (Ok(()), OperationKind::Change(change)) => {
-                    operation.topics.iter().for_each(|topic| topics.confirm(topic));
+                    operation.keys.iter().for_each(|key| subscriptions.confirm(key));
                     change.events().for_each(|event| broker.notify(self.mailbox, event));
                 }
             }
@@ -122,8 +126,8 @@ impl Operations {
     }
 
     #[inline]
-    pub(super) fn report_gap(&self, topics: &mut Topics, broker: &mut Broker) {
-        if std::mem::take(&mut topics.has_unreported_gap) {
+    pub(super) fn report_gap(&self, subscriptions: &mut Subscriptions, broker: &mut Broker) {
+        if std::mem::take(&mut subscriptions.has_unreported_gap) {
             broker.notify(self.mailbox, Event::Gap { lost: None });
         }
     }
@@ -131,7 +135,7 @@ impl Operations {
 
 impl Operation {
     /// `None` while it is unfinished.
-    fn outcome(&mut self, topics: &Topics) -> Option<Result<()>> {
+    fn outcome(&mut self, subscriptions: &Subscriptions) -> Option<Result<()>> {
         if self.pongs.iter().any(|pong| pong.is_awaited()) {
             return None;
         }
@@ -139,21 +143,21 @@ impl Operation {
             let mut outcomes = self.pongs.iter().filter_map(|pong| pong.take());
             return Some(outcomes.try_for_each(|outcome| outcome.map(drop)));
         };
-        // Topics before the cursor are checked again, because one that was ready may have failed since.
-        for index in (self.cursor..self.topics.len()).chain(0..self.cursor) {
-            let topic @ Topic { scope, name, .. } = &self.topics[index];
-            let last_error = || Some(Err(topics.last_error.clone().unwrap_or_else(Error::closed)));
-            match (is_subscribing, topics.get(*scope, name).map(|(_, state)| &state.phase)) {
+        // Keys before the cursor are checked again, because one that was ready may have failed since.
+        for index in (self.cursor..self.keys.len()).chain(0..self.cursor) {
+            let key @ SubscriptionKey { scope, name, .. } = &self.keys[index];
+            let last_error = || Some(Err(subscriptions.last_error.clone().unwrap_or_else(Error::closed)));
+            match (is_subscribing, subscriptions.get(*scope, name).map(|(_, state)| &state.progress)) {
                 (false, None) => continue,
-                (true, Some(Phase::Active(_))) => match topics.outcome_of_copies(topic) {
+                (true, Some(Progress::Active(_))) => match subscriptions.outcome_of_copies(key) {
                     Some(Ok(())) => continue,
                     Some(refusal) => return Some(refusal),
                     None => self.cursor = index,
                 },
-                (true, Some(Phase::Refused(error))) => return Some(Err(error.clone())),
+                (true, Some(Progress::Refused(error))) => return Some(Err(error.clone())),
                 // An earlier operation on the same name has failed.
                 (true, None) => return last_error(),
-                (true, Some(Phase::Unsent)) if self.deadline <= Instant::now() => return last_error(),
+                (true, Some(Progress::Unsent)) if self.deadline <= Instant::now() => return last_error(),
                 _ => self.cursor = index,
             }
             return None;

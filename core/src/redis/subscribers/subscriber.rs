@@ -12,7 +12,7 @@ use super::{
     departure::Departure,
     key_events::is_key_event,
     operations::Operations,
-    topics::{NodeCommand, Topic, Topics},
+    subscriptions::{NodeCommand, SubscriptionKey, Subscriptions},
 };
 use crate::{
     Error, ErrorKind, Message, Reply, Result, Scope,
@@ -32,20 +32,20 @@ pub struct ServerSubscriber {
     network: Arc<Network>,
     mailbox: MailboxId,
     token: Token,
-    topics: Topics,
+    subscriptions: Subscriptions,
     pub operations: Operations,
 }
 
 impl ServerSubscriber {
     pub(super) fn new(network: &Arc<Network>, mailbox: MailboxId, token: Token) -> Self {
-        let (topics, operations) = (Topics::new(network.clone()), Operations::new(mailbox));
+        let (subscriptions, operations) = (Subscriptions::new(network.clone()), Operations::new(mailbox));
         Self {
             connections: Vec::new(),
             departures: Vec::new(),
             network: network.clone(),
             mailbox,
             token,
-            topics,
+            subscriptions,
             operations,
         }
     }
@@ -53,7 +53,7 @@ impl ServerSubscriber {
     /// Takes up the subscriptions that a forked child inherits, as if its connection had broken.
     pub fn restore(&mut self, change: &Change) {
         for name in change.names.iter().cloned() {
-            self.topics.inherit(&Topic::new(change.scope, name));
+            self.subscriptions.inherit(&SubscriptionKey::new(change.scope, name));
         }
     }
 
@@ -87,13 +87,13 @@ impl ServerSubscriber {
 
     fn retry_after_departures(&mut self) {
         self.departures.retain_mut(|departure| !departure.is_over());
-        self.topics.is_departing = !self.departures.is_empty();
+        self.subscriptions.is_departing = !self.departures.is_empty();
         match self.departures.iter().map(|departure| departure.deadline).max() {
             Some(deadline) => {
-                self.topics.retry_at = Some(deadline);
+                self.subscriptions.retry_at = Some(deadline);
                 self.network.reactor.schedule_at(self.token, deadline);
             }
-            None => self.topics.retry_now(),
+            None => self.subscriptions.retry_now(),
         }
     }
 
@@ -102,10 +102,10 @@ impl ServerSubscriber {
     }
 
     fn send_commands(&mut self) {
-        let Self { connections, network, token, topics, operations, .. } = self;
+        let Self { connections, network, token, subscriptions, operations, .. } = self;
         let open = |node: &Node| ServerConnection::open(network, node, Purpose::Subscriptions, *token);
-        let send = |connections: &mut Vec<ServerConnection<_>>, topics: &mut Topics| {
-            for (node, command) in topics.commands.drain(..) {
+        let send = |connections: &mut Vec<ServerConnection<_>>, subscriptions: &mut Subscriptions| {
+            for (node, command) in subscriptions.commands.drain(..) {
                 let found = connections.iter().position(|connection| connection.node == node);
                 let index = found.unwrap_or_else(|| {
                     connections.push(open(&node));
@@ -114,19 +114,23 @@ impl ServerSubscriber {
                 push(&mut connections[index], command);
             }
         };
-        operations.start(topics, network.settings.connect_timeout, |topics, needs_connection| {
-            send(connections, topics);
-            if connections.is_empty() && needs_connection {
-                connections.push(open(&Node::Home));
-            }
-            let pongs: Vec<_> = connections.iter().map(|_| AnswerCell::new()).collect();
-            for (connection, pong) in connections.iter_mut().zip(&pongs) {
-                push(connection, NodeCommand::Ping(pong.clone()));
-            }
-            pongs
-        });
-        topics.spread_key_events();
-        send(connections, topics);
+        operations.start(
+            subscriptions,
+            network.settings.connect_timeout,
+            |subscriptions, needs_connection| {
+                send(connections, subscriptions);
+                if connections.is_empty() && needs_connection {
+                    connections.push(open(&Node::Home));
+                }
+                let pongs: Vec<_> = connections.iter().map(|_| AnswerCell::new()).collect();
+                for (connection, pong) in connections.iter_mut().zip(&pongs) {
+                    push(connection, NodeCommand::Ping(pong.clone()));
+                }
+                pongs
+            },
+        );
+        subscriptions.spread_key_events();
+        send(connections, subscriptions);
     }
 
     /// Drops each connection for which `work` fails, reports finished operations and schedules the next run.
@@ -140,18 +144,25 @@ impl ServerSubscriber {
             work(connection, self).map_err(|error| self.on_disconnect(connection, &error)).is_ok()
         });
         self.connections = connections;
-        let Self { connections, network, mailbox, token, topics, operations, .. } = self;
-        let next_timer = topics.run_timers();
-        if operations.any_started() || topics.has_unreported_gap || topics.unreported_denial.is_some() {
+        let Self { connections, network, mailbox, token, subscriptions, operations, .. } = self;
+        let next_timer = subscriptions.run_timers();
+        if operations.any_started()
+            || subscriptions.has_unreported_gap
+            || subscriptions.unreported_denial.is_some()
+        {
             let mut broker = broker.lock();
-            operations.finish(topics, &mut broker);
+            operations.finish(subscriptions, &mut broker);
             // Subscriptions that come back together share one report.
             if connections.iter().all(|one| one.awaited.is_empty() || one.socket().is_none()) {
-                operations.report_gap(topics, &mut broker);
-                topics.unreported_denial.take().into_iter().for_each(|denial| broker.fail(*mailbox, denial));
+                operations.report_gap(subscriptions, &mut broker);
+                subscriptions
+                    .unreported_denial
+                    .take()
+                    .into_iter()
+                    .for_each(|denial| broker.fail(*mailbox, denial));
             }
         }
-        if operations.can_start() || !topics.commands.is_empty() {
+        if operations.can_start() || !subscriptions.commands.is_empty() {
             network.reactor.schedule_now(*token);
         } else if let Some(time) = next_timer {
             network.reactor.schedule_at(*token, time);
@@ -165,7 +176,7 @@ impl ServerSubscriber {
             (ErrorKind::Connection | ErrorKind::Timeout, _) => self.network.topology.lock().can_fail_over(),
             _ => false,
         };
-        self.topics.on_disconnect(&connection.node, error, may_retry);
+        self.subscriptions.on_disconnect(&connection.node, error, may_retry);
         for command in connection.awaited.drain(..) {
             if let Some(NodeCommand::Ping(pong)) = command {
                 pong.set(Err(error.clone()));
@@ -190,30 +201,32 @@ impl ServerSubscriber {
                 }
                 _ => {
                     self.take_reply(&node, &location, frame, awaited)?;
-                    self.operations.finish(&mut self.topics, broker);
+                    self.operations.finish(&mut self.subscriptions, broker);
                     return Ok(Continue(()));
                 }
             };
             // The home node brings whatever was published, so a copy of a subscription is only for key events.
             let mut is_copy = false;
             if let (Node::At(primary), false) = (&node, scope == Scope::Shard) {
-                is_copy = is_key_event(channel) && self.topics.has_copy(primary, scope, name);
+                is_copy = is_key_event(channel) && self.subscriptions.has_copy(primary, scope, name);
                 if !is_copy {
                     return Ok(Continue(()));
                 }
             }
             // Only while subscriptions are changing can a message be for one that is not confirmed.
             let mut pattern = None;
-            let is_changing =
-                self.operations.any_started() || !self.topics.commands.is_empty() || !awaited.is_empty();
+            let is_changing = self.operations.any_started()
+                || !self.subscriptions.commands.is_empty()
+                || !awaited.is_empty();
             if scope == Scope::Pattern || is_changing || is_copy {
-                let Some((name, _)) = self.topics.get(scope, name).filter(|(_, state)| state.is_confirmed)
+                let Some((name, _)) =
+                    self.subscriptions.get(scope, name).filter(|(_, state)| state.is_confirmed)
                 else {
                     return Ok(Continue(()));
                 };
                 pattern = (scope == Scope::Pattern).then(|| name.clone());
             }
-            self.operations.report_gap(&mut self.topics, broker);
+            self.operations.report_gap(&mut self.subscriptions, broker);
             let message = Message { channel, data, pattern: None, sharded: scope == Scope::Shard };
             if broker.deliver_to(self.mailbox, &message, pattern.as_ref()) {
                 return Ok(Continue(()));
@@ -235,29 +248,29 @@ impl ServerSubscriber {
         let (word, name) = (strings.next().unwrap_or_default(), strings.next().unwrap_or_default());
         let outcome = if word.is_empty() { frame.reply() } else { Ok(Reply::Nil) };
         let redirect = outcome.as_ref().err().and_then(|error| Redirect::of(error, location));
-        let is_about = |command: &NodeCommand, topic: &Topic| {
-            word == command.words().0.as_bytes() && *name == *topic.name
+        let is_about = |command: &NodeCommand, key: &SubscriptionKey| {
+            word == command.words().0.as_bytes() && *name == *key.name
         };
         match (awaited.front().map(Option::as_ref), outcome) {
-            (Some(Some(command @ NodeCommand::Subscribe(topic, attempt))), outcome)
-                if outcome.is_err() || is_about(command, topic) =>
+            (Some(Some(command @ NodeCommand::Subscribe(key, attempt))), outcome)
+                if outcome.is_err() || is_about(command, key) =>
             {
                 redirect.as_ref().inspect(|redirect| self.network.follow(redirect));
                 let outcome =
                     outcome.map(drop).map_err(|error| (redirect.is_some() || error.is_passing(), error));
-                self.topics.on_subscribe_reply(topic, *attempt, outcome);
+                self.subscriptions.on_subscribe_reply(key, *attempt, outcome);
             }
-            (Some(Some(command @ NodeCommand::Unsubscribe(topic))), _)
-                if redirect.is_some() || is_about(command, topic) =>
+            (Some(Some(command @ NodeCommand::Unsubscribe(key))), _)
+                if redirect.is_some() || is_about(command, key) =>
             {
-                self.topics.on_unsubscribe_reply(topic);
+                self.subscriptions.on_unsubscribe_reply(key);
             }
-            (Some(Some(NodeCommand::Unsubscribe(topic))), Err(error))
-                if error.is_passing() && self.topics.retry_unsubscribe(topic) => {}
+            (Some(Some(NodeCommand::Unsubscribe(key))), Err(error))
+                if error.is_passing() && self.subscriptions.retry_unsubscribe(key) => {}
             // The server unsubscribes us when a slot moves. If that crossed our own `SUNSUBSCRIBE`, it was
             // taken for the reply, and the real reply is the redirect that is skipped below.
             _ if word == b"sunsubscribe" => {
-                self.topics.on_slot_moved(name, node);
+                self.subscriptions.on_slot_moved(name, node);
                 // A node that was demoted would take the subscription back, so it has to be found out.
                 self.network.follow(&Redirect::TryLater);
                 return Ok(());

@@ -25,15 +25,16 @@ use crate::{
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+/// Names one subscription.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Topic {
+pub struct SubscriptionKey {
     pub scope: Scope,
     pub name: Arc<[u8]>,
     /// Set in a copy of a subscription, which hears the key events of this primary of a cluster.
     copy_on: Option<Location>,
 }
 
-impl Topic {
+impl SubscriptionKey {
     pub fn new(scope: Scope, name: Arc<[u8]>) -> Self {
         Self { scope, name, copy_on: None }
     }
@@ -47,8 +48,8 @@ impl Topic {
 /// takes no other with it.
 pub enum NodeCommand {
     /// The number tells this attempt's reply from the reply to an earlier one.
-    Subscribe(Topic, u64),
-    Unsubscribe(Topic),
+    Subscribe(SubscriptionKey, u64),
+    Unsubscribe(SubscriptionKey),
     Ping(Arc<AnswerCell>),
 }
 
@@ -56,14 +57,14 @@ impl NodeCommand {
     /// The command's name, which its reply repeats, and its argument.
     pub fn words(&self) -> (&'static str, Option<Arc<[u8]>>) {
         match self {
-            NodeCommand::Subscribe(topic, _) => (topic.scope.subscribe_word(), Some(topic.name.clone())),
-            NodeCommand::Unsubscribe(topic) => (topic.scope.unsubscribe_word(), Some(topic.name.clone())),
+            NodeCommand::Subscribe(key, _) => (key.scope.subscribe_word(), Some(key.name.clone())),
+            NodeCommand::Unsubscribe(key) => (key.scope.unsubscribe_word(), Some(key.name.clone())),
             NodeCommand::Ping(_) => ("ping", None),
         }
     }
 }
 
-pub enum Phase {
+pub enum Progress {
     /// No node has it, so it has to be requested.
     Unsent,
     Requested(Node, u64),
@@ -74,17 +75,19 @@ pub enum Phase {
     Refused(Error),
 }
 
-impl Phase {
+impl Progress {
     fn node(&self) -> Option<&Node> {
         match self {
-            Phase::Requested(node, _) | Phase::Active(node) | Phase::Unsubscribing(node, _) => Some(node),
-            Phase::Unsent | Phase::Refused(_) => None,
+            Progress::Requested(node, _) | Progress::Active(node) | Progress::Unsubscribing(node, _) => {
+                Some(node)
+            }
+            Progress::Unsent | Progress::Refused(_) => None,
         }
     }
 }
 
 pub struct SubscriptionState {
-    pub phase: Phase,
+    pub progress: Progress,
     /// Whether the subscriber has been told that it holds it.
     pub is_confirmed: bool,
     /// Whether messages are being lost because no node has it.
@@ -96,16 +99,16 @@ pub struct SubscriptionState {
 /// By scope, and then by name.
 type States = [HashMap<Arc<[u8]>, SubscriptionState>; 3];
 
-pub struct Topics {
+pub struct Subscriptions {
     network: Arc<Network>,
     states: States,
     copies: HashMap<Location, States>,
     /// The subscriptions that need copies in a cluster.
-    hearing_key_events: HashSet<Topic>,
+    key_event_subscriptions: HashSet<SubscriptionKey>,
     /// The topology's version when the copies were made. `None` if subscriptions have changed since.
     copied_at: Option<u64>,
     /// The subscriptions that have failed since the last retry.
-    to_retry: Vec<Topic>,
+    to_retry: Vec<SubscriptionKey>,
     last_attempt: u64,
     pub commands: Vec<(Node, NodeCommand)>,
     /// The latest reason for which a subscription is not in place.
@@ -123,13 +126,13 @@ pub struct Topics {
     overdue_at: Option<Instant>,
 }
 
-impl Topics {
+impl Subscriptions {
     pub fn new(network: Arc<Network>) -> Self {
         Self {
             network,
             states: Default::default(),
             copies: HashMap::default(),
-            hearing_key_events: HashSet::default(),
+            key_event_subscriptions: HashSet::default(),
             copied_at: None,
             unreported_denial: None,
             to_retry: Vec::new(),
@@ -150,69 +153,68 @@ impl Topics {
         self.states[scope as usize].get_key_value(name)
     }
 
-    fn state(&mut self, topic: &Topic) -> Option<&mut SubscriptionState> {
-        self.states_for(topic)?.get_mut(&topic.name)
+    fn state(&mut self, key: &SubscriptionKey) -> Option<&mut SubscriptionState> {
+        self.states_for(key)?.get_mut(&key.name)
     }
 
-    fn states_for(&mut self, topic: &Topic) -> Option<&mut HashMap<Arc<[u8]>, SubscriptionState>> {
-        let states = match &topic.copy_on {
+    fn states_for(&mut self, key: &SubscriptionKey) -> Option<&mut HashMap<Arc<[u8]>, SubscriptionState>> {
+        let states = match &key.copy_on {
             Some(primary) => self.copies.get_mut(primary)?,
             None => &mut self.states,
         };
-        Some(&mut states[topic.scope as usize])
+        Some(&mut states[key.scope as usize])
     }
 
     /// The subscriptions, or the copies on one primary.
     fn list<'a>(
         states: &'a States,
         copy_on: Option<&'a Location>,
-    ) -> impl Iterator<Item = (Topic, &'a SubscriptionState)> {
+    ) -> impl Iterator<Item = (SubscriptionKey, &'a SubscriptionState)> {
         Scope::ALL.into_iter().zip(states).flat_map(move |(scope, states)| {
             states.iter().map(move |(name, state)| {
-                (Topic { scope, name: name.clone(), copy_on: copy_on.cloned() }, state)
+                (SubscriptionKey { scope, name: name.clone(), copy_on: copy_on.cloned() }, state)
             })
         })
     }
 
-    fn all_copies(&self) -> impl Iterator<Item = (Topic, &SubscriptionState)> {
+    fn all_copies(&self) -> impl Iterator<Item = (SubscriptionKey, &SubscriptionState)> {
         self.copies.iter().flat_map(|(primary, states)| Self::list(states, Some(primary)))
     }
 
     /// Returns whether a node has to be asked.
-    pub fn subscribe(&mut self, topic: &Topic) -> bool {
-        let Some(Vacant(entry)) = self.states_for(topic).map(|states| states.entry(topic.name.clone()))
-        else {
+    pub fn subscribe(&mut self, key: &SubscriptionKey) -> bool {
+        let Some(Vacant(entry)) = self.states_for(key).map(|states| states.entry(key.name.clone())) else {
             return false;
         };
         entry.insert(SubscriptionState {
-            phase: Phase::Unsent,
+            progress: Progress::Unsent,
             is_confirmed: false,
             is_losing: false,
             is_denied: false,
         });
-        if topic.copy_on.is_none() && may_hear_key_events(topic.scope, &topic.name) {
-            self.hearing_key_events.insert(topic.clone());
+        if key.copy_on.is_none() && may_hear_key_events(key.scope, &key.name) {
+            self.key_event_subscriptions.insert(key.clone());
             self.copied_at = None;
         }
-        self.request(topic);
+        self.request(key);
         true
     }
 
     /// Requests a subscription that was confirmed to the parent process.
-    pub fn inherit(&mut self, topic: &Topic) {
-        self.subscribe(topic);
-        self.confirm(topic);
+    pub fn inherit(&mut self, key: &SubscriptionKey) {
+        self.subscribe(key);
+        self.confirm(key);
     }
 
-    pub fn confirm(&mut self, topic: &Topic) {
-        if let Some(state) = self.state(topic) {
+    pub fn confirm(&mut self, key: &SubscriptionKey) {
+        if let Some(state) = self.state(key) {
             state.is_confirmed = true;
-            if !matches!(state.phase, Phase::Active(_)) {
-                self.begin_loss(topic);
+            if !matches!(state.progress, Progress::Active(_)) {
+                self.begin_loss(key);
             }
         }
-        if topic.copy_on.is_none() {
-            let copies: Vec<_> = self.copies.keys().map(|primary| topic.copy_on(primary)).collect();
+        if key.copy_on.is_none() {
+            let copies: Vec<_> = self.copies.keys().map(|primary| key.copy_on(primary)).collect();
             copies.iter().for_each(|copy| self.confirm(copy));
         }
         if self.losing_count == 0 {
@@ -220,24 +222,24 @@ impl Topics {
         }
     }
 
-    fn request(&mut self, topic: &Topic) {
+    fn request(&mut self, key: &SubscriptionKey) {
         let mut topology = self.network.topology.lock();
-        topology.note_channel(&topic.name);
-        let node = match (&topic.copy_on, topic.scope) {
+        topology.note_channel(&key.name);
+        let node = match (&key.copy_on, key.scope) {
             (Some(primary), _) => Node::At(primary.clone()),
-            (None, Scope::Shard) => topology.route(&Destination::Slot(Slot::for_key(&topic.name))),
+            (None, Scope::Shard) => topology.route(&Destination::Slot(Slot::for_key(&key.name))),
             (None, _) => Node::Home,
         };
         drop(topology);
         self.last_attempt += 1;
         let attempt = self.last_attempt;
-        let command = match self.state(topic).map(|state| &mut state.phase) {
-            Some(phase @ Phase::Unsent) => {
-                *phase = Phase::Requested(node.clone(), attempt);
-                (node, NodeCommand::Subscribe(topic.clone(), attempt))
+        let command = match self.state(key).map(|state| &mut state.progress) {
+            Some(progress @ Progress::Unsent) => {
+                *progress = Progress::Requested(node.clone(), attempt);
+                (node, NodeCommand::Subscribe(key.clone(), attempt))
             }
-            Some(Phase::Unsubscribing(holder, _)) => {
-                (holder.clone(), NodeCommand::Unsubscribe(topic.clone()))
+            Some(Progress::Unsubscribing(holder, _)) => {
+                (holder.clone(), NodeCommand::Unsubscribe(key.clone()))
             }
             _ => return,
         };
@@ -245,36 +247,37 @@ impl Topics {
     }
 
     /// The subscription ends when the node replies. Returns whether a node has to be told.
-    pub fn unsubscribe(&mut self, topic: &Topic) -> bool {
+    pub fn unsubscribe(&mut self, key: &SubscriptionKey) -> bool {
         let deadline = Instant::now() + self.network.settings.connect_timeout;
-        let Some(state) = self.state(topic).filter(|state| !matches!(state.phase, Phase::Unsubscribing(..)))
+        let Some(state) =
+            self.state(key).filter(|state| !matches!(state.progress, Progress::Unsubscribing(..)))
         else {
             return false;
         };
-        let Some(node) = state.phase.node().cloned() else {
-            self.remove(topic);
+        let Some(node) = state.progress.node().cloned() else {
+            self.remove(key);
             return false;
         };
-        state.phase = Phase::Unsubscribing(node.clone(), deadline);
-        self.commands.push((node, NodeCommand::Unsubscribe(topic.clone())));
+        state.progress = Progress::Unsubscribing(node.clone(), deadline);
+        self.commands.push((node, NodeCommand::Unsubscribe(key.clone())));
         true
     }
 
     /// Drops at once a subscription that has not been confirmed.
-    pub fn withdraw(&mut self, topic: &Topic) {
-        if self.state(topic).is_some_and(|state| !state.is_confirmed) {
-            self.unsubscribe(topic);
-            self.remove(topic);
+    pub fn withdraw(&mut self, key: &SubscriptionKey) {
+        if self.state(key).is_some_and(|state| !state.is_confirmed) {
+            self.unsubscribe(key);
+            self.remove(key);
         }
     }
 
-    fn remove(&mut self, topic: &Topic) {
-        if self.hearing_key_events.remove(topic) {
+    fn remove(&mut self, key: &SubscriptionKey) {
+        if self.key_event_subscriptions.remove(key) {
             self.copied_at = None;
         }
         if self
-            .states_for(topic)
-            .and_then(|states| states.remove(&topic.name))
+            .states_for(key)
+            .and_then(|states| states.remove(&key.name))
             .is_some_and(|state| state.is_losing)
         {
             self.end_loss();
@@ -282,14 +285,19 @@ impl Topics {
     }
 
     /// An error comes with whether to try again.
-    pub fn on_subscribe_reply(&mut self, topic: &Topic, attempt: u64, outcome: Result<(), (bool, Error)>) {
-        let Some(state) = self.state(topic) else { return };
-        let Phase::Requested(node, requested) = &state.phase else { return };
+    pub fn on_subscribe_reply(
+        &mut self,
+        key: &SubscriptionKey,
+        attempt: u64,
+        outcome: Result<(), (bool, Error)>,
+    ) {
+        let Some(state) = self.state(key) else { return };
+        let Progress::Requested(node, requested) = &state.progress else { return };
         match outcome {
             _ if *requested != attempt => {}
-            Err((may_retry, error)) => self.mark_failed(topic, error, may_retry),
+            Err((may_retry, error)) => self.mark_failed(key, error, may_retry),
             Ok(()) => {
-                (state.phase, state.is_denied) = (Phase::Active(node.clone()), false);
+                (state.progress, state.is_denied) = (Progress::Active(node.clone()), false);
                 if mem::take(&mut state.is_losing) {
                     self.end_loss();
                 }
@@ -297,28 +305,29 @@ impl Topics {
         }
     }
 
-    pub fn on_unsubscribe_reply(&mut self, topic: &Topic) {
-        if self.state(topic).is_some_and(|state| matches!(state.phase, Phase::Unsubscribing(..))) {
-            self.remove(topic);
+    pub fn on_unsubscribe_reply(&mut self, key: &SubscriptionKey) {
+        if self.state(key).is_some_and(|state| matches!(state.progress, Progress::Unsubscribing(..))) {
+            self.remove(key);
         }
     }
 
     /// The node has refused for now. Returns false if it will not be asked again, so the connection has to go.
-    pub fn retry_unsubscribe(&mut self, topic: &Topic) -> bool {
-        let phase = self.state(topic).map(|state| &state.phase);
-        let has_time = matches!(phase, Some(Phase::Unsubscribing(_, deadline)) if Instant::now() < *deadline);
-        self.to_retry.extend(has_time.then(|| topic.clone()));
+    pub fn retry_unsubscribe(&mut self, key: &SubscriptionKey) -> bool {
+        let progress = self.state(key).map(|state| &state.progress);
+        let has_time =
+            matches!(progress, Some(Progress::Unsubscribing(_, deadline)) if Instant::now() < *deadline);
+        self.to_retry.extend(has_time.then(|| key.clone()));
         has_time
     }
 
     /// A node has dropped a shard channel, because its slot has moved.
     pub fn on_slot_moved(&mut self, name: &[u8], from: &Node) {
-        if let Some((name, SubscriptionState { phase: Phase::Active(node), .. })) =
+        if let Some((name, SubscriptionState { progress: Progress::Active(node), .. })) =
             self.get(Scope::Shard, name)
             && node == from
         {
-            let topic = Topic::new(Scope::Shard, name.clone());
-            self.mark_failed(&topic, Error::response("TRYAGAIN the channel's slot is moving"), true);
+            let key = SubscriptionKey::new(Scope::Shard, name.clone());
+            self.mark_failed(&key, Error::response("TRYAGAIN the channel's slot is moving"), true);
         }
     }
 
@@ -326,31 +335,31 @@ impl Topics {
         self.commands.retain(|(to, _)| to != node);
         let all = Self::list(&self.states, None).chain(self.all_copies());
         let on_node: Vec<_> =
-            all.filter(|(_, state)| state.phase.node() == Some(node)).map(|(topic, _)| topic).collect();
-        on_node.iter().for_each(|topic| self.mark_failed(topic, error.clone(), may_retry));
+            all.filter(|(_, state)| state.progress.node() == Some(node)).map(|(key, _)| key).collect();
+        on_node.iter().for_each(|key| self.mark_failed(key, error.clone(), may_retry));
     }
 
-    fn mark_failed(&mut self, topic: &Topic, error: Error, may_retry: bool) {
-        self.begin_loss(topic);
-        let Some(state) = self.state(topic) else { return };
-        if matches!(state.phase, Phase::Unsubscribing(..)) {
-            self.remove(topic);
+    fn mark_failed(&mut self, key: &SubscriptionKey, error: Error, may_retry: bool) {
+        self.begin_loss(key);
+        let Some(state) = self.state(key) else { return };
+        if matches!(state.progress, Progress::Unsubscribing(..)) {
+            self.remove(key);
         } else if state.is_confirmed || may_retry {
-            state.phase = Phase::Unsent;
+            state.progress = Progress::Unsent;
             let is_denial =
                 error.kind() == ErrorKind::Authentication || is_withheld(&error) || tls::is_refusal(&error);
             if is_denial && !mem::replace(&mut state.is_denied, true) {
                 self.unreported_denial.get_or_insert_with(|| error.clone());
             }
-            self.to_retry.push(topic.clone());
+            self.to_retry.push(key.clone());
         } else {
-            state.phase = Phase::Refused(error.clone());
+            state.progress = Progress::Refused(error.clone());
         }
         self.last_error = Some(error);
     }
 
-    fn begin_loss(&mut self, topic: &Topic) {
-        let Some(state) = self.state(topic) else { return };
+    fn begin_loss(&mut self, key: &SubscriptionKey) {
+        let Some(state) = self.state(key) else { return };
         if state.is_confirmed && !mem::replace(&mut state.is_losing, true) {
             self.losing_count += 1;
             if self.losing_count == 1 {
@@ -370,7 +379,7 @@ impl Topics {
     pub fn retry_now(&mut self) {
         if !self.is_departing {
             self.retry_at = None;
-            mem::take(&mut self.to_retry).iter().for_each(|topic| self.request(topic));
+            mem::take(&mut self.to_retry).iter().for_each(|key| self.request(key));
         }
     }
 

@@ -2,10 +2,10 @@
 
 use foldhash::HashSet;
 
-use super::{Phase, Topic, Topics};
+use super::{Progress, SubscriptionKey, Subscriptions};
 use crate::{Result, Scope, redis::node::Location};
 
-impl Topics {
+impl Subscriptions {
     pub fn has_copy(&self, primary: &Location, scope: Scope, name: &[u8]) -> bool {
         self.copies.get(primary).is_some_and(|states| states[scope as usize].contains_key(name))
     }
@@ -13,7 +13,7 @@ impl Topics {
     /// Makes sure that each subscription that hears key events has a copy on every primary but the home node.
     #[inline]
     pub fn spread_key_events(&mut self) {
-        if self.hearing_key_events.is_empty() && self.copies.is_empty() {
+        if self.key_event_subscriptions.is_empty() && self.copies.is_empty() {
             return;
         }
         let topology = self.network.topology.lock();
@@ -21,7 +21,7 @@ impl Topics {
             return;
         }
         let others = topology.cluster.layout.primaries().filter(|&primary| *primary != topology.home);
-        let copies = |primary| self.hearing_key_events.iter().map(move |topic| topic.copy_on(primary));
+        let copies = |primary| self.key_event_subscriptions.iter().map(move |key| key.copy_on(primary));
         let wanted: HashSet<_> = others.flat_map(copies).collect();
         drop(topology);
         for unwanted in
@@ -41,11 +41,11 @@ impl Topics {
     }
 
     /// `None` while a primary's answer is to come. One that cannot be reached is tried again, and shows as a gap.
-    pub fn outcome_of_copies(&self, topic: &Topic) -> Option<Result<()>> {
-        for state in self.copies.values().filter_map(|states| states[topic.scope as usize].get(&topic.name)) {
-            match &state.phase {
-                Phase::Requested(..) if !state.is_confirmed => return None,
-                Phase::Refused(error) => return Some(Err(error.clone())),
+    pub fn outcome_of_copies(&self, key: &SubscriptionKey) -> Option<Result<()>> {
+        for state in self.copies.values().filter_map(|states| states[key.scope as usize].get(&key.name)) {
+            match &state.progress {
+                Progress::Requested(..) if !state.is_confirmed => return None,
+                Progress::Refused(error) => return Some(Err(error.clone())),
                 _ => {}
             }
         }

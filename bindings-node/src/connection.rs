@@ -4,20 +4,18 @@ use std::{cell::RefCell, rc::Rc};
 
 use napi::bindgen_prelude::Env;
 use napi_derive::napi;
-use nearcast::{Client, Reply, Request, Scope, Subscriber, bindings};
+use nearcast::{Client, Reply, Request, Scope, Subscriber, bindings::Task};
 
 use crate::{
     batch::BatchWriter,
-    driver::ConnectionDriver,
+    driver::{CLOSED, ConnectionDriver, SharedDriver},
     follow::{FollowSettings, NativeFollower},
     options::{Settings, duration},
     publish,
     reactor::Reactor,
-    values::{Bytes, CodedError, Value, coded_error},
+    task::NativeTask,
+    values::{Bytes, CodedError, Value, coded_error, pause_ms},
 };
-
-/// Empty once the connection is closed.
-pub type SharedDriver = Rc<RefCell<Option<ConnectionDriver>>>;
 
 /// A typed array. The alias keeps `#[napi]` from taking it for a reference to a class.
 type Writable<'a, T> = &'a mut [T];
@@ -31,21 +29,14 @@ pub struct Backlog {
     pub bytes: f64,
 }
 
-pub const CLOSED: &str = "the client is closed";
-
 #[napi]
 impl NativeConnection {
     /// Joins a bus. The reactor reports `token` when there may be something to read.
     #[napi(factory, catch_unwind)]
     pub fn open(reactor: &Reactor, token: u32, settings: Settings) -> Result<Self, CodedError> {
         let client = Client::try_from(settings).map_err(coded_error)?;
-        Ok(Self::new(client, reactor, token))
-    }
-
-    /// Another connection to the same bus, with a queue of its own.
-    #[napi(catch_unwind)]
-    pub fn sibling(&self, reactor: &Reactor, token: u32) -> Result<NativeConnection, CodedError> {
-        Ok(Self::new(self.with(|driver| driver.core.client().clone())?, reactor, token))
+        let driver = ConnectionDriver::new(client, reactor.poller().watch(token.into()));
+        Ok(Self(Rc::new(RefCell::new(Some(driver)))))
     }
 
     /// See [`publish::function`].
@@ -54,38 +45,36 @@ impl NativeConnection {
         publish::function(&env, self.0.clone()).map(Value::Raw)
     }
 
-    /// Returns false, and sends nothing, if the command may block and this connection is shared.
+    /// The reply will come in the stream, unless this gives a task. Without `starts`, call `start` after the last.
     #[napi(catch_unwind)]
-    pub fn send(&self, command: Vec<Bytes>, binary: bool, is_shared: bool) -> Result<bool, CodedError> {
-        let words = into_words(command);
-        if is_shared && bindings::may_block(&words) {
-            return Ok(false);
-        }
-        self.with(|driver| driver.send(words, binary))?.map(|()| true).map_err(coded_error)
-    }
-
-    /// While it is held, commands are gathered, so that those on keys can share a transaction.
-    #[napi(catch_unwind)]
-    pub fn hold(&self, is_held: bool) -> Result<(), CodedError> {
-        self.with(|driver| driver.hold(is_held))
-    }
-
-    #[napi(catch_unwind)]
-    pub fn follower(
+    pub fn send(
         &self,
-        reactor: &Reactor,
-        token: u32,
-        key: Bytes,
-        settings: FollowSettings,
-    ) -> Result<NativeFollower, CodedError> {
-        let watch = reactor.poller().watch(token.into());
-        self.with(|driver| NativeFollower::new(driver.core.client(), watch, &key.0, settings))?
+        command: Vec<Bytes>,
+        binary: bool,
+        starts: bool,
+    ) -> Result<Option<NativeTask>, CodedError> {
+        let task =
+            self.with(|driver| driver.send(into_words(command), binary, starts))?.map_err(coded_error)?;
+        Ok(task.map(|task| reply_task(task, binary)))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn start(&self) -> Result<(), CodedError> {
+        self.with(ConnectionDriver::start)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn follower(&self, key: Bytes, settings: FollowSettings) -> Result<NativeFollower, CodedError> {
+        self.with(|driver| NativeFollower::new(driver.core.client(), &key.0, settings))?
     }
 
     #[napi(catch_unwind)]
     pub fn transact(&self, commands: Vec<Vec<Bytes>>, binary: bool) -> Result<(), CodedError> {
         let request = Request::transaction(commands.into_iter().map(into_words).collect());
-        self.with(|driver| driver.push(request, binary))
+        self.with(|driver| {
+            driver.core.push(request, binary);
+            driver.start();
+        })
     }
 
     #[napi(catch_unwind)]
@@ -94,14 +83,14 @@ impl NativeConnection {
         channel: Bytes,
         count: f64,
         timeout_ms: f64,
-    ) -> Result<(), CodedError> {
+    ) -> Result<NativeTask, CodedError> {
         let request = Request::wait_for_subscribers(&channel.0, count as u64, duration(Some(timeout_ms)));
-        self.with(|driver| driver.push(request, false))
+        self.with(|driver| reply_task(driver.core.client().request_task(request), false))
     }
 
     #[napi(catch_unwind)]
-    pub fn stats(&self) -> Result<(), CodedError> {
-        self.with(|driver| driver.push(Request::stats(), false))
+    pub fn stats(&self) -> Result<NativeTask, CodedError> {
+        self.with(|driver| reply_task(driver.core.run_beside(Request::stats(), false), false))
     }
 
     /// Packs at most `events` events into the arrays, as [`crate::batch`] describes.
@@ -116,7 +105,7 @@ impl NativeConnection {
         let mut batch = BatchWriter::new(&env, index, bytes, events);
         let read = self.with(|driver| driver.read(&mut batch));
         let (next, pause) = read.map_err(|_| napi::Error::from_reason(CLOSED))??;
-        Ok(batch.finish(next, pause.map_or(0, |pause| pause.as_millis().max(1) as u32)))
+        Ok(batch.finish(next, pause_ms(pause)))
     }
 
     /// Makes the reactor report the token in the loop's next iteration.
@@ -164,11 +153,6 @@ impl NativeConnection {
 }
 
 impl NativeConnection {
-    fn new(client: Client, reactor: &Reactor, token: u32) -> Self {
-        let driver = ConnectionDriver::new(client, reactor.poller().watch(token.into()));
-        Self(Rc::new(RefCell::new(Some(driver))))
-    }
-
     fn with<T>(&self, act: impl FnOnce(&mut ConnectionDriver) -> T) -> Result<T, CodedError> {
         self.0.borrow_mut().as_mut().map(act).ok_or_else(|| CodedError::new("ERR_NEARCAST_CLOSED", CLOSED))
     }
@@ -176,4 +160,8 @@ impl NativeConnection {
 
 fn into_words(command: Vec<Bytes>) -> Vec<Vec<u8>> {
     command.into_iter().map(|part| part.0).collect()
+}
+
+fn reply_task(task: Task<Reply>, binary: bool) -> NativeTask {
+    NativeTask::new(task, move |reply| Value::Reply { reply, binary })
 }

@@ -1,23 +1,28 @@
 //! Drives one client's connection on the event loop, and packs what it gives into batches.
 
-use std::time::Duration;
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
-use nearcast::{Client, ErrorKind, Event, Message, Publication, Request, Result, Watch, bindings};
+use nearcast::{
+    Client, ErrorKind, Event, Message, Publication, Reply, Result, Watch,
+    bindings::{self, Task},
+};
 
 use crate::{
     batch::{BatchWriter, Kind, NextRead},
     values::Value,
 };
 
+/// Empty once the connection is closed.
+pub type SharedDriver = Rc<RefCell<Option<ConnectionDriver>>>;
+
+pub const CLOSED: &str = "the client is closed";
+
 pub struct ConnectionDriver {
     /// Each request's tag says whether the strings of its reply become Buffers.
     pub core: bindings::Connection<bool>,
     watch: Watch,
-    /// How long to wait before advancing again, if a publish is waiting for a slow reader.
-    pause: Option<Duration>,
     names: SentNames,
     keeps_latest: bool,
-    is_held: bool,
 }
 
 /// The last channel and pattern sent to JavaScript. It keeps them, so they are sent only on a change.
@@ -30,14 +35,7 @@ struct SentNames {
 impl ConnectionDriver {
     pub fn new(client: Client, watch: Watch) -> Self {
         let keeps_latest = client.options().keep_latest.is_some();
-        Self {
-            core: bindings::Connection::new(client),
-            watch,
-            pause: None,
-            names: SentNames::default(),
-            keeps_latest,
-            is_held: false,
-        }
+        Self { core: bindings::Connection::new(client), watch, names: SentNames::default(), keeps_latest }
     }
 
     /// `None` means that the reply will come in the stream.
@@ -47,59 +45,44 @@ impl ConnectionDriver {
         match self.core.unanswered() {
             0 => {}
             // Advancing now would send each publish of a burst in its own write, so leave it to the loop.
-            2.. if self.pause.is_none() => self.wake(),
-            _ => self.advance_unless_paused(),
+            2.. if self.core.pause().is_none() => self.wake(),
+            _ => self.start(),
         }
         outcome
     }
 
-    pub fn send(&mut self, command: Vec<Vec<u8>>, binary: bool) -> Result<()> {
-        self.core.send(command, binary)?;
+    pub fn send(&mut self, command: Vec<Vec<u8>>, binary: bool, starts: bool) -> Result<Option<Task<Reply>>> {
+        let task = self.core.send_shared(command, binary)?;
         // Events may come before the reply, and only a read registers the waker, so schedule one.
         self.core.subscriber().inspect(|_| self.wake());
-        self.advance_unless_paused();
-        Ok(())
-    }
-
-    pub fn push(&mut self, request: Request, binary: bool) {
-        self.core.push(request, binary);
-        self.advance_unless_paused();
-    }
-
-    pub fn hold(&mut self, is_held: bool) {
-        self.is_held = is_held;
-        self.advance_unless_paused();
+        if starts {
+            self.start();
+        }
+        Ok(task)
     }
 
     pub fn wake(&self) {
         self.watch.waker().wake_by_ref();
     }
 
-    /// A paused queue is not advanced here, because the reader that it waits for may need this loop.
-    fn advance_unless_paused(&mut self) {
-        if self.pause.is_none() && !self.is_held {
-            self.advance();
-            if self.pause.is_some() || self.core.replies() > 0 {
-                self.wake();
-            }
+    /// Starts what has been added. A read then collects the replies, and sets the timer for any pause.
+    pub fn start(&mut self) {
+        if self.core.start(&self.watch).is_some() || self.core.replies() > 0 {
+            self.wake();
         }
-    }
-
-    fn advance(&mut self) {
-        self.pause = self.core.advance(Some(&self.watch));
     }
 
     /// Fills a batch and moves the queue on. Returns when to read again, and the queue's pause.
     pub fn read(&mut self, batch: &mut BatchWriter) -> napi::Result<(NextRead, Option<Duration>)> {
         // Read first: that marks this reader as alive, so that the publishes below wait for it.
         let mut next = self.fill(batch)?;
-        if self.core.replies() == 0 || self.pause.is_some() {
-            self.advance();
+        if self.core.replies() == 0 || self.core.pause().is_some() {
+            self.core.advance(&self.watch);
         }
         if matches!(next, NextRead::WhenWoken) && self.core.replies() > 0 {
             next = NextRead::Now;
         }
-        Ok((next, self.pause))
+        Ok((next, self.core.pause()))
     }
 
     fn fill(&mut self, batch: &mut BatchWriter) -> napi::Result<NextRead> {

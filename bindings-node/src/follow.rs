@@ -1,15 +1,16 @@
-//! The class through which JavaScript drives a [`FollowDriver`].
+//! Converts the options and the entries of a stream that is being followed.
 
 use std::time::Duration;
 
 use napi_derive::napi;
 use nearcast::{
-    Client, FollowOptions, Followed, Reply, Watch,
-    bindings::{FollowDriver, Goal},
+    Client, FollowOptions, Followed, Reply,
+    bindings::{Items, PackedEntry},
 };
 
 use crate::{
     options::duration,
+    task::NativeTask,
     values::{Bytes, CodedError, Value, coded_error},
 };
 
@@ -25,28 +26,22 @@ pub struct FollowSettings {
 
 #[napi]
 pub struct NativeFollower {
-    driver: FollowDriver,
-    watch: Watch,
+    items: Items<Followed<PackedEntry>>,
     binary: bool,
 }
 
 impl NativeFollower {
-    pub fn new(
-        client: &Client,
-        watch: Watch,
-        key: &[u8],
-        settings: FollowSettings,
-    ) -> Result<Self, CodedError> {
+    pub fn new(client: &Client, key: &[u8], settings: FollowSettings) -> Result<Self, CodedError> {
         let options = FollowOptions {
             after: settings.after,
             group: settings.group.map(|name| name.0),
             consumer: settings.consumer.map(|name| name.0),
             claim_after: settings.claim_after.map(|ms| duration(Some(ms)).unwrap_or(Duration::MAX)),
         };
-        let mut driver = FollowDriver::new(client, key, options).map_err(coded_error)?;
-        // After a failure, the first read tries again and reports it.
-        let _ = driver.fix_start(Some(&watch));
-        Ok(Self { driver, watch, binary: settings.binary })
+        Ok(Self {
+            items: client.follow_items(key, options, false).map_err(coded_error)?,
+            binary: settings.binary,
+        })
     }
 }
 
@@ -54,8 +49,8 @@ impl NativeFollower {
 impl NativeFollower {
     /// An entry's id and then its fields, a gap's size or null, or false if nothing has been read.
     #[napi(catch_unwind)]
-    pub fn take(&mut self) -> napi::Either<Value, bool> {
-        napi::Either::A(match self.driver.take_packed() {
+    pub fn take(&self) -> napi::Either<Value, bool> {
+        napi::Either::A(match self.items.take() {
             None => return napi::Either::B(false),
             Some(Followed::Gap { lost }) => Value::count(lost),
             Some(Followed::Entry(entry)) => {
@@ -66,14 +61,14 @@ impl NativeFollower {
         })
     }
 
-    /// Works towards the start (0), an item (1) or the end (2). It gives -1 once there. Else poll again
-    /// when the token is reported, or after the milliseconds given unless they are 0.
+    /// It ends when there is an item to take, or the follower has been closed.
     #[napi(catch_unwind)]
-    pub fn poll(&mut self, goal: u32) -> Result<f64, CodedError> {
-        let goal = [Goal::Begin, Goal::Item, Goal::End][goal as usize];
-        Ok(match self.driver.poll(goal, Some(&self.watch)).map_err(coded_error)? {
-            Ok(()) => -1.0,
-            Err(pause) => pause.map_or(0.0, |pause| pause.as_millis().max(1) as f64),
-        })
+    pub fn wait(&self) -> NativeTask {
+        NativeTask::new(self.items.wait(), |_| Value::count(None))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn close(&self) -> NativeTask {
+        NativeTask::new(self.items.close(), |()| Value::count(None))
     }
 }

@@ -11,6 +11,7 @@ mod options;
 mod publish;
 mod reactor;
 mod serve;
+mod task;
 mod values;
 
 use napi_derive::napi;

@@ -14,7 +14,7 @@ use napi::{
 use nearcast::Publication;
 
 use crate::{
-    connection::{CLOSED, SharedDriver},
+    driver::{CLOSED, SharedDriver},
     values::{Value, with_bytes},
 };
 

@@ -128,3 +128,8 @@ pub unsafe fn with_bytes<T>(
         Ok(read(if length == 0 { &[] } else { unsafe { slice::from_raw_parts(start.cast(), length) } }))
     })
 }
+
+/// For a timer, rounded up so that it does not fire early. Zero is no time.
+pub fn pause_ms(pause: Option<std::time::Duration>) -> u32 {
+    pause.map_or(0, |pause| pause.as_micros().div_ceil(1_000).clamp(1, i32::MAX as u128) as u32)
+}

@@ -3,13 +3,12 @@
 use std::{
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
-    time::Duration,
 };
 
-use nearcast::{Error, ErrorKind, Publication, Request, Step, bindings::Connection};
+use nearcast::{Publication, Reply, Request, Step, bindings};
 use pyo3::{
     IntoPyObjectExt,
     exceptions::{PyRuntimeError, PyValueError},
@@ -22,10 +21,10 @@ use crate::{
     buffer::Loan,
     codec::{Codec, Encoded},
     error::OrRaise,
-    guarded::Guarded,
     options, protect_thread,
-    queue::{self, RequestQueue},
-    requests,
+    state::ClientState,
+    task::{self, Outcome, Task},
+    wait,
 };
 
 /// A smaller payload is published with the GIL held, as getting it back can take longer than the copy.
@@ -38,43 +37,6 @@ pub fn prepare(py: Python<'_>) -> PyResult<()> {
     let modules = py.import("sys")?.getattr("modules")?;
     MODULES.get_or_init(|| modules.unbind());
     Ok(())
-}
-
-/// A core client and its codec, shared by a Python client's copies, queues and readers.
-pub struct ClientState {
-    client: Guarded<nearcast::Client>,
-    pub codec: Codec,
-    times_closed: AtomicU64,
-}
-
-/// How often a call that blocks for as long as its caller likes looks whether the client has been closed.
-pub const LOOK_FOR_CLOSE: Duration = Duration::from_millis(250);
-
-/// Notices that a client has been closed since this was made.
-#[derive(Clone, Copy)]
-pub struct CloseWatch(u64);
-
-impl CloseWatch {
-    pub fn new(state: &ClientState) -> Self {
-        Self(state.times_closed.load(Relaxed))
-    }
-
-    pub fn check(self, state: &ClientState) -> nearcast::Result<()> {
-        match self.0 == state.times_closed.load(Relaxed) {
-            true => Ok(()),
-            false => Err(Error::new(ErrorKind::Closed, "the client was closed while this call was blocked")),
-        }
-    }
-}
-
-impl ClientState {
-    fn new(py: Python<'_>, client: nearcast::Client, codec: Codec) -> PyResult<Arc<Self>> {
-        Ok(Arc::new(Self { client: Guarded::new(py, client)?, codec, times_closed: AtomicU64::new(0) }))
-    }
-
-    pub fn client(&self, py: Python<'_>) -> nearcast::Client {
-        self.client.with(py, |client| client.clone())
-    }
 }
 
 #[pyclass(frozen, subclass, module = "nearcast._native")]
@@ -121,8 +83,7 @@ impl Client {
 
     /// Releases the bus until the client is next used, and ends the calls that are blocked.
     fn _detach(&self, py: Python<'_>) -> PyResult<()> {
-        self.state()?.times_closed.fetch_add(1, Relaxed);
-        drop(self.state()?.client.with(py, |client| std::mem::replace(client, client.detached())));
+        self.state()?.client.with(py, |client| std::mem::replace(client, client.detached())).end_waits();
         Ok(())
     }
 
@@ -163,9 +124,25 @@ impl Client {
     /// Runs one command, and returns its reply unconverted.
     fn _run<'py>(&self, command: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, state) = (command.py(), self.state()?);
-        let mut connection = Connection::new(state.client(py));
-        connection.push(Request::from(requests::words(&state.codec, command)?), ());
-        only_reply(py, state, connection)
+        finish(py, state, state.client(py).request_task(state.codec.words(command)?.into()))
+    }
+
+    /// Converting a number may run Python code, so it is done only once `state` has protected the thread.
+    fn _wait_for_subscribers(
+        &self,
+        channel: &Bound<'_, PyAny>,
+        count: &Bound<'_, PyAny>,
+        timeout: &Bound<'_, PyAny>,
+    ) -> PyResult<Task> {
+        let name = self.state()?.codec.encode(channel)?;
+        self.task(
+            channel.py(),
+            Request::wait_for_subscribers(&name, count.extract()?, wait::duration(timeout.extract()?)?),
+        )
+    }
+
+    fn _stats(&self, py: Python<'_>) -> PyResult<Task> {
+        self.task(py, Request::stats())
     }
 
     /// A payload of `size` bytes to fill in place. On `local://`, a large one is never copied.
@@ -188,6 +165,11 @@ impl Client {
     pub fn state(&self) -> PyResult<&Arc<ClientState>> {
         protect_thread();
         self.state.get().ok_or_else(|| PyRuntimeError::new_err("the client's __init__ has not been called"))
+    }
+
+    fn task(&self, py: Python<'_>, request: Request) -> PyResult<Task> {
+        let state = self.state()?;
+        Task::new(py, state, state.client(py).request_task(request).map(Outcome::Reply))
     }
 
     fn set_state(&self, state: Arc<ClientState>) -> PyResult<()> {
@@ -254,27 +236,20 @@ fn wait_for_delivery<'py>(
         };
         step = py.detach(attempt).or_raise(py)?;
     }
-    if let Step::Done(count) = step {
-        return count.into_bound_py_any(py);
-    }
-    let mut connection = Connection::new(client);
-    connection.take_over(&publication, step, ());
-    only_reply(py, state, connection)
+    finish(py, state, client.publish_task(&publication, step))
 }
 
-fn only_reply<'py>(
+/// With no greenlets to switch to, this spares a command the way through Python's driver.
+fn finish<'py>(
     py: Python<'py>,
     state: &Arc<ClientState>,
-    mut connection: Connection<()>,
+    task: bindings::Task<Reply>,
 ) -> PyResult<Bound<'py, PyAny>> {
     if may_have_greenlets(py)? {
-        return py
-            .import("nearcast._blocking")?
-            .call_method1("result", (RequestQueue::with(py, state, connection)?,));
+        let task = Task::new(py, state, task.map(Outcome::Reply))?;
+        return py.import("nearcast._blocking")?.call_method1("finish", (task,));
     }
-    queue::finish(py, state, &mut connection)?;
-    let ((), reply) = connection.next_reply().expect("every request has its reply");
-    state.codec.value(py, reply.or_raise(py)?)
+    state.codec.value(py, task::finish(py, task)?)
 }
 
 fn may_have_greenlets(py: Python<'_>) -> PyResult<bool> {

@@ -132,6 +132,17 @@ impl Codec {
         Ok(words)
     }
 
+    /// A command's words. A name such as `PUBSUB NUMSUB` is split.
+    pub fn words(&self, command: &Bound<'_, PyAny>) -> PyResult<Vec<Vec<u8>>> {
+        let mut words = self.encode_all(command)?;
+        if words.first().is_some_and(|name| name.is_empty() || name.iter().any(u8::is_ascii_whitespace)) {
+            let name = std::mem::take(&mut words[0]);
+            let parts = name.split(u8::is_ascii_whitespace).filter(|part| !part.is_empty());
+            words.splice(..1, parts.map(<[u8]>::to_vec));
+        }
+        Ok(words)
+    }
+
     #[inline(never)]
     fn convert<'py>(&self, value: &Bound<'py, PyAny>, variables: isize) -> PyResult<Encoded<'static, 'py>> {
         protect_thread();

@@ -6,6 +6,7 @@
 mod buffer;
 mod client;
 mod codec;
+mod dispatcher;
 mod error;
 mod event;
 mod follow;
@@ -13,9 +14,10 @@ mod guarded;
 mod listener;
 mod options;
 mod poller;
-mod queue;
 mod reader;
 mod requests;
+mod state;
+mod task;
 mod wait;
 
 use nearcast::bindings::park_if_ended_in_here as protect_thread;
@@ -41,7 +43,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<poller::Poller>()?;
     module.add_class::<poller::TimeSlice>()?;
     module.add_class::<poller::Watch>()?;
-    module.add_class::<queue::RequestQueue>()?;
+    module.add_class::<dispatcher::Dispatcher>()?;
+    module.add_class::<task::Task>()?;
     module.add_class::<reader::Idle>()?;
     module.add_class::<reader::Reader>()
 }

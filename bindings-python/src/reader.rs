@@ -13,18 +13,19 @@ use pyo3::{
 };
 
 use crate::{
-    client::{Client, ClientState},
+    client::Client,
     codec::Decoding,
     error::OrRaise,
     event::{NameCache, RawEvent},
     guarded::Guarded,
     poller::Watch,
+    state::ClientState,
     wait,
 };
 
 #[pyclass(frozen, module = "nearcast._native")]
 pub struct Reader {
-    state: Arc<ClientState>,
+    pub state: Arc<ClientState>,
     /// `None` once closed.
     stream: Guarded<Option<OpenReader>>,
     has_handlers: AtomicBool,

@@ -1,30 +1,39 @@
 //! Commands that have been encoded, and the conversion of their replies.
 
-use std::mem;
+use std::{mem, sync::Arc};
 
-use nearcast::Request;
+use nearcast::{Request, Scope};
 use pyo3::{
     exceptions::PyBaseException,
     prelude::*,
     types::{PyDict, PyList, PyTuple},
 };
 
-use crate::{client::Client, codec::Codec, guarded::Guarded, protect_thread};
-
-/// A command's words. A name such as `PUBSUB NUMSUB` is split.
-pub fn words(codec: &Codec, command: &Bound<'_, PyAny>) -> PyResult<Vec<Vec<u8>>> {
-    let mut words = codec.encode_all(command)?;
-    if words.first().is_some_and(|name| name.is_empty() || name.iter().any(u8::is_ascii_whitespace)) {
-        let name = mem::take(&mut words[0]);
-        let parts = name.split(u8::is_ascii_whitespace).filter(|part| !part.is_empty());
-        words.splice(..1, parts.map(<[u8]>::to_vec));
-    }
-    Ok(words)
-}
+use crate::{
+    client::Client,
+    guarded::Guarded,
+    protect_thread,
+    reader::Reader,
+    state::ClientState,
+    task::{Outcome, Task},
+};
 
 /// All are encoded before any is queued, so that a bad value sends none.
 #[pyclass(frozen, module = "nearcast._native")]
-pub struct Requests(pub Guarded<Vec<Request>>);
+pub struct Requests {
+    state: Arc<ClientState>,
+    requests: Guarded<Vec<Request>>,
+}
+
+impl Requests {
+    fn of(py: Python<'_>, state: &Arc<ClientState>, requests: Vec<Request>) -> PyResult<Self> {
+        Ok(Self { state: state.clone(), requests: Guarded::new(py, requests)? })
+    }
+
+    pub fn take(&self, py: Python<'_>) -> Vec<Request> {
+        self.requests.with(py, mem::take)
+    }
+}
 
 #[pymethods]
 impl Requests {
@@ -32,7 +41,7 @@ impl Requests {
     #[new]
     fn new(client: &Client, stack: &Bound<'_, PyList>, is_transaction: bool) -> PyResult<Self> {
         let codec = &client.state()?.codec;
-        let commands = stack.iter().map(|item| words(codec, &*item.cast::<PyTuple>()?.get_borrowed_item(0)?));
+        let commands = stack.iter().map(|item| codec.words(&*item.cast::<PyTuple>()?.get_borrowed_item(0)?));
         let mut requests = Vec::with_capacity(if is_transaction { 1 } else { stack.len() });
         if is_transaction {
             requests.push(Request::transaction(commands.collect::<PyResult<_>>()?));
@@ -41,15 +50,32 @@ impl Requests {
                 requests.push(Request::from(words?));
             }
         }
-        Guarded::new(stack.py(), requests).map(Self)
+        Self::of(stack.py(), client.state()?, requests)
     }
 
-    fn may_block(&self, py: Python<'_>) -> bool {
-        self.0.with(py, |requests| requests.iter().any(Request::may_block))
+    /// `scope` is 0 for channels, 1 for patterns and 2 for shard channels.
+    #[staticmethod]
+    fn change(reader: &Reader, scope: usize, subscribing: bool, names: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (py, handle) = (names.py(), reader.handle(names.py())?);
+        let (scope, names) = (Scope::ALL[scope], reader.state.codec.encode_all(names)?);
+        let request = match subscribing {
+            true => Request::subscribe(&handle, scope, names),
+            false => Request::unsubscribe(&handle, scope, names),
+        };
+        Self::of(py, &reader.state, vec![request])
     }
 
-    fn uses_keys(&self, py: Python<'_>) -> bool {
-        self.0.with(py, |requests| requests.iter().any(Request::uses_keys))
+    #[staticmethod]
+    fn ping(py: Python<'_>, reader: &Reader, message: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let request = Request::ping(&reader.handle(py)?, &reader.state.codec.encode(message)?);
+        Self::of(py, &reader.state, vec![request])
+    }
+
+    /// A task that gives their replies. If it is `started`, what needs no waiting has been done.
+    #[pyo3(signature = (*, started=false))]
+    fn task(&self, py: Python<'_>, started: bool) -> PyResult<Task> {
+        let task = self.state.client(py).pipeline_task(self.take(py)).map(Outcome::Replies);
+        Task::new(py, &self.state, if started { task.started() } else { task })
     }
 }
 

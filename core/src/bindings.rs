@@ -3,8 +3,7 @@
 pub use crate::{
     address::{describe_address, server_address, uses_tls},
     broker::Payload,
-    client::{Connection, FollowDriver, Goal},
-    commands::may_block,
+    client::{Connection, Dispatcher, Items, Progress, Task},
     limits::copy,
     packed::PackedEntry,
     sys::{

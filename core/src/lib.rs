@@ -73,6 +73,7 @@ mod snapshot;
 mod step;
 mod stream_id;
 mod sys;
+mod wait;
 
 pub use client::{
     AsyncClient, AsyncSubscriber, AsyncSubscriberHandle, Client, EventStream, FollowOptions, FollowStream,

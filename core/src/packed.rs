@@ -28,6 +28,7 @@ impl<'a> Fields<'a> {
 }
 
 /// An entry that shares its bytes with those that were read with it.
+#[derive(Clone)]
 pub struct PackedEntry {
     pub(crate) id: StreamId,
     run: Arc<Vec<u8>>,

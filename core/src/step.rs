@@ -3,11 +3,15 @@
 use std::{
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll},
     time::Duration,
 };
 
-use crate::{Result, sys::Parker};
+pub(crate) use crate::wait::Source as ReplyReader;
+use crate::{
+    Result,
+    wait::{self, Source},
+};
 
 /// The outcome of a call that never blocks.
 #[derive(Debug)]
@@ -17,7 +21,7 @@ pub enum Step<T> {
     Done(T),
     /// Not sent yet, because a reader is catching up. Try again after this long.
     Wait(Duration),
-    /// Sent to a server, whose answer is to come.
+    /// Under way: sent to a server, or waiting for a stream or for subscribers.
     Later(Pending<T>),
 }
 
@@ -34,22 +38,11 @@ impl<T: 'static> Step<T> {
     }
 }
 
-/// A server's answer to come. It is a future that needs no runtime; dropping it cancels nothing.
+/// An answer to come. It is a future that needs no runtime. Dropping it ends a command that blocks, and no other.
 pub struct Pending<T> {
     answer: Pin<Box<dyn Future<Output = Result<T>> + Send>>,
-    reader: Option<Arc<dyn ReplyReader>>,
-}
-
-/// Gets an answer from the socket to its [`Pending`].
-pub(crate) trait ReplyReader: Send + Sync {
-    /// Has the background thread bring the answer, because its caller will not.
-    fn read_in_background(&self);
-
-    /// Blocks at most once, and reads the answer on this thread, which spares a hop through another.
-    /// Returns false, at once, if it cannot.
-    fn read_here(&self, _timeout: Option<Duration>) -> bool {
-        false
-    }
+    /// It gets a server's answer from the socket to the future.
+    reader: Option<Arc<dyn Source>>,
 }
 
 impl<T> Pending<T> {
@@ -57,49 +50,18 @@ impl<T> Pending<T> {
         Self { answer: Box::pin(answer), reader: None }
     }
 
-    pub(crate) fn read_by(self, reader: Arc<dyn ReplyReader>) -> Self {
+    pub(crate) fn read_by(self, reader: Arc<dyn Source>) -> Self {
         Self { reader: Some(reader), ..self }
     }
 
-    pub(crate) fn poll_with(&mut self, waker: &Waker) -> Poll<Result<T>> {
-        self.poll_or_pull(waker, || false)
-    }
-
-    /// If the answer has not come, `will_pull` says whether the caller listens to the feed's bell.
-    pub(crate) fn poll_or_pull(
-        &mut self,
-        waker: &Waker,
-        will_pull: impl FnOnce() -> bool,
-    ) -> Poll<Result<T>> {
-        let polled = self.answer.as_mut().poll(&mut Context::from_waker(waker));
-        if let Some(reader) = self.reader.as_ref().filter(|_| polled.is_pending() && !will_pull()) {
-            reader.read_in_background();
-        }
-        polled
-    }
-
     /// Blocks until the answer comes.
-    pub fn wait(mut self) -> Result<T> {
-        loop {
-            if let Some(answer) = self.wait_for(None) {
-                return answer;
-            }
-        }
+    pub fn wait(self) -> Result<T> {
+        wait::block_on(self)
     }
 
-    /// Blocks at most once. `None` means not yet: the time ran out, or a signal handler ran.
+    /// Blocks at most once. `None` means not yet: the time ran out, a signal handler ran, or there is more to wait for.
     pub fn wait_for(&mut self, timeout: Option<Duration>) -> Option<Result<T>> {
-        let parker = match Parker::new() {
-            Ok(parker) => parker,
-            Err(error) => return Some(Err(error)),
-        };
-        let has_blocked = self.reader.as_ref().is_some_and(|reader| reader.read_here(timeout));
-        let mut answer = self.poll_with(&parker.waker());
-        if answer.is_pending() && !has_blocked {
-            parker.park(timeout);
-            answer = self.poll_with(Waker::noop());
-        }
-        match answer {
+        match wait::block_once(timeout, |context| Pin::new(&mut *self).poll(context)) {
             Poll::Ready(answer) => Some(answer),
             Poll::Pending => None,
         }
@@ -110,7 +72,27 @@ impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_with(context.waker())
+        // This comes first, since a poll leaves the socket to others.
+        self.reader.as_deref().inspect(|reader| wait::read_in_place(*reader));
+        let polled = self.answer.as_mut().poll(context);
+        if let Some(reader) = self.reader.as_ref().filter(|_| polled.is_pending()) {
+            wait::listen_to(reader.clone());
+        }
+        polled
+    }
+}
+
+/// Attempts until the call is done.
+pub(crate) async fn finish<T>(mut attempt: impl FnMut() -> Result<Step<T>>) -> Result<T> {
+    loop {
+        match attempt()? {
+            Step::Done(value) => return Ok(value),
+            Step::Wait(pause) => wait::sleep(pause).await?,
+            Step::Later(answer) => {
+                wait::end_time_slice();
+                return answer.await;
+            }
+        }
     }
 }
 

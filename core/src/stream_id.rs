@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// Milliseconds, and a sequence number within them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StreamId(pub u128);
 
 impl StreamId {

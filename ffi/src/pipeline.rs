@@ -21,8 +21,6 @@ use crate::{
     status::Status,
 };
 
-const GATHERED_COMMANDS: usize = 256;
-
 /// Publishes and commands that never block, and that run in the order given. It is for poll
 /// loops, and for sending a server many requests in one round trip.
 ///
@@ -74,19 +72,14 @@ impl Pipeline {
 
     /// A key command that is behind an untaken result waits for others, with which it can share a transaction.
     fn push(&mut self, request: Request) {
-        let connection = &mut self.connection;
-        let may_wait = connection.replies() > 0
-            && connection.unanswered() < GATHERED_COMMANDS
-            && connection.client().is_embedded()
-            && request.uses_keys();
-        connection.push(request, ());
-        if !may_wait {
+        self.connection.push(request, ());
+        if self.connection.replies() == 0 || !self.connection.is_gathering() {
             self.advance();
         }
     }
 
     fn advance(&mut self) {
-        self.retry_after = self.connection.advance(Some(&self.readiness.watch));
+        self.retry_after = self.connection.advance(&self.readiness.watch);
     }
 
     /// The oldest result, or `None` if there is no request or the deadline has passed.

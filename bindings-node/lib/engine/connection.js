@@ -6,11 +6,12 @@ const { AsyncResource } = require("node:async_hooks");
 const { addon } = require("./addon.js");
 const { BatchReader, Kind, MAX_EVENTS, Name, NextRead } = require("./batch.js");
 const { Follower } = require("./follower.js");
-const { newToken, reactor, register } = require("./reactor.js");
+const { newToken, reactor, register, wakeAfter } = require("./reactor.js");
 const { callAddon, copyError, copyReply } = require("./realm.js");
 const { withDefaultAddress } = require("./settings.js");
-const { now, promiseOf, sleep } = require("./time-slice.js");
-const { throwLater, viewAsBytes } = require("./common.js");
+const { Tasks } = require("./task.js");
+const { now, promiseOf } = require("./time-slice.js");
+const { throwLater } = require("./common.js");
 
 /** @import { Bytes, NativeError, NativeConnection, Settings } from "./native.js" */
 
@@ -60,29 +61,21 @@ class Connection {
   #channel = NO_NAME;
   #pattern = NO_NAME;
   #batchSize = MIN_EVENTS;
-  #isPaused = false;
-  /** @type {Set<import("./follower.js").Waiter>} Each waits for subscribers or for a stream. */
-  #siblings = new Set();
-  #isSibling;
+  #tasks = new Tasks();
+  /** Whether more commands are about to be sent. */
+  #isInPipeline = false;
   #isReferenced = true;
   #isClosed = false;
-  /** @type {(() => Error) | undefined} */
-  #closedError;
 
   /**
-   * @param {Settings | Connection} source The bus to join, or a connection whose bus to share.
+   * @param {Settings} settings
    * @param {Callbacks} callbacks
    */
-  constructor(source, callbacks) {
+  constructor(settings, callbacks) {
     this.#token = newToken();
     this.#callbacks = callbacks;
-    this.#isSibling = source instanceof Connection;
-    this.#settings = source instanceof Connection ? source.#settings : withDefaultAddress(source);
-    this.#native = callAddon(() =>
-      source instanceof Connection
-        ? source.#native.sibling(reactor, this.#token)
-        : addon.NativeConnection.open(reactor, this.#token, this.#settings),
-    );
+    this.#settings = withDefaultAddress(settings);
+    this.#native = callAddon(() => addon.NativeConnection.open(reactor, this.#token, this.#settings));
     this.#context = new AsyncResource("NEARCAST");
   }
 
@@ -140,14 +133,16 @@ class Connection {
    * @param {PendingRequest["reject"]} reject
    */
   start(command, binary, resolve, reject) {
+    let task;
     try {
-      if (!this.#native.send(command, binary, !this.#isSibling)) {
-        return void this.#aside((sibling) => sibling.send(command, binary), true).then(resolve, reject);
-      }
+      task = this.#native.send(command, binary, !this.#isInPipeline);
     } catch (error) {
       return reject(copyError(/** @type {NativeError} */ (error)));
     }
-    this.#enqueue(resolve, reject, command);
+    if (!task) return this.#enqueue(resolve, reject, command);
+    this.#tasks
+      .run(task, { convert: (error) => this.#callbacks.convert(error, command) })
+      .then(resolve, reject);
   }
 
   /**
@@ -179,55 +174,27 @@ class Connection {
     if (typeof timeout !== "number" || !(timeout >= 0)) {
       throw new TypeError("timeout must be a number of milliseconds");
     }
-    return this.#aside((sibling) => {
-      sibling.#native.waitForSubscribers(channel, count, timeout);
-      return sibling.#expectReply();
-    }, false);
+    const task = callAddon(() => this.#native.waitForSubscribers(channel, count, timeout));
+    return this.#tasks.run(task, { convert: this.#callbacks.convert });
   }
 
   async stats() {
-    /** @param {Connection} sibling */
-    const start = (sibling) => {
-      // It soon ends by itself, so it keeps the process alive as a command does.
-      sibling.#isReferenced = true;
-      sibling.#native.stats();
-      return sibling.#expectReply();
-    };
-    return JSON.parse(await this.#aside(start, true));
+    const task = callAddon(() => this.#native.stats());
+    return JSON.parse(await this.#tasks.run(task, { convert: this.#callbacks.convert, isWork: true }));
   }
 
   /**
-   * Runs a request on a connection of its own, because it would delay every later one on this.
-   * @param {(sibling: Connection) => Promise<any>} start
-   * @param {boolean} isInOrder Whether it starts only once the earlier requests have their replies.
-   */
-  async #aside(start, isInOrder) {
-    if (isInOrder && this.#firstPending) {
-      const failure = await this.send(["ping"]).catch((error) => error);
-      if (this.#isClosed) throw failure instanceof Error ? failure : this.#closedError?.();
-    }
-    const sibling = new Connection(this, this.#callbacks);
-    sibling.#isReferenced = this.#isReferenced;
-    this.#siblings.add(sibling);
-    try {
-      return await start(sibling);
-    } finally {
-      this.#siblings.delete(sibling);
-      sibling.close();
-    }
-  }
-
-  /**
-   * The key commands that `send` sends share one transaction of an embedded store.
+   * The commands that `send` sends start together, as a pipeline.
    * @template T
    * @param {() => T} send
    */
   together(send) {
-    this.#native.hold(true);
+    this.#isInPipeline = true;
     try {
       return send();
     } finally {
-      if (!this.#isClosed) this.#native.hold(false);
+      this.#isInPipeline = false;
+      if (!this.#isClosed) this.#native.start();
     }
   }
 
@@ -238,15 +205,9 @@ class Connection {
    * @param {(words: any[]) => unknown} shape
    */
   follow(key, options, binary, shape) {
-    const owner = {
-      native: this.#native,
-      waiters: this.#siblings,
-      isClosed: () => this.#isClosed,
-      isReferenced: () => this.#isReferenced,
-      convert: this.#callbacks.convert,
-    };
-    const [after, group, consumer] = [options.after, options.group, options.consumer].map(viewAsBytes);
-    return new Follower(owner, key, { ...options, after, group, consumer }, binary, shape);
+    const { convert } = this.#callbacks;
+    const owner = { native: this.#native, tasks: this.#tasks, isClosed: () => this.#isClosed, convert };
+    return new Follower(owner, key, options, binary, shape);
   }
 
   /** Resolves once every earlier request has its reply, and every earlier message has been delivered. */
@@ -259,19 +220,18 @@ class Connection {
   setReferenced(isReferenced) {
     this.#isReferenced = isReferenced;
     this.#register();
-    for (const sibling of this.#siblings) sibling.setReferenced(isReferenced);
+    this.#tasks.setReferenced(isReferenced);
   }
 
   /** @param {() => Error} [makeError] For the requests that have no reply yet. */
   close(makeError) {
     if (this.#isClosed) return;
     this.#isClosed = true;
-    this.#closedError = makeError;
     this.#native.close();
     this.#context.emitDestroy();
     const error = this.#firstPending && makeError?.();
     while (error && this.#firstPending) this.#dequeue().reject(error);
-    for (const sibling of this.#siblings) sibling.close(makeError);
+    this.#tasks.cancel(() => makeError?.());
     this.#register();
   }
 
@@ -281,8 +241,7 @@ class Connection {
 
   /** @param {NativeError} error */
   fail(error) {
-    if (!this.#isSibling)
-      this.#context.runInAsyncScope(() => this.#callbacks.failure(this.#callbacks.convert(error)));
+    this.#context.runInAsyncScope(() => this.#callbacks.failure(this.#callbacks.convert(error)));
   }
 
   /** Delivers what has come, for about a millisecond. The rest waits for the next turn of the loop. */
@@ -299,16 +258,8 @@ class Connection {
         time - batchBegan >= SLOW_BATCH_MS ? MIN_EVENTS : Math.min(2 * this.#batchSize, MAX_EVENTS);
     } while (batch.next === NextRead.NOW && time === began);
     if (batch.next !== NextRead.WHEN_WOKEN) this.#native.wake();
-    if (batch.pause > 0 && !this.#isPaused) this.#pause(batch.pause);
+    wakeAfter(this.#token, batch.pause);
     if (hadReplies && !this.#firstPending) this.#register();
-  }
-
-  /** @param {number} milliseconds */
-  async #pause(milliseconds) {
-    this.#isPaused = true;
-    await sleep(milliseconds, { ref: false });
-    this.#isPaused = false;
-    if (!this.#isClosed) this.#native.wake();
   }
 
   /** Returns whether the batch had a reply. */
@@ -368,8 +319,8 @@ class Connection {
   }
 
   #register() {
-    const isActive = this.#firstPending !== undefined || this.isSubscribed;
-    const hasWork = this.#firstPending !== undefined && !this.#isSibling;
+    const hasWork = this.#firstPending !== undefined;
+    const isActive = hasWork || this.isSubscribed;
     register(this.#token, isActive ? this : undefined, hasWork || (isActive && this.#isReferenced));
   }
 }

@@ -1,10 +1,10 @@
 // Follows a stream, as an async iterator. Core decides what to read, acknowledge and claim.
 "use strict";
 
-const { newToken, reactor, register } = require("./reactor.js");
 const { callAddon } = require("./realm.js");
-const { now, sleep, turnOfLoop } = require("./time-slice.js");
-const { isBytes, warnOfGap } = require("./common.js");
+const { Tasks } = require("./task.js");
+const { now, turnOfLoop } = require("./time-slice.js");
+const { isBytes, viewAsBytes, warnOfGap } = require("./common.js");
 
 /** @import { Bytes, NativeConnection, NativeError } from "./native.js" */
 
@@ -12,14 +12,11 @@ const { isBytes, warnOfGap } = require("./common.js");
  * What a follower needs of its client.
  * @typedef {object} Owner
  * @property {NativeConnection} native
- * @property {Set<Waiter>} waiters Those that closing the client ends.
+ * @property {Tasks} tasks
  * @property {() => boolean} isClosed
- * @property {() => boolean} isReferenced
  * @property {(error: NativeError) => Error} convert
  */
-/** @typedef {{ close(makeError?: () => Error): void, setReferenced(isReferenced: boolean): void }} Waiter */
 
-const [ITEM, END] = [1, 2];
 const ENTRIES_PER_CLOCK_CHECK = 16;
 
 /** @param {Record<string, any>} options */
@@ -29,21 +26,20 @@ function settingsOf({ after, group, consumer, claimAfter, onGap }) {
   }
   if (onGap !== undefined && typeof onGap !== "function") throw new TypeError("'onGap' must be a function");
   /** @param {unknown} given */
-  const name = (given) =>
-    isBytes(given) ? given : given === undefined || given === null ? undefined : `${given}`;
-  return { after: after?.toString(), group: name(group), consumer: name(consumer), claimAfter };
+  const name = (given) => {
+    const bytes = viewAsBytes(given);
+    return isBytes(bytes) ? bytes : bytes === undefined || bytes === null ? undefined : `${bytes}`;
+  };
+  return { after: name(after)?.toString(), group: name(group), consumer: name(consumer), claimAfter };
 }
 
 class Follower {
-  #token = newToken();
   #owner;
   #native;
   /** @type {AbortSignal | undefined} */
   #signal;
   #entries;
   #hasReturned = false;
-  #wake = () => {};
-  #timerEnds = Infinity;
 
   /**
    * @param {Owner} owner
@@ -56,7 +52,7 @@ class Follower {
     const settings = { ...settingsOf(options), binary };
     this.#owner = owner;
     this.#signal = options.signal;
-    this.#native = callAddon(() => owner.native.follower(reactor, this.#token, key, settings));
+    this.#native = callAddon(() => owner.native.follower(key, settings));
     this.#entries = this.#read(options.onGap ?? ((lost) => warnOfGap(lost, "pass onGap")), shape);
   }
 
@@ -71,10 +67,8 @@ class Follower {
   /** Unlike a generator's, it also ends a wait for the next entry. */
   async return(/** @type {any} */ value) {
     this.#hasReturned = true;
-    this.#wake();
-    const result = await this.#entries.return(value);
-    await this.#reach(END);
-    return result;
+    const closed = this.#close();
+    return (await Promise.all([this.#entries.return(value), closed]))[0];
   }
 
   get #isOver() {
@@ -95,65 +89,26 @@ class Follower {
         // Taking comes first, since it is what acknowledges the entry before.
         const item = this.#native.take();
         if (this.#isOver) return this.#signal?.throwIfAborted();
-        if (item === false) await this.#reach(ITEM);
+        if (item === false) await this.#wait();
         else if (Array.isArray(item)) yield [item.shift(), shape([...item])];
         else await onGap(item);
       }
     } finally {
       // What cannot be given back now is claimed in time.
-      await this.#reach(END).catch(() => {});
+      await this.#close().catch(() => {});
     }
   }
 
-  /** @param {number} goal */
-  async #reach(goal) {
-    for (let pause = this.#poll(goal); pause >= 0; pause = this.#poll(goal)) {
-      await this.#wait(pause, goal === END);
-      if (goal === ITEM && this.#isOver) return;
-    }
-  }
-
-  /** @param {number} goal */
-  #poll(goal) {
-    try {
-      return this.#native.poll(goal);
-    } catch (error) {
-      throw this.#owner.convert(/** @type {NativeError} */ (error));
-    }
-  }
-
-  /**
-   * @param {number} pause
-   * @param {boolean} isWork Whether it keeps the process alive even after `unref()`.
-   */
-  async #wait(pause, isWork) {
-    const woken = new Promise((resolve) => {
-      this.#wake = () => resolve(undefined);
+  async #wait() {
+    const { tasks, convert } = this.#owner;
+    await tasks.run(this.#native.wait(), { convert, signal: this.#signal }).catch((error) => {
+      if (!this.#isOver) throw error;
     });
-    const wake = this.#wake;
-    /** @type {Waiter} */
-    const waiter = {
-      close: wake,
-      setReferenced: (isReferenced) =>
-        register(this.#token, { read: wake, fail: wake }, isWork || isReferenced),
-    };
-    waiter.setReferenced(this.#owner.isReferenced());
-    this.#owner.waiters.add(waiter);
-    this.#signal?.addEventListener("abort", wake);
-    if (pause > 0 && now() + pause < this.#timerEnds) this.#wakeAfter(pause);
-    await woken;
-    this.#signal?.removeEventListener("abort", wake);
-    this.#owner.waiters.delete(waiter);
-    register(this.#token, undefined, false);
   }
 
-  /** One timer serves many short waits, since each that ends early would leave its own behind. */
-  async #wakeAfter(/** @type {number} */ milliseconds) {
-    const ends = now() + milliseconds;
-    this.#timerEnds = ends;
-    await sleep(milliseconds, { ref: false });
-    if (this.#timerEnds === ends) this.#timerEnds = Infinity;
-    this.#wake();
+  /** It is no task of the client's, since closing that must not stop it. */
+  #close() {
+    return new Tasks().run(this.#native.close(), { convert: this.#owner.convert });
   }
 }
 

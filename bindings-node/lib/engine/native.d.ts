@@ -47,21 +47,26 @@ export interface FollowSettings {
   binary: boolean;
 }
 
+export interface NativeTask {
+  advance(reactor: Reactor, token: number): number;
+  end(): unknown;
+}
+
 export interface NativeFollower {
   take(): Bytes[] | number | null | false;
-  poll(goal: number): number;
+  wait(): NativeTask;
+  close(): NativeTask;
 }
 
 export interface NativeConnection {
-  sibling(reactor: Reactor, token: number): NativeConnection;
   publisher(): Publish;
-  send(command: Bytes[], binary: boolean, isShared: boolean): boolean;
-  hold(isHeld: boolean): void;
-  follower(reactor: Reactor, token: number, key: Bytes, settings: FollowSettings): NativeFollower;
+  send(command: Bytes[], binary: boolean, starts: boolean): NativeTask | null;
+  start(): void;
+  follower(key: Bytes, settings: FollowSettings): NativeFollower;
   transact(commands: Bytes[][], binary: boolean): void;
-  waitForSubscribers(channel: Bytes, count: number, timeoutMs: number): void;
+  waitForSubscribers(channel: Bytes, count: number, timeoutMs: number): NativeTask;
   read(index: Uint32Array, bytes: Buffer, events: number): unknown[] | null;
-  stats(): void;
+  stats(): NativeTask;
   wake(): void;
   isSubscribed(): boolean;
   resubscriptions(): Buffer[][];

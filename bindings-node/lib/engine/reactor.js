@@ -3,7 +3,7 @@
 
 const { scheduler } = require("node:timers/promises");
 const { addon } = require("./addon.js");
-const { resolveDeferred } = require("./time-slice.js");
+const { now, resolveDeferred, sleep } = require("./time-slice.js");
 
 /** @typedef {{ read(): void, fail(error: import("./native.js").NativeError): void }} Reader */
 
@@ -14,6 +14,8 @@ const { resolveDeferred } = require("./time-slice.js");
 const readers = new Map();
 /** @type {Set<number>} */
 const keepAliveTokens = new Set();
+/** @type {Map<number, number>} When each token's earliest timer fires. */
+const timers = new Map();
 let lastToken = 0;
 
 /** @param {number | import("./native.js").NativeError | null} due */
@@ -53,4 +55,20 @@ function register(token, reader, keepsAlive) {
     reactor.setReferences(keepsCallback, keepsLoopAlive);
 }
 
-module.exports = { newToken, reactor, register };
+/**
+ * Has a token's reader read by then. One timer serves many short waits, since each would leave its own behind.
+ * @param {number} token
+ * @param {number} milliseconds Zero is never.
+ */
+function wakeAfter(token, milliseconds) {
+  if (milliseconds === 0) return;
+  const ends = now() + milliseconds;
+  if (ends >= (timers.get(token) ?? Infinity)) return;
+  timers.set(token, ends);
+  sleep(milliseconds, { ref: false }).then(() => {
+    if (timers.get(token) === ends) timers.delete(token);
+    onDue(token);
+  });
+}
+
+module.exports = { newToken, reactor, register, wakeAfter };

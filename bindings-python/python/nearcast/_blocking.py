@@ -1,4 +1,4 @@
-"""Waits for replies: by blocking the thread, or under gevent or eventlet only the greenlet."""
+"""Waits for tasks: by blocking the thread, or under gevent or eventlet only the greenlet."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._native import Follower, RequestQueue
+from ._native import Task
 from ._replies import checked
 
 if TYPE_CHECKING:
@@ -36,24 +36,22 @@ def retried(retry: AbstractRetry | None, attempt: Callable[..., _T], *args: Any)
     return outcome
 
 
-def finish(work: RequestQueue | Follower) -> None:
+def finish(task: Task) -> Any:
+    """Run any operation to its end, and return its result."""
     if (poller_class := hub_poller_class()) is None:
-        work.finish()
-        return
+        return task.finish()
     notifier = None
-    while not work.is_finished():
-        notifier = poller_class.notifier_for_thread(notifier)
-        pause = work.advance(notifier.watch)
-        if not work.is_finished():
-            notifier.wait(pause)
+    try:
+        while True:
+            notifier = poller_class.notifier_for_thread(notifier)
+            is_done, outcome = task.advance(notifier.watch)
+            if is_done:
+                return outcome
+            notifier.wait(outcome)
+    finally:
+        task.cancel()
 
 
-def replies(queue: RequestQueue) -> list[Any]:
-    """Wait for every reply. A failure is there as its exception."""
-    finish(queue)
-    return queue.replies()
-
-
-def result(queue: RequestQueue) -> Any:
-    """Wait for the reply to the queue's one request."""
-    return checked(replies(queue)[0])
+def result(task: Task) -> Any:
+    """The reply to the one request of a task."""
+    return checked(finish(task)[0])

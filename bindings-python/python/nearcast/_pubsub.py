@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _blocking
 from ._arguments import flattened
-from ._native import Reader, RequestQueue, monotonic
+from ._native import Reader, Requests, Task, monotonic
 from ._pubsub_base import CHANNEL, PATTERN, SHARD, BasePubSub, SubscriptionLock
 from ._types import Encodable, Event, Handler, Names, Subscriptions
 
@@ -138,11 +138,8 @@ class PubSub(BasePubSub):
         thread.start()
         return thread
 
-    def _start(self, push: Callable[[RequestQueue], int]) -> RequestQueue:
-        queue = RequestQueue(self._client)
-        push(queue)
-        queue.advance()
-        return queue
+    def _start(self, requests: Requests) -> Task:
+        return requests.task(started=True)
 
     def _subscribe(self, scope: int, args: tuple[Any, ...], handlers: dict[str, Handler]) -> None:
         try:
@@ -151,9 +148,9 @@ class PubSub(BasePubSub):
             self._update_subscribed_event()
 
     def _subscribe_once(self, scope: int, args: list[Any], handlers: dict[str, Handler]) -> None:
-        with self._subscribing(scope, args, handlers) as queue:
+        with self._subscribing(scope, args, handlers) as task:
             self._wake_sleepers()
-            _blocking.result(queue)
+            _blocking.result(task)
 
     def _update_subscribed_event(self) -> None:
         # Setting an event may switch greenlets, so this rechecks instead of taking a lock.

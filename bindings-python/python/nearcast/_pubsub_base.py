@@ -14,7 +14,7 @@ import nearcast
 
 from ._arguments import flattened
 from ._missing import MissingFromPubSub
-from ._native import Client, Reader, RequestQueue
+from ._native import Client, Reader, Requests
 from ._types import Backlog, Encodable, Event, GapHandler, Handler
 
 if TYPE_CHECKING:
@@ -127,8 +127,8 @@ class BasePubSub(MissingFromPubSub):
             if self._reader is not None:
                 self._reader.interrupt()
 
-    def _start(self, push: Callable[[RequestQueue], int]) -> Any:
-        """Start the request that `push` adds to a queue, and return what to wait on for its reply."""
+    def _start(self, requests: Requests) -> Any:
+        """Start a request, and return what to wait on for its reply."""
         raise NotImplementedError
 
     @contextmanager
@@ -142,7 +142,7 @@ class BasePubSub(MissingFromPubSub):
             with SubscriptionLock.lock:
                 reader = self._open()
                 undo = self._record(reader, scope, wanted)
-                started = self._start(lambda queue: queue.push_change(reader, scope, True, wanted))
+                started = self._start(Requests.change(reader, scope, True, wanted))
             yield started
         except Exception as error:
             # After any other exception, such as one from a signal handler, the subscription goes ahead.
@@ -176,10 +176,10 @@ class BasePubSub(MissingFromPubSub):
         with SubscriptionLock.lock:
             reader = self._open()
             self._unsubscribing[scope].update(names or self._handlers_of(scope))
-            return self._start(lambda queue: queue.push_change(reader, scope, False, names))
+            return self._start(Requests.change(reader, scope, False, names))
 
     def _start_ping(self, message: Encodable | None) -> Any:
-        return self._start(lambda queue: queue.push_ping(self._open(), b"" if message is None else message))
+        return self._start(Requests.ping(self._open(), b"" if message is None else message))
 
     def _update_subscribed(self) -> None:
         self._is_subscribed = bool(self.channels or self.patterns or self.shard_channels)

@@ -12,7 +12,7 @@ from typing import Any
 
 from redis import ResponseError
 
-from ._native import Client, RequestQueue, Requests
+from ._native import Client, Requests, Task
 from ._replies import checked
 
 Command = Sequence[Any]
@@ -68,16 +68,12 @@ class Shortcut:
     def takes(self, name: Any) -> bool:
         return self.is_usable and not self.unread and type(name) is str and name in _PLAIN
 
-    def start(self, commands: list[Command]) -> RequestQueue | None:
-        """A queue of `commands`, if all can take the shortcut. Give its replies to `finish`."""
+    def start(self, commands: list[Command]) -> Task | None:
+        """A task for `commands`, if all can take the shortcut. Give its replies to `finish`."""
         inner = commands[1:-1] if (is_transaction := _is_transaction(commands)) else commands
         if not all(self.takes(command[0]) for command in inner):
             return None
-        queue = RequestQueue(self.client)
-        queue.push_requests(
-            Requests(self.client, [(tuple(command), {}) for command in inner], is_transaction)
-        )
-        return queue
+        return Requests(self.client, [(tuple(command), {}) for command in inner], is_transaction).task()
 
     def finish(self, commands: list[Command], replies: list[Any]) -> bool:
         """Return `False` if a transaction was refused. The session then says which of its commands was."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 
-from . import _blocking, _replies
+from . import _blocking, _native, _replies
 from ._base import BaseRedis
 from ._commands import Commands
-from ._follow import BEGIN, Follower
-from ._native import Client, RequestQueue
+from ._follow import Follower
+from ._native import Client
 from ._pipeline import BasePipeline, CommandBatch
 from ._pubsub import PubSub, PubSubWorkerThread
 from ._types import Encodable, GapHandler
@@ -121,10 +121,7 @@ class Redis(BaseRedis, _NativeClient, _Subscripts, Commands[int, bool, Any]):
         With `group`, each entry goes to one member, and is acknowledged when the loop asks for the
         next. One that a member has held for `claim_after` seconds (300) goes to another.
         """
-        options = {"after": after, "group": group, "consumer": consumer, "claim_after": claim_after}
-        follower = Follower(self, name, on_gap, **options)
-        follower._reach(BEGIN)
-        return follower
+        return Follower(_native.Follower(self, name, (after, group, consumer), claim_after, True), on_gap)
 
     def scan_iter(
         self, match: Encodable | None = None, count: int | None = None, _type: str | None = None
@@ -152,18 +149,14 @@ class Redis(BaseRedis, _NativeClient, _Subscripts, Commands[int, bool, Any]):
         """The bus's processes, channels, streams and unheard publishes, as in `nearcast top --json`."""
         import json
 
-        queue = RequestQueue(self)
-        queue.push_stats()
-        return dict(json.loads(_blocking.result(queue)))
+        return dict(json.loads(_blocking.finish(self._stats())))
 
     def wait_for_subscribers(self, channel: Encodable, count: int = 1, timeout: float | None = None) -> int:
         """Wait until `channel` has `count` subscribers, and return how many it has.
 
         Raises `TimeoutError` after `timeout` seconds. Patterns do not count.
         """
-        queue = RequestQueue(self)
-        queue.push_wait_for_subscribers(channel, count, timeout)
-        return int(_blocking.result(queue))
+        return int(_blocking.finish(self._wait_for_subscribers(channel, count, timeout)))
 
 
 StrictRedis = Redis
@@ -194,6 +187,4 @@ class Pipeline(_Subscripts, BasePipeline["Pipeline"]):
         return _blocking.retried(self._client._retry, self._run, self._take(), raise_on_error)
 
     def _run(self, batch: CommandBatch, raise_on_error: bool) -> list[Any]:
-        queue = RequestQueue(self._client)
-        queue.push_requests(batch.encoded(self._client))
-        return batch.results(_blocking.replies(queue), raise_on_error)
+        return batch.results(_blocking.finish(batch.encoded(self._client).task()), raise_on_error)

@@ -21,7 +21,7 @@ import redis.asyncio
 from . import _blocking
 from ._native import open_session
 from ._shortcut import Command, Shortcut, Unpacked
-from .asyncio._loop import run_alone
+from .asyncio._loop import finish
 from .client import Redis
 
 if TYPE_CHECKING:
@@ -81,8 +81,8 @@ class Connection(_BusConnection, redis.Connection):
 
     def send_packed_command(self, command: Any, check_health: bool = True) -> None:
         commands = command.commands if isinstance(command, Unpacked) else None
-        queue = self._shortcut.start(commands) if commands else None
-        if not (commands and queue and self._shortcut.finish(commands, _blocking.replies(queue))):
+        task = self._shortcut.start(commands) if commands else None
+        if not (commands and task and self._shortcut.finish(commands, _blocking.finish(task))):
             self._send(commands, list(command) if commands else command, check_health)
 
     def _send(self, commands: list[Command] | None, packed: Any, check_health: bool) -> None:
@@ -142,12 +142,12 @@ class AsyncConnection(_BusConnection, redis.asyncio.Connection):
             await self._send(commands, list(command) if commands else command, check_health)
 
     async def _take_shortcut(self, commands: list[Command]) -> bool:
-        if (queue := (shortcut := self._shortcut).start(commands)) is None:
+        if (task := (shortcut := self._shortcut).start(commands)) is None:
             return False
         try:
             # As with a socket, other tasks get a turn.
             await asyncio.sleep(0)
-            return shortcut.finish(commands, await run_alone(queue))
+            return shortcut.finish(commands, await finish(task))
         except BaseException:
             await self.disconnect(nowait=True)
             raise

@@ -4,21 +4,20 @@ use std::{
     future::poll_fn,
     ops::Deref,
     pin::Pin,
-    task::{Context, Poll, Waker},
-    time::Instant,
+    task::{Context, Poll},
 };
 
 use futures_core::Stream;
 
-use super::{Client, EventStream, Queue, Request, SubscriberHandle, timer};
-use crate::{Backlog, Event, Loan, Options, Publication, Reply, Result, Scope, Step};
+use super::{Client, EventStream, Request, SubscriberHandle};
+use crate::{Backlog, Event, Loan, Options, Publication, Reply, Result, Scope, step, wait};
 
 /// A [`Client`] whose calls are `async fn`s. It is tied to no runtime.
 ///
 /// A publish or a command that is dropped before it finishes is run whole, or not at all. A task that keeps
 /// calling lets other tasks run, even if no call has to wait.
 #[derive(Clone, Debug)]
-pub struct AsyncClient(pub(super) Client);
+pub struct AsyncClient(pub(crate) Client);
 
 impl From<Client> for AsyncClient {
     fn from(client: Client) -> Self {
@@ -80,51 +79,27 @@ impl AsyncClient {
 
     /// Like [`AsyncClient::publish`], for any kind of message.
     pub async fn send(&self, mut publication: Publication<'_>) -> Result<u64> {
-        finish(|_| self.0.try_publish(&mut publication)).await
+        take_turns().await;
+        step::finish(|| self.0.try_publish(&mut publication)).await
     }
 
     /// Runs one request.
     pub async fn run(&self, request: Request) -> Result<Reply> {
-        self.pipeline([request]).await.remove(0)
+        take_turns().await;
+        request.finish(&self.0).await
     }
 
     /// Runs requests in order, without waiting for a server's answer between them.
     /// If it is dropped before it finishes, the first of them may have run.
     pub async fn pipeline(&self, requests: impl IntoIterator<Item = Request>) -> Vec<Result<Reply>> {
-        let (mut queue, mut replies) = (Queue::new(self.0.clone()), Vec::new());
-        requests.into_iter().for_each(|request| queue.push(request, ()));
-        poll_fn(|context| timer::poll_time_slice(context)).await;
-        poll_fn(|context| {
-            let pause = queue.advance(context.waker(), |(), reply| replies.push(reply));
-            if let Some(Err(error)) =
-                pause.map(|pause| timer::wake_at(Instant::now() + pause, context.waker()))
-            {
-                replies.extend(queue.abandon().map(|()| Err(error.clone())));
-            }
-            if queue.is_empty() { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
-        replies
+        let replies = self.0.run_pipeline(requests);
+        take_turns().await;
+        replies.await
     }
 }
 
-async fn finish<T>(mut attempt: impl FnMut(&Waker) -> Result<Step<T>>) -> Result<T> {
-    poll_fn(|context| timer::poll_time_slice(context)).await;
-    let started = poll_fn(|context| match attempt(context.waker())? {
-        Step::Done(value) => Poll::Ready(Result::Ok(Ok(value))),
-        Step::Later(answer) => Poll::Ready(Ok(Err(answer))),
-        Step::Wait(pause) => {
-            timer::wake_at(Instant::now() + pause, context.waker())?;
-            Poll::Pending
-        }
-    });
-    match started.await? {
-        Ok(value) => Ok(value),
-        Err(answer) => {
-            timer::end_time_slice();
-            answer.await
-        }
-    }
+async fn take_turns() {
+    poll_fn(|context| wait::poll_time_slice(context)).await;
 }
 
 /// A [`Stream`] of events, as [`EventStream`] is. It dereferences to an [`AsyncSubscriberHandle`],
@@ -188,7 +163,8 @@ impl AsyncSubscriberHandle {
         self.0.close();
     }
 
-    pub(super) async fn run(&self, mut request: Request) -> Result<Reply> {
-        finish(|_| request.attempt(self.0.client())).await
+    pub(super) async fn run(&self, request: Request) -> Result<Reply> {
+        take_turns().await;
+        request.finish(self.0.client()).await
     }
 }

@@ -18,14 +18,14 @@ thread_local! {
 }
 
 #[inline]
-pub(super) fn note_publish() {
+pub(crate) fn note_publish() {
     PUBLISHES.set(PUBLISHES.get() + 1);
 }
 
 /// How many publishes this thread has made. One that publishes between reads is in a conversation,
 /// or reads its own messages.
 #[inline]
-pub(super) fn publishes() -> u64 {
+pub(crate) fn publishes() -> u64 {
     PUBLISHES.get()
 }
 

@@ -1,49 +1,28 @@
-//! The public API: clients, subscribers, and the ways to wait for them.
+//! The public API: clients, subscribers, requests and operations, and the drivers that hosts run those with.
 
 mod async_client;
-mod background;
-#[cfg(feature = "keyspace")]
-mod blocked_read;
-mod caller;
-mod connection;
 mod conversation;
+mod drivers;
 mod entry;
-mod follow;
-mod handle;
-mod idle;
-#[cfg(feature = "keyspace")]
-mod key_run;
 mod methods;
-mod poller;
-mod queue;
-mod read_batching;
+mod operations;
 mod registry;
-mod request;
+mod requests;
 #[cfg(feature = "stats")]
 mod stats;
-mod stream;
 mod subscriber;
-mod subscriber_wait;
-mod subscriptions;
-mod timer;
-mod wait_history;
 
 use std::{fmt, sync::Arc, thread};
 
 pub use async_client::{AsyncClient, AsyncSubscriber, AsyncSubscriberHandle};
-pub use connection::Connection;
+pub use drivers::{Items, Poller, Progress, Task, Watch};
 pub use entry::StreamEntry;
-pub use follow::{FollowDriver, FollowOptions, FollowStream, Followed, Follower, Goal};
-pub use handle::SubscriberHandle;
-pub use idle::{Idle, Wake};
 pub use methods::{Lifetime, SetOptions};
-pub use poller::{Poller, Watch};
-pub use queue::Queue;
-pub use request::Request;
+pub use operations::{FollowOptions, FollowStream, Followed, Follower};
+pub use requests::{Connection, Dispatcher, Queue, Request};
 #[cfg(feature = "cli")]
 pub(crate) use stats::{named, to_json};
-pub use stream::EventStream;
-pub use subscriber::Subscriber;
+pub use subscriber::{EventStream, Idle, Subscriber, SubscriberHandle, Wake};
 
 use crate::{
     Error, ErrorKind, Loan, Options, Publication, Result, Scope, Step,
@@ -53,6 +32,7 @@ use crate::{
     local::directory,
     snapshot::Directory,
     sys::PerProcess,
+    wait::{self, Notifier, Worker},
 };
 
 /// Publishes, runs commands and makes [`Subscriber`]s.
@@ -65,6 +45,10 @@ struct ClientState {
     address: Address,
     options: Options,
     bus: PerProcess<registry::Attachment>,
+    /// It does the writes that would keep an event loop waiting for the disk.
+    worker: PerProcess<Worker>,
+    /// The clients that are made from this one share it.
+    closed: Arc<Notifier>,
 }
 
 impl Client {
@@ -88,7 +72,7 @@ impl Client {
             return Err(Error::new(ErrorKind::Argument, "a mailbox or memory limit must be above zero"));
         }
         check_keep_latest(options.keep_latest)?;
-        let client = Self(Arc::new(ClientState { address, options, bus: PerProcess::new() }));
+        let client = Self::unattached(address, options, Notifier::new());
         client.bus()?;
         if client.options().durable {
             client.make_durable()?;
@@ -143,7 +127,41 @@ impl Client {
     pub(crate) fn adjusted(&self, adjust: impl FnOnce(&mut Options)) -> Self {
         let mut options = self.0.options.clone();
         adjust(&mut options);
-        Self(Arc::new(ClientState { address: self.0.address.clone(), options, bus: PerProcess::new() }))
+        Self::unattached(self.0.address.clone(), options, self.0.closed.clone())
+    }
+
+    fn unattached(address: Address, options: Options, closed: Arc<Notifier>) -> Self {
+        Self(Arc::new(ClientState {
+            address,
+            options,
+            bus: PerProcess::new(),
+            worker: PerProcess::new(),
+            closed,
+        }))
+    }
+
+    /// For a binding whose client has been closed. Its blocked commands and its followers' waits fail.
+    #[doc(hidden)]
+    pub fn end_waits(&self) {
+        self.0.closed.notify();
+    }
+
+    fn unless_closed<T, F: Future<Output = Result<T>>>(
+        &self,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let outcome = wait::unless(self.0.closed.listen(), operation);
+        let closed = || Error::new(ErrorKind::Closed, "the client was closed while this call was blocked");
+        async move { outcome.await.unwrap_or_else(|| Err(closed())) }
+    }
+
+    fn worker(&self) -> &Worker {
+        self.0.worker.get_or_default()
+    }
+
+    #[inline]
+    fn has_busy_worker(&self) -> bool {
+        self.0.worker.get().is_some_and(Worker::is_busy)
     }
 
     #[inline]
@@ -183,7 +201,7 @@ impl Client {
     #[inline(always)]
     pub fn send(&self, publication: Publication<'_>) -> Result<u64> {
         let mut publication = publication.blocking();
-        finish(|| self.try_publish(&mut publication))
+        block_until_done(|| self.try_publish(&mut publication))
     }
 
     /// Publishes without blocking. [`Queue`] does the retrying, in order, for an event loop.
@@ -224,9 +242,9 @@ fn check_keep_latest(messages: Option<usize>) -> Result<()> {
     }
 }
 
-/// Blocks until `attempt` is done.
+/// The direct path of a blocking call, most of which are done at once.
 #[inline(always)]
-fn finish<T>(mut attempt: impl FnMut() -> Result<Step<T>>) -> Result<T> {
+fn block_until_done<T>(mut attempt: impl FnMut() -> Result<Step<T>>) -> Result<T> {
     loop {
         match attempt()? {
             Step::Done(value) => return Ok(value),

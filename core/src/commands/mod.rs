@@ -24,4 +24,4 @@ pub(crate) use call::{block_option, stream_options};
 pub(crate) use pubsub::Embedded;
 pub(crate) use table::{Access, Command, Handler, Kind};
 #[cfg(feature = "keyspace")]
-pub(crate) use transaction::{MOST_IN_A_RUN, Transaction, run_ahead};
+pub(crate) use transaction::{Transaction, run_ahead};

@@ -2,7 +2,10 @@
 
 use std::{
     pin::pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::SeqCst},
+    },
     task::{Context, Poll, Wake, Waker},
     thread::{self, Thread},
     time::Duration,
@@ -22,6 +25,8 @@ on_every_bus!(
     a_burst_and_its_reader_share_one_thread_and_lose_nothing,
     a_task_that_never_has_to_wait_lets_a_timer_fire,
 );
+
+on_buses!([memory, local]: a_task_that_waits_is_woken_only_for_its_own_news);
 
 struct Unpark(Thread);
 
@@ -139,4 +144,39 @@ fn a_follower_is_a_stream_and_stats_sees_its_group(bus: &Bus) {
         assert_eq!(client.stats().await.unwrap()["streams"][0]["groups"][0]["pending"], 1);
         entries.close().await.unwrap();
     });
+}
+
+#[derive(Default)]
+struct CountedWakes(AtomicU32);
+
+impl Wake for CountedWakes {
+    fn wake(self: Arc<Self>) {
+        self.0.fetch_add(1, SeqCst);
+    }
+}
+
+fn a_task_that_waits_is_woken_only_for_its_own_news(bus: &Bus) {
+    let client = AsyncClient::from(bus.client());
+    let mut follower = block_on(client.follow("s", FollowOptions::default())).unwrap();
+    let mut waits: [std::pin::Pin<Box<dyn Future<Output = ()>>>; 3] = [
+        Box::pin(async { drop(follower.receive().await) }),
+        Box::pin(async { drop(client.execute(words("XREAD BLOCK 3600000 STREAMS s $")).await) }),
+        Box::pin(async { drop(client.wait_for_subscribers("c", 1, None).await) }),
+    ];
+    let wakes = Arc::new(CountedWakes::default());
+    let waker = Waker::from(wakes.clone());
+    // An executor may poll at any time, and none of those polls may leave a timer behind.
+    for _ in 0..100 {
+        for wait in &mut waits {
+            assert!(wait.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+    while wakes.0.swap(0, SeqCst) > 0 {
+        waits.iter_mut().for_each(|wait| _ = wait.as_mut().poll(&mut Context::from_waker(&waker)));
+    }
+    thread::sleep(Duration::from_millis(2_200));
+    assert_eq!(wakes.0.load(SeqCst), 0);
+    bus.client().xadd("s", [("a", "b")]).unwrap();
+    crate::servers::eventually("the entry wakes the task", || wakes.0.load(SeqCst) > 0);
 }

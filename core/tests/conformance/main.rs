@@ -29,6 +29,8 @@ mod confirmations;
 mod embedded;
 mod event_loops;
 mod fixture;
+#[cfg(feature = "keyspace")]
+mod follow_gaps;
 mod keep_latest;
 mod limits;
 mod loans;

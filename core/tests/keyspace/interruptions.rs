@@ -1,10 +1,6 @@
 //! A process stopped at each step of a write or an expiry, and then killed or resumed.
 
-use nearcast::{
-    Client, ErrorKind, FollowOptions, Followed, Queue, Request, Step,
-    bindings::{FollowDriver, Goal},
-    stop_at_failpoint,
-};
+use nearcast::{Client, ErrorKind, FollowOptions, Followed, Queue, Request, Step, stop_at_failpoint};
 
 use crate::{
     fixture::{Bus, Child, EXPIRED, Listener, run},
@@ -40,17 +36,33 @@ fn a_paused_writer_times_other_writers_out_and_delays_no_publish() {
     assert_eq!(listener.arrived(), ["__keyevent@0__:incrby count"; 2]);
 }
 
-#[test]
-fn a_follower_whose_start_could_not_be_fixed_at_once_begins_with_a_gap() {
+/// The first item of a follower that did not wait for the store, which a writer then added `id` to.
+fn first_item_after_a_busy_start(id: &str) -> Followed<String> {
     let bus = Bus::local();
     let client = bus.client();
-    let writer = stopped_at("keys.written", || drop(client.xadd("s", [("a", "b")])));
-    let mut follower = FollowDriver::new(&client, b"s", FollowOptions::default()).unwrap();
-    follower.fix_start(None).unwrap();
+    client.execute(["XADD", "s", "1", "added", "before"]).unwrap();
+    let writer = stopped_at("keys.locked", || drop(client.execute(["XADD", "s", id, "added", "after"])));
+    let follower = client.follow_items(b"s", FollowOptions::default(), false).unwrap();
     writer.signal(libc::SIGCONT);
     writer.succeeds();
-    assert_eq!(follower.wait(Goal::Item, Some(PATIENCE)), Ok(true));
-    assert!(matches!(follower.take_packed(), Some(Followed::Gap { lost: None })));
+    let mut wait = follower.wait();
+    assert_eq!(std::iter::repeat_with(|| wait.wait_for(Some(PATIENCE))).flatten().next(), Some(Ok(true)));
+    match follower.take().unwrap() {
+        Followed::Entry(entry) => {
+            Followed::Entry(entry.fields().map(|(_, value)| value.escape_ascii().to_string()).collect())
+        }
+        Followed::Gap { lost } => Followed::Gap { lost },
+    }
+}
+
+#[test]
+fn a_follower_whose_start_could_not_be_fixed_at_once_begins_with_a_gap() {
+    assert_eq!(first_item_after_a_busy_start("2"), Followed::Gap { lost: None });
+}
+
+#[test]
+fn a_follower_whose_start_was_late_finds_it_by_the_stores_own_ids() {
+    assert_eq!(first_item_after_a_busy_start("*"), Followed::Entry("after".into()));
 }
 
 #[test]

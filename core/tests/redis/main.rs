@@ -12,6 +12,7 @@ mod cluster_failover;
 mod commands;
 #[path = "../conformance/fixture.rs"]
 mod fixture;
+mod following;
 mod one_address;
 mod passing_errors;
 mod processes;

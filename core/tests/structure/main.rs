@@ -19,7 +19,7 @@ const LAYERS: &[&str] = &[
     "broker",
     "patterns",
     "address packed publication snapshot step",
-    "limits loan number options reply stream_id",
+    "limits loan number options reply stream_id wait",
     "event sys",
     "error",
 ];
@@ -33,6 +33,10 @@ const SYSTEM_PATHS: &str = "libc rustix mio socket2 memmap2 std::os std::fs \
 
 fn core() -> Crate {
     Crate::read("src")
+}
+
+fn every_crate() -> impl Iterator<Item = Crate> {
+    ["src", "../ffi/src", "../bindings-python/src", "../bindings-node/src"].into_iter().map(Crate::read)
 }
 
 fn upward_imports(source: &Crate) -> Vec<String> {
@@ -102,15 +106,12 @@ fn imports_point_down() {
 
 #[test]
 fn no_files_or_folders_import_each_other() {
-    assert_none(circular_imports(&core()));
+    assert_none(every_crate().flat_map(|source| circular_imports(&source)).collect());
 }
 
 #[test]
 fn only_sys_calls_the_system() {
-    assert_none(system_calls(&core()));
-    assert_none(system_calls(&Crate::read("../ffi/src")));
-    assert_none(system_calls(&Crate::read("../bindings-python/src")));
-    assert_none(system_calls(&Crate::read("../bindings-node/src")));
+    assert_none(every_crate().flat_map(|source| system_calls(&source)).collect());
 }
 
 #[test]

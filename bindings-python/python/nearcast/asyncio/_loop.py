@@ -1,16 +1,15 @@
-"""Waits on an asyncio loop: for a subscriber's events, and for replies."""
+"""Waits on an asyncio loop: for a subscriber's events, for any operation, and for replies in order."""
 
 from __future__ import annotations
 
 import socket
 from asyncio import AbstractEventLoop, Future, get_running_loop, sleep
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary, finalize
 
-from .._native import Client, Follower, RequestQueue, TimeSlice
+from .._native import Client, Dispatcher, Task, TimeSlice
 from .._poller import LoopPoller, Notifier
 from ._timer import Timer, call_later, resolve
 
@@ -72,7 +71,7 @@ class AsyncioNotifier(Notifier):
 
 
 class ReadNotifier(AsyncioNotifier):
-    """Lets tasks sleep until a subscriber may have an event."""
+    """Lets tasks sleep until a subscriber or an operation may go on."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -94,48 +93,45 @@ class ReadNotifier(AsyncioNotifier):
             if timer is not None:
                 timer.cancel()
 
-    async def finish(self, work: RequestQueue | Follower) -> None:
-        """Only the caller's task moves `work` on, so it reads nothing once that is cancelled."""
-        pause = work.advance(self.watch)
-        while not work.is_finished():
-            await self.wait(pause)
-            pause = work.advance(self.watch)
 
-
-async def run_alone(queue: RequestQueue) -> list[Any]:
-    """The replies to requests that would hold up every later call in a shared queue."""
-    queue.advance()
-    if not queue.is_finished():
-        await ReadNotifier().finish(queue)
-    return queue.replies()
+async def finish(task: Task) -> Any:
+    """Run any operation to its end. Only the caller moves it on, so a cancelled one takes nothing more."""
+    try:
+        is_done, outcome = task.advance()
+        if not is_done:
+            notifier = ReadNotifier()
+            is_done, outcome = task.advance(notifier.watch)
+        while not is_done:
+            await notifier.wait(outcome)
+            is_done, outcome = task.advance(notifier.watch)
+        return outcome
+    finally:
+        task.cancel()
 
 
 class AsyncQueue(AsyncioNotifier):
-    """Runs requests in order. A future's result is the reply, or the exception for a failure."""
+    """Gives each batch of requests a future, whose result is a list of replies and exceptions."""
 
     def __init__(self, client: Client, owner: object = None) -> None:
         super().__init__()
         self.owner = owner
-        self.requests = RequestQueue(client)
-        self._futures: deque[Future[Any]] = deque()
+        self.requests = Dispatcher(client)
+        self._futures: dict[int, Future[list[Any]]] = {}
         self._timer: Timer | None = None
 
-    def expect_replies(self, count: int) -> list[Future[Any]]:
-        """The futures of the requests that were queued last."""
-        futures = [self.loop.create_future() for _ in range(count)]
-        self._futures += futures
-        # Nothing can start during a pause. The timer advances the queue when the pause ends.
-        if self._timer is None:
-            self.notify()
-        return futures
+    def expect_replies(self) -> Future[list[Any]]:
+        """The future of the batch that was queued last."""
+        future = self._futures[self.requests.last_ticket()] = self.loop.create_future()
+        self.notify(is_due=False)
+        return future
 
-    def notify(self) -> None:
+    def notify(self, is_due: bool = True) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        pause = self.requests.advance(self.watch)
+        finished, pause = self.requests.advance(self.watch, is_due)
         self._timer = None if pause is None else call_later(self.loop, pause, self.notify)
-        for reply in self.requests.replies():
-            resolve(self._futures.popleft(), reply)
+        for ticket, replies in finished:
+            resolve(self._futures.pop(ticket), replies)
         if self._futures:
             self.poller.busy_queues.add(self)
         else:

@@ -8,7 +8,7 @@ from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
 from .._arguments import flattened
-from .._native import Reader, RequestQueue, TimeSlice, monotonic
+from .._native import Reader, Requests, TimeSlice, monotonic
 from .._pubsub_base import CHANNEL, PATTERN, SHARD, BasePubSub
 from .._replies import checked
 from .._types import Encodable, Event, Handler, Names, Subscriptions
@@ -66,15 +66,15 @@ class PubSub(RequestSender, BasePubSub):
 
     async def unsubscribe(self, *args: Names) -> None:
         """Unsubscribe from these channels, or from all."""
-        checked(await self._start_unsubscribing(CHANNEL, args))
+        checked((await self._start_unsubscribing(CHANNEL, args))[0])
 
     async def punsubscribe(self, *args: Names) -> None:
         """Unsubscribe from these patterns, or from all."""
-        checked(await self._start_unsubscribing(PATTERN, args))
+        checked((await self._start_unsubscribing(PATTERN, args))[0])
 
     async def sunsubscribe(self, *args: Names, target_node: Any = None) -> None:
         """Unsubscribe from these shard channels, or from all."""
-        checked(await self._start_unsubscribing(SHARD, args))
+        checked((await self._start_unsubscribing(SHARD, args))[0])
 
     async def ping(self, message: Encodable | None = None) -> None:
         """Have a `pong` with `message` put in the stream, behind all that has been published."""
@@ -145,19 +145,20 @@ class PubSub(RequestSender, BasePubSub):
                     raise
                 await _call(exception_handler, error, self)
 
-    def _start(self, push: Callable[[RequestQueue], int]) -> Future[Any]:
+    def _start(self, requests: Requests) -> Future[list[Any]]:
         queue = self._queue_for_loop()
-        return queue.expect_replies(push(queue.requests))[0]
+        queue.requests.submit(requests)
+        return queue.expect_replies()
 
     async def _subscribe(self, scope: int, args: tuple[Any, ...], handlers: dict[str, Handler]) -> None:
         await self._retried(self._subscribe_once, scope, flattened(args), handlers)
 
     async def _ping_once(self, message: Encodable | None) -> None:
-        checked(await self._start_ping(message))
+        checked((await self._start_ping(message))[0])
 
     async def _subscribe_once(self, scope: int, args: list[Any], handlers: dict[str, Handler]) -> None:
         with self._subscribing(scope, args, handlers) as reply:
-            checked(await reply)
+            checked((await reply)[0])
 
     async def _receive(self, reader: Reader, timeout: float | None) -> Event | None:
         """Suspend at least once, even with no time to wait, so that a polling loop lets others run."""

@@ -6,14 +6,14 @@ from asyncio import get_running_loop
 from collections.abc import AsyncIterator, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from .. import _replies
+from .. import _native, _replies
 from .._base import BaseRedis
 from .._commands import Commands
-from .._native import Client, Loan, RequestQueue, Requests, TimeSlice
+from .._native import Client, Loan, Requests, TimeSlice
 from .._pipeline import BasePipeline, CommandBatch
 from .._types import Encodable, GapHandler
 from ._follow import Follower
-from ._loop import AsyncQueue, RequestSender, run_alone
+from ._loop import AsyncQueue, RequestSender, finish
 from ._pubsub import PubSub
 from .connection import ConnectionPool
 
@@ -40,16 +40,12 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
     _pool_class = ConnectionPool
     _retry_module = "nearcast.asyncio.retry"
     _uses_execute_command: bool
-    # Key commands have a queue of their own, because a paused process can hold the key store for seconds.
-    _key_sender: RequestSender
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         self = super().__new__(cls)
         self._client = Client()
         self._time_slice = TimeSlice()
         self._uses_execute_command = False
-        self._key_sender = RequestSender()
-        self._key_sender._client, self._key_sender._time_slice = self._client, TimeSlice()
         return self
 
     @property
@@ -72,7 +68,7 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
 
     async def aclose(self, close_connection_pool: bool | None = None) -> None:
         """Let go of the bus until the client is next used. Subscribers have their own `aclose`."""
-        self._request_queue = self._key_sender._request_queue = None
+        self._request_queue = None
         self._client._detach()
 
     close = aclose
@@ -142,8 +138,8 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
         With `group`, each entry goes to one member, and is acknowledged when the loop asks for the
         next. One that a member has held for `claim_after` seconds (300) goes to another.
         """
-        options = {"after": after, "group": group, "consumer": consumer, "claim_after": claim_after}
-        return Follower(self._client, name, on_gap, **options)
+        native = _native.Follower(self._client, name, (after, group, consumer), claim_after, False)
+        return Follower(native, on_gap)
 
     async def scan_iter(
         self, match: Encodable | None = None, count: int | None = None, _type: str | None = None
@@ -174,17 +170,13 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
 
         Raises `TimeoutError` after `timeout` seconds. Patterns do not count.
         """
-        queue = RequestQueue(self._client)
-        queue.push_wait_for_subscribers(channel, count, timeout)
-        return int(_replies.checked((await run_alone(queue))[0]))
+        return int(await finish(self._client._wait_for_subscribers(channel, count, timeout)))
 
     async def stats(self) -> dict[str, Any]:
         """The bus's processes, channels, streams and unheard publishes, as in `nearcast top --json`."""
         import json
 
-        queue = RequestQueue(self._client)
-        queue.push_stats()
-        return dict(json.loads(_replies.checked((await run_alone(queue))[0])))
+        return dict(json.loads(await finish(self._client._stats())))
 
     def _publish_by_command(self) -> None:
         self._uses_execute_command = True
@@ -195,23 +187,17 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
 
     async def _finish_publish(self, queue: AsyncQueue, deliveries: int | None) -> int:
         if deliveries is None:
-            return int(_replies.checked(await queue.expect_replies(1)[0]))
+            return int(_replies.checked((await queue.expect_replies())[0]))
         await self._yield_to_loop()
         return deliveries
 
     async def _run(self, requests: Requests) -> list[Any]:
-        if requests.may_block():
-            # Yield first, so that a cancellation cannot come between the read and its caller.
-            if self._time_slice.is_over():
-                await self._yield_to_loop()
-            alone = RequestQueue(self._client)
-            alone.push_requests(requests)
-            return await run_alone(alone)
-        uses_key_store = self._client._is_embedded() and requests.uses_keys()
-        queue = (self._key_sender if uses_key_store else self)._queue_for_loop()
-        replies = [await future for future in queue.expect_replies(queue.requests.push_requests(requests))]
+        queue = self._queue_for_loop()
+        work = queue.requests.submit(requests) or queue.expect_replies()
+        # Yield before a task runs, so that a cancellation cannot come between a blocked read and its caller.
         if self._time_slice.is_over():
             await self._yield_to_loop()
+        replies: list[Any] = await (finish(work) if isinstance(work, _native.Task) else work)
         return replies
 
 

@@ -112,7 +112,7 @@ impl Session {
             if self.connection.unanswered() > 0 {
                 let began_ms = *turn_began_ms.get_or_insert(self.info.last_command.1);
                 self.gather_writes(input, context);
-                busy.pause = self.connection.advance(Some(&self.watch));
+                busy.pause = self.connection.advance(&self.watch);
                 if self.write_replies(context) && clock::coarse_ms() >= began_ms + TURN_MS {
                     return WaitReason { pause: Some(Duration::ZERO), ..busy };
                 }

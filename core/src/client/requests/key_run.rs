@@ -1,0 +1,106 @@
+//! Runs key commands on an embedded bus: several in one transaction, and off an event loop if they wait for the disk.
+
+use std::time::Duration;
+
+use crate::{
+    Client, Error, Reply, Result, Step,
+    commands::{self, Access, Call, Embedded, Transaction},
+    wait,
+};
+
+/// Commands that follow each other, and the replies of the first of them.
+struct KeyRun {
+    calls: Vec<Call>,
+    replies: Vec<Result<Reply>>,
+}
+
+impl KeyRun {
+    fn attempt(&mut self, client: &Client, bus: &dyn Embedded) -> Option<Duration> {
+        while let rest @ [_, ..] = &mut self.calls[self.replies.len()..] {
+            commands::run_ahead(bus, client.options(), rest.iter_mut());
+            self.replies.push(match rest[0].attempt(bus, client.options()) {
+                Ok(Step::Done(reply)) => Ok(reply),
+                Ok(Step::Wait(pause)) => return Some(pause),
+                Ok(Step::Later(_)) => unreachable!("an embedded bus answers at once"),
+                Err(error) => Err(error),
+            });
+        }
+        None
+    }
+}
+
+/// Gives each command's reply. It fails only if they could not be run.
+pub(super) async fn run(client: Client, calls: Vec<Call>) -> Result<Vec<Result<Reply>>> {
+    run_calls(&client, calls).await.map(|run| run.replies)
+}
+
+pub(super) async fn run_one(client: &Client, call: Call) -> Result<(Call, Reply)> {
+    let KeyRun { mut calls, mut replies } = run_calls(client, vec![call]).await?;
+    Ok((calls.remove(0), replies.remove(0)?))
+}
+
+async fn run_calls(client: &Client, calls: Vec<Call>) -> Result<KeyRun> {
+    let (writes, replies) = (calls.iter().any(writes), Vec::with_capacity(calls.len()));
+    let attempt = |run: &mut KeyRun, client: &Client, bus: &dyn Embedded| {
+        Ok(run.attempt(client, bus).map_or(Step::Done(()), Step::Wait))
+    };
+    finish(client, writes, KeyRun { calls, replies }, attempt).await.map(|(run, ())| run)
+}
+
+/// `MULTI` and `EXEC`.
+pub(super) async fn run_transaction(client: Client, calls: Vec<Call>) -> Result<Reply> {
+    let attempt = |transaction: &mut Transaction, client: &Client, bus: &dyn Embedded| {
+        transaction.attempt(bus, client.options())
+    };
+    let writes = calls.iter().any(writes);
+    finish(&client, writes, Transaction::new(calls), attempt).await.map(|(_, reply)| reply)
+}
+
+fn writes(call: &Call) -> bool {
+    call.access().is_some_and(|access| access != Access::Reads)
+}
+
+/// Whether a command has to go through [`run`], rather than straight to the bus.
+#[inline]
+pub(super) fn needs_worker(client: &Client, call: &Call, may_block: bool) -> bool {
+    goes_to_worker(client, || !may_block && writes(call)) && call.access().is_some()
+}
+
+/// A write that was given up may still be on the worker, and no later command of its client may overtake it.
+#[inline]
+fn goes_to_worker(client: &Client, writes_from_a_loop: impl FnOnce() -> bool) -> bool {
+    client.has_busy_worker()
+        || embedded(client).is_ok_and(|bus| bus.keyspace().is_durable()) && writes_from_a_loop()
+}
+
+/// Attempts `work` until it is done. The worker only ever waits for the disk, and never for the store.
+async fn finish<W: Send + 'static, T: Send + 'static>(
+    client: &Client,
+    writes: bool,
+    mut work: W,
+    attempt: fn(&mut W, &Client, &dyn Embedded) -> Result<Step<T>>,
+) -> Result<(W, T)> {
+    let attempt = move |mut work, client: &Client| {
+        let step = embedded(client).and_then(|bus| attempt(&mut work, client, bus));
+        (work, step)
+    };
+    loop {
+        let step;
+        (work, step) = if goes_to_worker(client, || writes && !wait::may_block()) {
+            let own = client.clone();
+            client.worker().run(move || attempt(work, &own)).await?
+        } else {
+            attempt(work, client)
+        };
+        match step? {
+            Step::Done(value) => return Ok((work, value)),
+            Step::Wait(pause) => wait::sleep(pause).await?,
+            Step::Later(answer) => return Ok((work, answer.await?)),
+        }
+    }
+}
+
+#[inline]
+fn embedded(client: &Client) -> Result<&dyn Embedded> {
+    client.bus()?.embedded().ok_or_else(Error::closed)
+}

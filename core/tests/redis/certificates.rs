@@ -18,7 +18,7 @@ impl Certificates {
         all
     }
 
-    fn openssl(&self, arguments: &str) {
+    pub fn openssl(&self, arguments: &str) {
         let output =
             Command::new("openssl").args(arguments.split_whitespace()).current_dir(&self.0).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -13,6 +13,7 @@ mod commands;
 #[path = "../conformance/fixture.rs"]
 mod fixture;
 mod following;
+mod like_openssl;
 mod one_address;
 mod passing_errors;
 mod processes;

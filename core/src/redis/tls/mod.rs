@@ -1,5 +1,7 @@
 //! Turns the TLS options into rustls's. Files are read again for each connection, since they get renewed.
 
+mod certificate;
+mod chain;
 mod identity;
 mod pem;
 mod trust;

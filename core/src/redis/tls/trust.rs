@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use rustls::{RootCertStore, pki_types::CertificateDer};
+use rustls::pki_types::CertificateDer;
 
-use super::pem::{self, unusable};
+use super::{
+    certificate::Certificate,
+    pem::{self, unusable},
+};
 use crate::{Pem, Result, sys::Lock};
 
 pub struct TrustSource {
@@ -14,8 +17,7 @@ pub struct TrustSource {
 }
 
 pub struct Trusted {
-    pub certificates: Vec<CertificateDer<'static>>,
-    pub roots: RootCertStore,
+    pub certificates: Vec<Certificate>,
 }
 
 impl TrustSource {
@@ -41,19 +43,18 @@ impl TrustSource {
     fn read_system(&self) -> Arc<Trusted> {
         let mut certificates = rustls_native_certs::load_native_certs().certs;
         certificates.extend(self.extra_roots.iter().flat_map(|extra| pem::read("a root", extra)).flatten());
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates.iter().cloned());
-        Arc::new(Trusted { certificates, roots })
+        Arc::new(Trusted { certificates: certificates.iter().flat_map(Certificate::parse).collect() })
     }
 }
 
+/// One malformed certificate in a bundle does not spoil the others.
 fn read_named(ca: &Pem) -> Result<Arc<Trusted>> {
-    let (certificates, mut roots) =
-        (pem::read::<CertificateDer>("the CA certificate", ca)?, RootCertStore::empty());
-    for certificate in &certificates {
-        roots.add(certificate.clone()).map_err(|cause| unusable("the CA certificate", cause))?;
+    let encoded = pem::read::<CertificateDer>("the CA certificate", ca)?;
+    let certificates: Vec<_> = encoded.iter().flat_map(Certificate::parse).collect();
+    if certificates.is_empty() {
+        return Err(unusable("the CA certificate", "it is not a valid X.509 certificate"));
     }
-    Ok(Arc::new(Trusted { certificates, roots }))
+    Ok(Arc::new(Trusted { certificates }))
 }
 
 debug_as_name!(TrustSource);

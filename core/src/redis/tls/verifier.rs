@@ -6,22 +6,16 @@ use rustls::{
     CertificateError, DigitallySignedStruct, Error, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+        verify_server_name,
     },
     crypto::{self, WebPkiSupportedAlgorithms},
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
-use x509_cert::{
-    der::{
-        Decode,
-        oid::db::rfc5280::{ID_CE_SUBJECT_ALT_NAME, ID_KP_SERVER_AUTH},
-    },
-    ext::pkix::{BasicConstraints, ExtendedKeyUsage},
-};
 
 use super::{
-    pem::{self, AnyCertificate},
+    certificate::Certificate,
+    chain, pem,
     trust::{TrustSource, Trusted},
 };
 
@@ -35,81 +29,58 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    fn check_chain(
+    fn check(
         &self,
-        certificate: &CertificateDer<'_>,
+        own: &Certificate,
         intermediates: &[CertificateDer<'_>],
         trusted: &Trusted,
         now: UnixTime,
     ) -> Result<(), Error> {
-        let parsed = ParsedCertificate::try_from(certificate)?;
-        verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            &trusted.roots,
-            intermediates,
-            now,
-            self.algorithms.all,
-        )?;
-        self.check_names(&parsed)
+        if !trusted.certificates.iter().any(|pinned| pinned.der == own.der) {
+            chain::check_issued(own, intermediates, trusted, self.algorithms.all, now)?;
+            return self.check_alternative_names(own);
+        }
+        chain::check_pinned(own, trusted, self.algorithms.all, now)?;
+        if own.alternative_names.is_some() {
+            return self.check_alternative_names(own);
+        }
+        let is_expected =
+            |common: String| self.names.iter().any(|name| common.eq_ignore_ascii_case(&name.to_str()));
+        if own.common_name().is_some_and(is_expected) {
+            Ok(())
+        } else {
+            Err(CertificateError::NotValidForName.into())
+        }
     }
 
-    fn check_names(&self, certificate: &ParsedCertificate<'_>) -> Result<(), Error> {
-        let is_for_another =
-            |_: &Error| self.names.iter().any(|name| verify_server_name(certificate, name).is_ok());
-        verify_server_name(certificate, &self.names[0])
-            .or_else(|error| if is_for_another(&error) { Ok(()) } else { Err(error) })
+    fn check_alternative_names(&self, own: &Certificate) -> Result<(), Error> {
+        let parsed = ParsedCertificate::try_from(&own.der)?;
+        let is_for_another = || self.names.iter().any(|name| verify_server_name(&parsed, name).is_ok());
+        verify_server_name(&parsed, &self.names[0])
+            .or_else(|error| if is_for_another() { Ok(()) } else { Err(error) })
     }
 
-    /// A certificate that is itself among the trusted ones needs no issuer, but all else is checked.
-    fn check_pinned(&self, der: &CertificateDer<'_>, now: UnixTime) -> Result<(), Error> {
-        let certificate = AnyCertificate::from_der(der).map_err(|_| CertificateError::BadEncoding)?;
-        let fields = certificate.tbs_certificate();
-        if now.as_secs() < fields.validity().not_before.to_unix_duration().as_secs() {
-            return Err(CertificateError::NotValidYet.into());
-        } else if now.as_secs() > fields.validity().not_after.to_unix_duration().as_secs() {
-            return Err(CertificateError::Expired.into());
-        }
-        let purposes =
-            fields.get_extension::<ExtendedKeyUsage>().map_err(|_| CertificateError::BadEncoding)?;
-        if purposes.is_some_and(|(_, purposes)| !purposes.0.contains(&ID_KP_SERVER_AUTH)) {
-            return Err(CertificateError::InvalidPurpose.into());
-        }
-        if has_alternative_names(&certificate) {
-            return self.check_names(&ParsedCertificate::try_from(der)?);
-        }
-        let common_name = fields.subject().common_name().ok().flatten();
-        let is_named = |name: &ServerName| {
-            common_name.as_ref().is_some_and(|own| own.value().eq_ignore_ascii_case(&name.to_str()))
-        };
-        if self.names.iter().any(is_named) { Ok(()) } else { Err(CertificateError::NotValidForName.into()) }
-    }
-
-    fn with_advice(&self, error: Error, der: &CertificateDer<'_>, trusted: &Trusted) -> Error {
+    fn with_advice(&self, error: Error, own: &Certificate, trusted: &Trusted) -> Error {
         use CertificateError::*;
         const OPTION: &str = "ssl_ca_certs (tls.ca in Node)";
-        let (Error::InvalidCertificate(fault), Ok(certificate)) = (&error, AnyCertificate::from_der(der))
-        else {
-            return error;
-        };
-        let fields = certificate.tbs_certificate();
-        let is_ca = matches!(fields.get_extension::<BasicConstraints>(), Ok(Some((_, limits))) if limits.ca);
+        let Error::InvalidCertificate(fault) = &error else { return error };
         let advice = match fault {
-            UnknownIssuer if trusted.roots.is_empty() => format!(
+            UnknownIssuer if trusted.certificates.is_empty() => format!(
                 "this system has no root certificates: install them (ca-certificates), or name the CA in {OPTION}"
             ),
-            UnknownIssuer => format!("name the CA that signed it in {OPTION}"),
-            Other(_) if fields.issuer() == fields.subject() => {
+            UnknownIssuer => {
+                format!("name the CA that signed it in {OPTION}, with that CA's root if it has one")
+            }
+            Other(_) if own.is_self_signed() => {
                 format!("it is self-signed: to trust it, name it in {OPTION}")
             }
-            Other(_) | NotValidForName | NotValidForNameContext { .. }
-                if !has_alternative_names(&certificate) =>
-            {
+            Other(_) | NotValidForName | NotValidForNameContext { .. } if own.alternative_names.is_none() => {
                 format!(
                     "it has no subject alternative name: issue it again with one for {}",
                     self.names[0].to_str()
                 )
             }
-            Other(_) if is_ca => {
+            Other(_) if own.is_marked_as_ca() => {
                 format!(
                     "it is marked as a CA: issue it again with CA:FALSE, or name the certificate itself in {OPTION}"
                 )
@@ -124,11 +95,6 @@ impl Verifier {
     }
 }
 
-fn has_alternative_names(certificate: &AnyCertificate) -> bool {
-    let mut extensions = certificate.tbs_certificate().extensions().into_iter().flatten();
-    extensions.any(|extension| extension.extn_id == ID_CE_SUBJECT_ALT_NAME)
-}
-
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -138,14 +104,14 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let check = |trusted: &Trusted| {
-            let outcome = match trusted.certificates.iter().any(|pinned| pinned == certificate) {
-                true => self.check_pinned(certificate, now),
-                false => self.check_chain(certificate, intermediates, trusted, now),
-            };
-            outcome.map_err(|error| self.with_advice(error, certificate, trusted))
-        };
-        self.trust.iter().try_for_each(|trust| trust.check(check)).map(|()| ServerCertVerified::assertion())
+        if let Some(trust) = &self.trust {
+            let own = Certificate::parse(certificate)?;
+            trust.check(|trusted| {
+                self.check(&own, intermediates, trusted, now)
+                    .map_err(|error| self.with_advice(error, &own, trusted))
+            })?;
+        }
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

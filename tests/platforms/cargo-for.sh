@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs cargo for another platform. Its standard library is built from source, so rustup needs no target.
+# Standard output is cargo's alone.
 # Usage: cargo-for.sh TARGET COMMAND [ARGUMENTS...]
 set -eu
 
@@ -14,7 +15,8 @@ if [ ! -d "$source" ]; then
     source=$root/.tools/rust-src-$version/lib/rustlib/src/rust/library
     if [ ! -d "$source" ]; then
         command -v micromamba >/dev/null || { echo "error: Rust's source is missing. Run: rustup component add rust-src" >&2 && exit 1; }
-        micromamba create --yes --quiet --no-deps --prefix "$root/.tools/rust-src-$version" --channel conda-forge "rust-src=$version"
+        micromamba create --yes --quiet --no-deps --prefix "$root/.tools/rust-src-$version" --channel conda-forge \
+            "rust-src=$version" >&2
     fi
 fi
 export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT="$source"

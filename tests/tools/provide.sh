@@ -2,6 +2,8 @@
 # Makes sure that each named program or library is at hand, or says how to get it.
 # Toolchains are never installed. Tools go into .tools, or as root come from Debian's packages.
 set -eu
+# A caller's standard output may be data, such as cargo's JSON.
+exec >&2
 
 tools=$(cd "$(dirname "$0")/../.." && pwd)/.tools
 PATH=$PATH:$tools/bin
@@ -15,7 +17,7 @@ has() {
 }
 
 missing() {
-    echo "error: $1 is missing. $2" >&2
+    echo "error: $1 is missing. $2"
     exit 1
 }
 

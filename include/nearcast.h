@@ -485,6 +485,9 @@ nearcast_status nearcast_pipeline_spublish(nearcast_pipeline *pipeline,
 
 /**
  * Like nearcast_command(), without blocking. Its result is the command's reply.
+ *
+ * MULTI, EXEC and DISCARD work as on a connection to Redis. The commands and publishes between
+ * them have the result QUEUED, and EXEC's is the array of their replies, or why none of them ran.
  */
 nearcast_status nearcast_pipeline_command(nearcast_pipeline *pipeline,
                                           size_t argc,

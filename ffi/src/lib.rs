@@ -19,6 +19,7 @@ mod reply;
 mod status;
 mod subscriber;
 mod subscriptions;
+mod transaction;
 
 use std::ffi::c_char;
 

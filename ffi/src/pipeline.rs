@@ -2,6 +2,7 @@
 
 use std::{
     cell::LazyCell,
+    collections::VecDeque,
     ffi::{c_char, c_int, c_void},
     mem::MaybeUninit,
     ptr,
@@ -19,6 +20,7 @@ use crate::{
     readiness::Readiness,
     reply::Reply,
     status::Status,
+    transaction::{Outcome, Transaction},
 };
 
 /// Publishes and commands that never block, and that run in the order given. It is for poll
@@ -29,6 +31,11 @@ use crate::{
 /// One thread at a time may use a pipeline. A forked child may only free one that it inherits.
 pub struct Pipeline {
     connection: Connection<()>,
+    transaction: Transaction,
+    /// Results that the bus has no part in, each with the value of `taken` at which it is due.
+    own_results: VecDeque<(u64, Result<nearcast::Reply>)>,
+    /// How many results have been taken from `connection`.
+    taken: u64,
     /// The reply that C has borrowed.
     borrowed_reply: Reply,
     readiness: Readiness,
@@ -49,7 +56,7 @@ impl Pipeline {
                 return Err(refuse("pipeline", "was made before a fork; make a new one"));
             }
             let outcome = act(pipeline);
-            if pipeline.connection.replies() > 0 {
+            if pipeline.connection.replies() > 0 || pipeline.has_own_result() {
                 pipeline.set_readable_if_watched();
             }
             outcome
@@ -63,11 +70,30 @@ impl Pipeline {
     }
 
     #[inline]
-    fn publish(&mut self, publication: Publication<'_>) {
-        match self.connection.publish(publication, || ()) {
+    fn publish(&mut self, channel: &[u8], data: &[u8], sharded: bool) {
+        if self.transaction.is_open() {
+            let name: &[u8] = if sharded { b"SPUBLISH" } else { b"PUBLISH" };
+            return self.command([name, channel, data].map(Vec::from).into());
+        }
+        match self.connection.publish(Publication::new(channel, data, sharded), || ()) {
             Some(deliveries) => self.connection.keep(deliveries, ()),
             None => self.set_readable_if_watched(),
         }
+    }
+
+    fn command(&mut self, words: Vec<Vec<u8>>) {
+        match self.transaction.handle(words) {
+            Outcome::Run(request) => self.push(request),
+            Outcome::Answer(result) => {
+                let ahead = self.connection.unanswered() + self.connection.replies();
+                self.own_results.push_back((self.taken + ahead as u64, result));
+            }
+        }
+    }
+
+    #[inline]
+    fn has_own_result(&self) -> bool {
+        self.own_results.front().is_some_and(|(due, _)| *due == self.taken)
     }
 
     /// A key command that is behind an untaken result waits for others, with which it can share a transaction.
@@ -84,6 +110,9 @@ impl Pipeline {
 
     /// The oldest result, or `None` if there is no request or the deadline has passed.
     fn next(&mut self, deadline: impl FnOnce() -> Deadline) -> Result<Option<nearcast::Reply>> {
+        if self.has_own_result() {
+            return self.own_results.pop_front().map(|(_, result)| result).transpose();
+        }
         let deadline = LazyCell::new(deadline);
         while self.connection.replies() == 0 {
             self.readiness.clear()?;
@@ -93,7 +122,9 @@ impl Pipeline {
             }
             self.readiness.wait(deadline.remaining().into_iter().chain(self.retry_after).min());
         }
-        self.connection.next_reply().map(|((), result)| result).transpose()
+        let result = self.connection.next_reply().map(|((), result)| result);
+        self.taken += u64::from(result.is_some());
+        result.transpose()
     }
 }
 
@@ -106,6 +137,9 @@ pub extern "C" fn nearcast_pipeline_new(
     create(pipeline, "pipeline", || {
         Ok(Pipeline {
             connection: Connection::new(given(client, "client")?.0.clone()),
+            transaction: Transaction::default(),
+            own_results: VecDeque::new(),
+            taken: 0,
             borrowed_reply: Reply::default(),
             readiness: Readiness::new()?,
             is_watched: false,
@@ -133,7 +167,7 @@ pub unsafe extern "C" fn nearcast_pipeline_publish(
     Pipeline::with(pipeline, |pipeline| {
         // SAFETY: the header.
         let (channel, data) = unsafe { publication(channel, channel_len, data, data_len) }?;
-        pipeline.publish(Publication::new(channel, data, false));
+        pipeline.publish(channel, data, false);
         Ok(())
     })
 }
@@ -150,12 +184,15 @@ pub unsafe extern "C" fn nearcast_pipeline_spublish(
     Pipeline::with(pipeline, |pipeline| {
         // SAFETY: the header.
         let (channel, data) = unsafe { publication(channel, channel_len, data, data_len) }?;
-        pipeline.publish(Publication::new(channel, data, true));
+        pipeline.publish(channel, data, true);
         Ok(())
     })
 }
 
 /// Like nearcast_command(), without blocking. Its result is the command's reply.
+///
+/// MULTI, EXEC and DISCARD work as on a connection to Redis. The commands and publishes between
+/// them have the result QUEUED, and EXEC's is the array of their replies, or why none of them ran.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nearcast_pipeline_command(
     pipeline: Option<&mut Pipeline>,
@@ -165,8 +202,7 @@ pub unsafe extern "C" fn nearcast_pipeline_command(
 ) -> Status {
     Pipeline::with(pipeline, |pipeline| {
         // SAFETY: the header.
-        let request = Request::from(unsafe { words(argc, argv, argv_len) }?);
-        pipeline.push(request);
+        pipeline.command(unsafe { words(argc, argv, argv_len) }?);
         Ok(())
     })
 }
@@ -221,7 +257,9 @@ pub extern "C" fn nearcast_pipeline_flush(
 /// a sender that can outrun its readers should watch this.
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_pipeline_pending(pipeline: Option<&Pipeline>) -> usize {
-    pipeline.map_or(0, |pipeline| pipeline.connection.unanswered() + pipeline.connection.replies())
+    pipeline.map_or(0, |pipeline| {
+        pipeline.connection.unanswered() + pipeline.connection.replies() + pipeline.own_results.len()
+    })
 }
 
 /// A descriptor to watch for reading, which lasts as long as the pipeline. Do not read or close it.

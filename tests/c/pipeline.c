@@ -34,6 +34,61 @@ static void each_request_has_its_own_result(nearcast_client *client, nearcast_pi
     nearcast_subscriber_free(sub);
 }
 
+static void send_words(nearcast_pipeline *pipeline, const char *first, const char *second) {
+    const char *words[2];
+    words[0] = first, words[1] = second;
+    OK(nearcast_pipeline_command(pipeline, second ? 2 : 1, words, NULL));
+}
+
+static void expect_text(nearcast_pipeline *pipeline, const char *text) {
+    const nearcast_reply *reply;
+    OK(nearcast_pipeline_receive(pipeline, PATIENCE_MS, &reply));
+    CHECK(says(reply, text, strlen(text)));
+}
+
+static void a_transaction_runs_whole_or_not_at_all(nearcast_client *client, nearcast_pipeline *pipeline) {
+    nearcast_subscriber *sub = subscribed_to(client, "whole");
+    const nearcast_reply *reply;
+    nearcast_message m;
+
+    send_words(pipeline, "ECHO", "before");
+    send_words(pipeline, "multi", NULL);
+    OK(nearcast_pipeline_publish(pipeline, BYTES("whole"), BYTES("discarded")));
+    send_words(pipeline, "DISCARD", NULL);
+    send_words(pipeline, "EXEC", NULL);
+    CHECK(nearcast_pipeline_pending(pipeline) == 5);
+    expect_text(pipeline, "before");
+    expect_text(pipeline, "OK");
+    expect_text(pipeline, "QUEUED");
+    expect_text(pipeline, "OK");
+    FAILS(nearcast_pipeline_receive(pipeline, -1, NULL), NEARCAST_ERROR_RESPONSE, "EXEC without MULTI");
+
+    send_words(pipeline, "MULTI", NULL);
+    OK(nearcast_pipeline_publish(pipeline, BYTES("whole"), BYTES("aborted")));
+    send_words(pipeline, "NO-SUCH-COMMAND", NULL);
+    send_words(pipeline, "EXEC", NULL);
+    CHECK(nearcast_pipeline_flush(pipeline, -1, NULL) == NEARCAST_ERROR_RESPONSE);
+    CHECK(nearcast_pipeline_pending(pipeline) == 0);
+
+    send_words(pipeline, "MULTI", NULL);
+    OK(nearcast_pipeline_publish(pipeline, BYTES("whole"), BYTES("kept")));
+    send_words(pipeline, "MULTI", NULL);
+    send_words(pipeline, "ECHO", "inside");
+    send_words(pipeline, "Exec", NULL);
+    send_words(pipeline, "ECHO", "after");
+    expect_text(pipeline, "OK");
+    expect_text(pipeline, "QUEUED");
+    FAILS(nearcast_pipeline_receive(pipeline, -1, NULL), NEARCAST_ERROR_RESPONSE, "can not be nested");
+    expect_text(pipeline, "QUEUED");
+    OK(nearcast_pipeline_receive(pipeline, -1, &reply));
+    CHECK(nearcast_reply_integer(nearcast_reply_element(reply, 0)) == 1);
+    CHECK(says(nearcast_reply_element(reply, 1), BYTES("inside")) && !nearcast_reply_element(reply, 2));
+    expect_text(pipeline, "after");
+    EXPECT(sub, m, NEARCAST_KIND_MESSAGE);
+    CHECK(HOLDS(m.data, "kept") && nearcast_pipeline_pending(pipeline) == 0);
+    nearcast_subscriber_free(sub);
+}
+
 /* Together the messages are past half of the mailbox, which makes publishes wait for the reader. */
 static void one_loop_sends_and_receives(nearcast_client *client, nearcast_pipeline *pipeline) {
     enum { COUNT = 200 };
@@ -75,6 +130,7 @@ int main(int argc, char **argv) {
     OK(nearcast_connect_with(argv[1], options, &client));
     OK(nearcast_pipeline_new(client, &pipeline));
     each_request_has_its_own_result(client, pipeline);
+    a_transaction_runs_whole_or_not_at_all(client, pipeline);
     one_loop_sends_and_receives(client, pipeline);
     nearcast_pipeline_free(pipeline);
     nearcast_client_free(client);

@@ -1,5 +1,8 @@
 //! Controls a worker by its handle, and by the two events with which it stops at a failpoint.
 
+#[path = "windows_threads.rs"]
+mod threads;
+
 use std::{
     cell::Cell,
     env,
@@ -20,7 +23,8 @@ use windows_sys::Win32::{
     },
 };
 
-use super::{PATIENCE, Process};
+use self::threads::{ThreadPlace, thread_places};
+use super::{PATIENCE, Process, wait_until};
 
 #[link(name = "ntdll")]
 unsafe extern "system" {
@@ -94,8 +98,15 @@ impl Process {
         self.pid.is_suspended.get()
     }
 
-    /// Windows does not tell. The tests that run here need only the bell armed, as subscribing leaves it.
-    pub fn await_sleep(&self) {}
+    /// Waits until every thread is in one of the kernel's waits, at the same place in two looks.
+    /// Wine reports no thread's state, so this reads where each one is.
+    pub fn await_sleep(&self) {
+        let mut places = Vec::new();
+        wait_until("the process sleeps", || {
+            let before = std::mem::replace(&mut places, thread_places(&self.child));
+            !places.is_empty() && before == places && places.iter().all(ThreadPlace::is_waiting)
+        });
+    }
 
     pub fn pause(&self) {
         if !self.pid.is_suspended.replace(true) {

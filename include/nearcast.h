@@ -186,7 +186,8 @@ typedef struct nearcast_client nearcast_client;
 typedef struct nearcast_listener nearcast_listener;
 
 /**
- * A payload to fill in place. On local:// a large one is then published and read with no copy.
+ * A payload to fill in place. On local://, nearcast_loan_publish_and_free() hands a large one to its
+ * readers with no copy.
  *
  * One thread at a time may use it.
  */
@@ -349,13 +350,14 @@ nearcast_status nearcast_loan_new(const nearcast_client *client, size_t size, ne
 /**
  * Where to write the payload, aligned to 8 bytes. NULL if `loan` is NULL or empty.
  *
- * Do not use the pointer once the loan has been published or freed, or this has been called again.
- * After a publish or a fork, this gives a private copy, which can be changed and published.
+ * Do not use the pointer once the loan has been freed, or this has been called again.
+ * After a fork, this gives a private copy, which can be changed and published.
  */
 void *nearcast_loan_data(nearcast_loan *loan);
 
 /**
- * Like nearcast_publish(), on the client that made the loan. The loan must still be freed.
+ * Like nearcast_publish(), on the client that made the loan. It publishes a copy, so the loan may be
+ * changed and published again. It must still be freed.
  */
 nearcast_status nearcast_loan_publish(const nearcast_loan *loan,
                                       const void *channel,
@@ -363,7 +365,15 @@ nearcast_status nearcast_loan_publish(const nearcast_loan *loan,
                                       uint64_t *receivers);
 
 /**
- * Frees a loan, whether or not it was published. Its memory is not used again until then.
+ * Publishes the loan itself, with no copy where the bus allows. The loan is freed, even on failure.
+ */
+nearcast_status nearcast_loan_publish_and_free(nearcast_loan *loan,
+                                               const void *channel,
+                                               size_t channel_len,
+                                               uint64_t *receivers);
+
+/**
+ * Frees a loan, whether or not it was published.
  */
 void nearcast_loan_free(nearcast_loan *loan);
 
@@ -378,7 +388,7 @@ nearcast_status nearcast_options_new(nearcast_options **options);
 void nearcast_options_free(nearcast_options *options);
 
 /**
- * Unread bytes that each subscriber holds before messages are dropped and counted. Default: 32 MiB.
+ * Unread bytes that each subscriber holds before messages are dropped and counted. Default: 128 MiB.
  */
 nearcast_status nearcast_options_set_mailbox_limit(nearcast_options *options, size_t bytes);
 

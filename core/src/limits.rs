@@ -15,9 +15,9 @@ pub const MAX_PROCESSES: usize = 1024;
 
 /// The databases of an embedded bus or a listener.
 pub(crate) const DATABASES: u8 = 16;
-/// How long a reader may go without reading before publishers stop waiting for it: the 250 ms
+/// How long a reader may go without reading before publishers stop waiting for it: the two seconds
 /// that it may stall, and the time that it spends on one batch.
-pub(crate) const STALL_LIMIT_MS: u64 = 300;
+pub(crate) const STALL_LIMIT_MS: u64 = 2_200;
 
 #[inline]
 pub(crate) fn check_payload(data: &[u8]) -> Result<()> {

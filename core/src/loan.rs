@@ -36,6 +36,13 @@ impl Loan {
         Self(Buffer::Shared(shared))
     }
 
+    /// A private copy, if a write would have to go to one. Unlike a write, it leaves this loan where it is.
+    #[inline]
+    #[doc(hidden)]
+    pub fn copy_for_writing(&self) -> Option<Self> {
+        self.shared().filter(|shared| !shared.is_writable()).map(|_| Self(Buffer::Heap(self.to_vec())))
+    }
+
     #[inline]
     pub(crate) fn shared(&self) -> Option<&dyn SharedBuffer> {
         if let Buffer::Shared(shared) = &self.0 { Some(&**shared) } else { None }
@@ -57,8 +64,8 @@ impl Deref for Loan {
 impl DerefMut for Loan {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        if self.shared().is_some_and(|shared| !shared.is_writable()) {
-            self.0 = Buffer::Heap(self.to_vec());
+        if let Some(copy) = self.copy_for_writing() {
+            *self = copy;
         }
         match &mut self.0 {
             Buffer::Heap(bytes) => bytes,

@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, time::Duration};
 /// Settings for [`Client::connect_with`](crate::Client::connect_with).
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Unread bytes that each subscriber holds before messages are dropped and counted: 32 MiB.
+    /// Unread bytes that each subscriber holds before messages are dropped and counted: 128 MiB.
     pub mailbox_limit: usize,
     /// Unread bytes that all of this process's subscribers on the bus hold together.
     /// `None` leaves it as it is, which at first is 1 GiB.
@@ -28,7 +28,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            mailbox_limit: 32 << 20,
+            mailbox_limit: 128 << 20,
             memory_limit: None,
             pacing: true,
             keep_latest: None,

@@ -53,6 +53,15 @@ impl Snapshot {
         self
     }
 
+    pub fn holder_of(&self, publisher: &Process) -> Option<Holder<'_>> {
+        let wait = publisher.waits.last.as_ref()?;
+        let process = self.processes.iter().find(|process| process.id == wait.process)?;
+        let readers = process.status.report().map_or(&[][..], |report| &report.backlogs.behind);
+        // A wait for a whole process is put down to the reader that is furthest behind.
+        let reader = readers.iter().find(|reader| reader.bucket & wait.buckets != 0).or(readers.first());
+        Some(Holder { process, reader, age_ms: wait.age_ms })
+    }
+
     /// The busiest first.
     pub fn topics_by_use(&self) -> Vec<TopicUse<'_>> {
         let mut all = HashMap::default();
@@ -157,7 +166,31 @@ pub(crate) struct Process {
     /// Only a host bus counts these two.
     pub published: Option<u64>,
     pub unheard: Option<u64>,
+    pub waits: Waits,
     pub status: ProcessStatus,
+}
+
+/// How a process's publishes have waited for readers.
+pub(crate) struct Waits {
+    pub total_us: u64,
+    /// `None` unless it was recent.
+    pub last: Option<LastWait>,
+}
+
+pub(crate) struct LastWait {
+    /// The id of the reader's process.
+    pub process: u64,
+    /// The rate buckets that it was for. See [`SlowReader::bucket`].
+    pub buckets: u8,
+    pub age_ms: u64,
+}
+
+/// The reader that a publisher last waited for.
+pub(crate) struct Holder<'a> {
+    pub process: &'a Process,
+    /// `None` if the process is paused, or has caught up.
+    pub reader: Option<&'a SlowReader>,
+    pub age_ms: u64,
 }
 
 pub(crate) enum ProcessStatus {
@@ -204,6 +237,8 @@ pub(crate) struct BacklogReport {
 /// A subscriber that has unread messages, or has lost some.
 #[derive(Default)]
 pub(crate) struct SlowReader {
+    /// The bit of its rate bucket, or zero if it paces no one now.
+    pub bucket: u8,
     pub backlog: Backlog,
     pub lost: u64,
     /// It also lost messages that could not be counted.

@@ -14,8 +14,7 @@ int main(void) {
     for (int brightness = 0; brightness < FRAMES; brightness++) {
         check(nearcast_loan_new(client, WIDTH * HEIGHT, &frame));
         memset(nearcast_loan_data(frame), brightness, WIDTH * HEIGHT);
-        check(nearcast_loan_publish(frame, "frames", 6, NULL));
-        nearcast_loan_free(frame);
+        check(nearcast_loan_publish_and_free(frame, "frames", 6, NULL));
     }
     check(nearcast_publish(client, "frames", 6, NULL, 0, NULL));
     nearcast_client_free(client);

@@ -2,15 +2,14 @@
 
 use std::{ffi::c_void, mem::MaybeUninit, ptr};
 
-use nearcast::Publication;
-
 use crate::{
     boundary::{bytes, create, free, given, guard, put},
     client::Client,
     status::Status,
 };
 
-/// A payload to fill in place. On local:// a large one is then published and read with no copy.
+/// A payload to fill in place. On local://, nearcast_loan_publish_and_free() hands a large one to its
+/// readers with no copy.
 ///
 /// One thread at a time may use it.
 pub struct Loan {
@@ -33,14 +32,15 @@ pub extern "C" fn nearcast_loan_new(
 
 /// Where to write the payload, aligned to 8 bytes. NULL if `loan` is NULL or empty.
 ///
-/// Do not use the pointer once the loan has been published or freed, or this has been called again.
-/// After a publish or a fork, this gives a private copy, which can be changed and published.
+/// Do not use the pointer once the loan has been freed, or this has been called again.
+/// After a fork, this gives a private copy, which can be changed and published.
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_loan_data(loan: Option<&mut Loan>) -> *mut c_void {
     loan.filter(|loan| !loan.loan.is_empty()).map_or(ptr::null_mut(), |loan| loan.loan.as_mut_ptr().cast())
 }
 
-/// Like nearcast_publish(), on the client that made the loan. The loan must still be freed.
+/// Like nearcast_publish(), on the client that made the loan. It publishes a copy, so the loan may be
+/// changed and published again. It must still be freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nearcast_loan_publish(
     loan: Option<&Loan>,
@@ -52,11 +52,27 @@ pub unsafe extern "C" fn nearcast_loan_publish(
         let Loan { loan, client } = given(loan, "loan")?;
         // SAFETY: the header.
         let channel = unsafe { bytes(channel, channel_len, "channel") }?;
-        client.send(Publication::loaned(channel, loan, false)).map(|count| put(receivers, count))
+        client.publish(channel, &**loan).map(|count| put(receivers, count))
     })
 }
 
-/// Frees a loan, whether or not it was published. Its memory is not used again until then.
+/// Publishes the loan itself, with no copy where the bus allows. The loan is freed, even on failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nearcast_loan_publish_and_free(
+    loan: Option<Box<Loan>>,
+    channel: *const c_void,
+    channel_len: usize,
+    receivers: Option<&mut MaybeUninit<u64>>,
+) -> Status {
+    guard(|| {
+        let Loan { loan, client } = *given(loan, "loan")?;
+        // SAFETY: the header.
+        let channel = unsafe { bytes(channel, channel_len, "channel") }?;
+        client.publish_loan(channel, loan).map(|count| put(receivers, count))
+    })
+}
+
+/// Frees a loan, whether or not it was published.
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_loan_free(loan: Option<Box<Loan>>) {
     free(loan);

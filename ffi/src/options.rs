@@ -24,7 +24,7 @@ pub extern "C" fn nearcast_options_free(options: Option<Box<Options>>) {
     free(options);
 }
 
-/// Unread bytes that each subscriber holds before messages are dropped and counted. Default: 32 MiB.
+/// Unread bytes that each subscriber holds before messages are dropped and counted. Default: 128 MiB.
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_options_set_mailbox_limit(options: Option<&mut Options>, bytes: usize) -> Status {
     set(options, Ok(bytes), |options| &mut options.mailbox_limit)

@@ -18,20 +18,26 @@ int main(int argc, char **argv) {
 
     for (size_t size = 9; size < 4 << 20; size *= 8) {
         OK(nearcast_loan_new(client, size, &loan));
-        CHECK((uintptr_t)nearcast_loan_data(loan) % 8 == 0);
+        /* A pointer that outlives a publish changes no message. */
+        char *data = nearcast_loan_data(loan);
+        CHECK((uintptr_t)data % 8 == 0);
         for (char byte = 'a'; byte <= 'b'; byte++) {
-            memset(nearcast_loan_data(loan), byte, size);
+            memset(data, byte, size);
             OK(nearcast_loan_publish(loan, BYTES("frames"), &receivers));
             CHECK(receivers == 1);
         }
-        nearcast_loan_free(loan);
+        memset(data, 'c', size);
+        OK(nearcast_loan_publish_and_free(loan, BYTES("frames"), &receivers));
+        CHECK(receivers == 1);
         expect_filled(sub, size, 'a');
         expect_filled(sub, size, 'b');
+        expect_filled(sub, size, 'c');
     }
 
     FAILS(nearcast_loan_new(client, (size_t)-1, &loan), NEARCAST_ERROR_TOO_LARGE, "32 MiB");
     CHECK(loan == NULL && nearcast_loan_data(loan) == NULL);
     FAILS(nearcast_loan_publish(NULL, BYTES("frames"), NULL), NEARCAST_ERROR_ARGUMENT, "`loan` is NULL");
+    FAILS(nearcast_loan_publish_and_free(NULL, BYTES("frames"), NULL), NEARCAST_ERROR_ARGUMENT, "`loan` is NULL");
     nearcast_loan_free(NULL);
 
     /* A loan keeps its client's bus. */

@@ -12,7 +12,7 @@ export interface BusOptions {
    * With no URL, host, port or path: `$NEARCAST_URL`, else `local://`.
    */
   url?: string | undefined;
-  /** Unread bytes that this client holds before messages are dropped and a `gap` is reported: 32 MiB. */
+  /** Unread bytes that this client holds before messages are dropped and a `gap` is reported: 128 MiB. */
   mailboxLimit?: number | undefined;
   /** Unread bytes that all of this process's subscribers on the bus hold together: 1 GiB. */
   memoryLimit?: number | undefined;

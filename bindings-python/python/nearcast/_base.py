@@ -51,7 +51,7 @@ class BaseRedis(metaclass=ClientType):
         `host`, `port` or `unix_socket_path` names a Redis or Valkey server instead. redis-py's other
         options are accepted; one that bears on security is honoured or refused. Beyond them:
 
-        - `mailbox_limit`: the unread bytes that a `PubSub` holds before it loses messages (32 MiB).
+        - `mailbox_limit`: the unread bytes that a `PubSub` holds before it loses messages (128 MiB).
         - `memory_limit`: the same for all of this process's subscribers on the bus (1 GiB).
         - `pacing`: whether publishers slow down for a reader that has fallen behind (`True`).
         - `durable`: whether writes to keys are on disk before they return. It needs `local:///a/folder`.

@@ -6,6 +6,7 @@ use super::Broker;
 use crate::{
     Scope,
     snapshot::{BacklogReport, SlowReader},
+    sys::clock,
 };
 
 impl Broker {
@@ -22,9 +23,13 @@ impl Broker {
         mailboxes.truncate(listed);
 
         let mut behind = Vec::new();
-        for (_, mailbox) in &mailboxes {
-            let mut reader =
-                SlowReader { lost: mailbox.lost, was_overrun: mailbox.was_overrun, ..SlowReader::default() };
+        for &(index, mailbox) in &mailboxes {
+            let mut reader = SlowReader {
+                bucket: self.mailboxes.paced.bucket_of(index, clock::coarse_ms()),
+                lost: mailbox.lost,
+                was_overrun: mailbox.was_overrun,
+                ..SlowReader::default()
+            };
             mailbox.count_into(&mut reader.backlog);
             behind.push(reader);
         }

@@ -11,7 +11,7 @@ use super::{
     page::PagePlace,
 };
 use crate::{
-    Event, Message, Scope,
+    Message, Scope,
     sys::{clock, copy},
 };
 
@@ -112,12 +112,12 @@ impl Broker {
     /// Counts a message as lost for each subscription that it would have reached.
     #[cold]
     pub fn report_loss(&mut self, message: &Message<&[u8]>, skip: Option<&Uncounted<'_>>) {
-        let all = &mut self.mailboxes;
+        let (share, all) = (self.mailboxes.share(), &mut self.mailboxes);
         self.router.route(message.sharded, message.channel, |pattern, audience| {
             let skipped = skip.and_then(|skip| skip.mailbox_for(message, pattern));
             for (index, _) in audience.iter().filter(|(index, _)| Some(*index) != skipped) {
                 let Some(Some(mailbox)) = all.slots.get_mut(index as usize) else { continue };
-                mailbox.push_notice(&mut all.memory, Event::Gap { lost: Some(1) });
+                mailbox.push_loss(&mut all.memory, &matched_by(message, pattern), share);
                 all.waiters.wake(mailbox);
             }
         });
@@ -224,10 +224,7 @@ impl Mailboxes {
         let is_repeat = mailbox.last_offer.0 == delivery.serial && !keeps_latest;
         if !is_repeat {
             let weight = EVENT_WEIGHT + size;
-            let admitted = if keeps_latest {
-                let message = Message { pattern: pattern.map(|pattern| &**pattern), ..*message };
-                mailbox.admits_latest(&mut self.memory, &message, delivery.share)
-            } else if mailbox.has_ample_room(weight, delivery.share) {
+            let admitted = if keeps_latest || mailbox.has_ample_room(weight, delivery.share) {
                 true
             } else {
                 let now_ms = clock::coarse_ms();
@@ -254,7 +251,9 @@ impl Mailboxes {
             mailbox.last_offer = (delivery.serial, admitted && (!needs_page || delivery.shared.is_some()));
         }
         match pattern {
-            _ if !mailbox.last_offer.1 => mailbox.push_notice(&mut self.memory, Event::Gap { lost: Some(1) }),
+            _ if !mailbox.last_offer.1 => {
+                mailbox.push_loss(&mut self.memory, &matched_by(message, pattern), delivery.share)
+            }
             Some(pattern) if is_repeat => {
                 mailbox.append(&mut self.memory, false, |batch| batch.repeat_message(pattern));
             }
@@ -265,7 +264,12 @@ impl Mailboxes {
                     None => batch.push_message(message, shared, pattern),
                 };
                 match keeps_latest {
-                    true => mailbox.push_latest(&mut self.memory, add),
+                    true => mailbox.push_latest(
+                        &mut self.memory,
+                        &matched_by(message, pattern),
+                        delivery.share,
+                        add,
+                    ),
                     false => mailbox.append(&mut self.memory, true, add),
                 }
             }
@@ -273,6 +277,10 @@ impl Mailboxes {
         delivery.offers += 1;
         self.waiters.wake(mailbox);
     }
+}
+
+fn matched_by<'a>(message: &Message<&'a [u8]>, pattern: Option<&'a Arc<[u8]>>) -> Message<&'a [u8]> {
+    Message { pattern: pattern.map(|pattern| &**pattern), ..*message }
 }
 
 #[inline]

@@ -7,6 +7,7 @@ use super::{
     batch::{EVENT_WEIGHT, RunKey},
     latest::Latest,
     memory::MailboxMemory,
+    pacing,
     pressure::Pressure,
 };
 use crate::{Backlog, Error, Event, Message, sys::clock};
@@ -83,10 +84,10 @@ impl Mailbox {
             .chain([&self.filling])
     }
 
-    /// Whether `more` leaves the mailbox within half of both its limit and its `share` of memory.
+    /// Whether `more` leaves the mailbox below the point where it paces, by its limit and by its `share` of memory.
     #[inline]
     pub fn has_ample_room(&self, more: usize, share: usize) -> bool {
-        self.weight() + more <= self.limit.min(share) / 2
+        self.weight() + more <= pacing::threshold(self.limit.min(share))
     }
 
     #[inline]
@@ -98,7 +99,7 @@ impl Mailbox {
                 .is_some_and(|pressure| self.paces && pressure.is_read(clock::coarse_ms()))
     }
 
-    /// Decides on a message that takes the mailbox past half. Also says whether that begins or ends pacing.
+    /// Decides on a message that takes the mailbox past that point. Also says whether that begins or ends pacing.
     pub fn admits(&mut self, weight: usize, share: usize, now_ms: u64) -> (bool, bool) {
         let (held, is_new) = (self.weight(), self.pressure.is_none());
         let pressure = self.pressure.get_or_insert_with(|| Box::new(Pressure::new(now_ms)));
@@ -116,35 +117,35 @@ impl Mailbox {
         self.pressure.as_ref().filter(|_| self.paces)?.paces_until(now_ms)
     }
 
-    /// With `keep_latest`: says whether there is room for the message, and if so drops the one that it replaces.
-    pub fn admits_latest(
+    /// With `keep_latest`: adds a batch of one message, or of a gap in its place, and makes room for it.
+    pub fn push_latest(
         &mut self,
         memory: &mut MailboxMemory,
         message: &Message<&[u8]>,
         share: usize,
-    ) -> bool {
-        let (held, limit) = (self.weight(), self.limit.min(share));
-        let Some(latest) = &mut self.latest else { return held < limit };
-        let Some(old) = latest.make_room_for(message, (held + 1).saturating_sub(limit)) else {
-            return held < limit;
-        };
-        memory.private_bytes -= old.private_bytes();
-        self.filled_weight = latest.weight;
-        true
-    }
-
-    /// With `keep_latest`: adds a batch of one message.
-    pub fn push_latest(&mut self, memory: &mut MailboxMemory, add: impl FnOnce(&mut Batch)) {
+        add: impl FnOnce(&mut Batch),
+    ) {
         let Some(latest) = &mut self.latest else { return };
+        memory.private_bytes -= latest.private_bytes + self.filling.private_bytes();
         if !self.filling.is_empty() {
-            latest.push(mem::take(&mut self.filling));
+            latest.push_notices(mem::take(&mut self.filling));
         }
         let mut batch = Batch::default();
         add(&mut batch);
-        memory.private_bytes += batch.private_bytes();
-        latest.push(batch);
+        latest.push_message(message, batch);
+        latest.shrink_to(self.limit, share);
+        memory.private_bytes += latest.private_bytes;
         self.filled_weight = latest.weight;
         self.arrivals += 1;
+    }
+
+    /// Reports one message as lost. With `keep_latest`, a newer one may yet make up for it.
+    pub fn push_loss(&mut self, memory: &mut MailboxMemory, message: &Message<&[u8]>, share: usize) {
+        let gap = Event::Gap { lost: Some(1) };
+        match self.latest {
+            Some(_) => self.push_latest(memory, message, share, |batch| batch.push_notice(gap)),
+            None => self.push_notice(memory, gap),
+        }
     }
 
     /// Adds to the newest batch, or with `may_start_batch` to a new one if that is full.
@@ -202,9 +203,12 @@ impl Mailbox {
             self.filled_weight -= oldest.weight();
             memory.recycle(mem::replace(spent, oldest));
         } else if let Some(latest) = &mut self.latest
-            && let Some(oldest) = latest.pop()
+            && let (before, Some(oldest)) = (latest.private_bytes, latest.pop())
         {
             (*spent, self.filled_weight) = (oldest, latest.weight);
+            self.lost += mem::take(&mut latest.lost);
+            memory.private_bytes -= before - latest.private_bytes;
+            return;
         } else if self.filling.is_empty() {
             memory.reclaim_if_large(spent);
             memory.reclaim_if_large(&mut self.filling);
@@ -216,7 +220,7 @@ impl Mailbox {
 
     /// After a read under pressure. Pacing ends well below where it began, so that it does not begin again at once.
     pub fn note_read(&mut self, units: u64, share: usize, now_ms: u64) {
-        let has_caught_up = self.weight() <= self.limit.min(share) / 4;
+        let has_caught_up = self.weight() <= pacing::threshold(self.limit.min(share)) / 2;
         self.pressure.take_if(|_| has_caught_up);
         self.pressure.iter_mut().for_each(|pressure| pressure.note_read(units, now_ms));
     }

@@ -1,7 +1,7 @@
 //! Routes messages into bounded mailboxes. Knows nothing of I/O.
 //!
 //! A full mailbox drops messages and says how many, at the place in its stream where they would
-//! have been; its subscriber stays subscribed. Before that, from half full, it asks publishers to
+//! have been; its subscriber stays subscribed. Before that, from an eighth full, it asks publishers to
 //! slow down for as long as that saves messages (see [`pacing`] and [`pressure`]).
 //!
 //! One lock covers the router and every mailbox. That gives all subscribers one order, and
@@ -11,6 +11,7 @@ mod backlog_report;
 mod batch;
 mod change;
 mod delivery;
+mod demand;
 mod key_waiters;
 mod latest;
 mod mailbox;
@@ -23,6 +24,7 @@ mod router;
 mod shared;
 #[cfg(test)]
 mod tests;
+mod wait_record;
 mod waiters;
 
 use std::{collections::BTreeSet, sync::Arc, task::Waker, time::Duration};
@@ -31,10 +33,12 @@ pub use batch::Payload;
 pub(crate) use batch::{Batch, EVENT_WEIGHT};
 pub(crate) use change::Change;
 pub(crate) use delivery::{Borrower, Large, Uncounted};
+pub(crate) use demand::Demand;
 pub(crate) use mailbox::MailboxId;
 pub(crate) use paced::PacingReport;
 pub(crate) use router::Router;
 pub(crate) use shared::SharedBroker;
+pub(crate) use wait_record::WaitRecord;
 
 use self::{
     latest::Latest,
@@ -61,6 +65,7 @@ struct Mailboxes {
     /// Numbers both mailboxes and messages.
     last_serial: u64,
     reads: u64,
+    has_had_unpaced: bool,
     memory: MailboxMemory,
     paced: PacedMailboxes,
     waiters: Waiters,
@@ -106,6 +111,7 @@ impl Broker {
     pub fn open(&mut self, limit: usize, paces: bool) -> MailboxId {
         let all = &mut self.mailboxes;
         all.last_serial += 1;
+        all.has_had_unpaced |= !paces;
         let index = all.vacant.pop().unwrap_or_else(|| {
             all.slots.push(None);
             all.slots.len() as u32 - 1
@@ -118,6 +124,7 @@ impl Broker {
     pub fn keep_latest(&mut self, id: MailboxId, depth: usize) {
         if let Ok(mailbox) = find(&mut self.mailboxes.slots, id) {
             (mailbox.latest, mailbox.paces) = (Some(Box::new(Latest::new(depth))), false);
+            self.mailboxes.has_had_unpaced = true;
         }
     }
 
@@ -293,16 +300,21 @@ impl Broker {
         mailbox.into_iter().flat_map(Mailbox::batches).flat_map(|batch| batch.answers(0))
     }
 
-    /// The bytes that a mailbox can take after pacing starts and before it drops any: that of
-    /// `only`, or the least of all.
-    pub fn headroom(&self, only: Option<MailboxId>) -> usize {
-        let limits = self.chosen(only).filter(|mailbox| mailbox.paces).map(|mailbox| mailbox.limit);
-        limits.fold(self.mailboxes.memory.limit / 2, usize::min) / 2
+    /// The bytes that a mailbox can take at once after pacing starts: that of `only`, or the least of
+    /// all. `None` if none of them paces.
+    pub fn headroom(&self, only: Option<MailboxId>) -> Option<usize> {
+        let least = self.chosen(only).filter(|mailbox| mailbox.paces).map(|mailbox| mailbox.limit).min();
+        least.map(|limit| limit.min(self.mailboxes.memory.limit / 2) / 2)
     }
 
     /// How much of its messages may be kept for this process while it is paused.
     pub fn largest_limit(&self, only: Option<MailboxId>) -> usize {
         self.chosen(only).map(|mailbox| mailbox.limit).max().unwrap_or(0).min(self.mailboxes.memory.limit)
+    }
+
+    /// Whether `only`, or any mailbox, keeps only the newest messages.
+    pub fn keeps_latest(&self, only: Option<MailboxId>) -> bool {
+        self.chosen(only).any(|mailbox| mailbox.latest.is_some())
     }
 
     fn chosen(&self, only: Option<MailboxId>) -> impl Iterator<Item = &Mailbox> {
@@ -321,7 +333,7 @@ impl Broker {
         self.mailboxes.reads
     }
 
-    /// The clocks of the paced mailboxes that a message would reach.
+    /// The buckets of the paced mailboxes that a message would reach.
     #[inline]
     pub fn pace(&mut self, sharded: bool, channel: &[u8], own: Option<OwnPublish>) -> Pace {
         if self.mailboxes.paced.until_ms == 0 {
@@ -342,12 +354,14 @@ impl Broker {
             for (index, _) in audience.iter() {
                 let mailbox = all.slots[index as usize].as_mut();
                 let Some(mailbox) = mailbox.filter(|mailbox| mailbox.pressure.is_some()) else { continue };
-                let (clock, (reader, allowance)) = (all.paced.clock_of(index, now_ms), &mut mailbox.reader);
-                pace.charged |= clock;
+                let (bucket, (reader, allowance)) = (all.paced.bucket_of(index, now_ms), &mut mailbox.reader);
                 // An event loop reads on while a publish waits, but not the task that answers what it has read.
-                match own.filter(|own| *reader == this_thread() && (own.blocks || *allowance > 0)) {
-                    Some(own) => *allowance = allowance.saturating_sub(pacing::units(own.payload)),
-                    None => pace.awaited |= clock,
+                match own.filter(|own| *reader == this_thread() && (own.caller_may_block || *allowance > 0)) {
+                    Some(own) => {
+                        *allowance = allowance.saturating_sub(pacing::units(own.payload));
+                        pace.own |= bucket;
+                    }
+                    None => pace.awaited |= bucket,
                 }
             }
         });

@@ -6,16 +6,16 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     Change,
-    pacing::{CLOCKS, ClockSet},
+    pacing::{BucketSet, MAILBOX_BUCKETS},
 };
 use crate::Scope;
 
-type Topic = (Scope, Arc<[u8]>);
+type Subscription = (Scope, Arc<[u8]>);
 
 /// Tells publishers in other processes. It is called under the broker's lock.
 pub(crate) trait PacingReport: Send {
     fn set_until(&self, until_ms: u64);
-    fn set_clocks(&self, scope: Scope, name: &[u8], clocks: ClockSet);
+    fn set_buckets(&self, scope: Scope, name: &[u8], buckets: BucketSet);
 }
 
 #[derive(Default)]
@@ -24,45 +24,45 @@ pub(super) struct PacedMailboxes {
     pub until_ms: u64,
     /// No mailbox's time runs out before this.
     first_end_ms: u64,
-    /// By mailbox: its clock, and until when it is paced.
+    /// By mailbox: its bucket, and until when it is paced.
     paced: HashMap<u32, (usize, u64)>,
-    mailboxes_on_clock: [u32; CLOCKS],
+    mailboxes_on_bucket: [u32; MAILBOX_BUCKETS],
     /// The subscriptions of every mailbox.
-    topics: Vec<HashSet<Topic>>,
-    counts: TopicCounts,
+    topics: Vec<HashSet<Subscription>>,
+    counts: BucketCounts,
 }
 
-/// For each topic, how many paced mailboxes on each clock subscribe to it.
+/// For each topic, how many paced mailboxes on each bucket subscribe to it.
 #[derive(Default)]
-struct TopicCounts {
-    counts: HashMap<Topic, [u32; CLOCKS]>,
+struct BucketCounts {
+    counts: HashMap<Subscription, [u32; MAILBOX_BUCKETS]>,
     report: Option<Box<dyn PacingReport>>,
 }
 
-impl TopicCounts {
-    fn add(&mut self, topic: &Topic, clock: usize, step: i32) {
+impl BucketCounts {
+    fn add(&mut self, topic: &Subscription, bucket: usize, step: i32) {
         let counts = self.counts.entry(topic.clone()).or_default();
-        counts[clock] = counts[clock].saturating_add_signed(step);
-        if *counts == [0; CLOCKS] {
+        counts[bucket] = counts[bucket].saturating_add_signed(step);
+        if *counts == [0; MAILBOX_BUCKETS] {
             self.counts.remove(topic);
         }
         self.report(topic);
     }
 
-    fn report(&self, topic: &Topic) {
+    fn report(&self, topic: &Subscription) {
         let Some(report) = &self.report else { return };
         let counts = self.counts.get(topic).into_iter().flatten().enumerate();
-        report.set_clocks(
+        report.set_buckets(
             topic.0,
             &topic.1,
-            counts.map(|(clock, &count)| u8::from(count > 0) << clock).sum(),
+            counts.map(|(bucket, &count)| u8::from(count > 0) << bucket).sum(),
         );
     }
 }
 
 impl PacedMailboxes {
-    pub fn clock_of(&self, mailbox: u32, now_ms: u64) -> ClockSet {
-        self.paced.get(&mailbox).map_or(0, |&(clock, until_ms)| u8::from(now_ms < until_ms) << clock)
+    pub fn bucket_of(&self, mailbox: u32, now_ms: u64) -> BucketSet {
+        self.paced.get(&mailbox).map_or(0, |&(bucket, until_ms)| u8::from(now_ms < until_ms) << bucket)
     }
 
     /// Has publishers wait for a mailbox until a time, or no longer.
@@ -70,17 +70,18 @@ impl PacedMailboxes {
         match (self.paced.entry(mailbox), until_ms) {
             (Entry::Occupied(mut paced), Some(until_ms)) => paced.get_mut().1 = until_ms,
             (Entry::Vacant(unpaced), Some(until_ms)) => {
-                let clock = (0..CLOCKS).min_by_key(|&clock| self.mailboxes_on_clock[clock]).unwrap_or(0);
-                unpaced.insert((clock, until_ms));
+                let bucket =
+                    (0..MAILBOX_BUCKETS).min_by_key(|&bucket| self.mailboxes_on_bucket[bucket]).unwrap_or(0);
+                unpaced.insert((bucket, until_ms));
                 self.first_end_ms = self.first_end_ms.min(until_ms);
-                self.count(mailbox, clock, 1);
+                self.count(mailbox, bucket, 1);
             }
             (_, None) => self.remove(mailbox),
         }
         self.refresh(until_ms.unwrap_or(0), now_ms);
     }
 
-    /// Forgets the mailboxes that have stalled, which would otherwise be paced for as long as another is.
+    /// Forgets the mailboxes whose time has run out, which would otherwise be paced for as long as another is.
     /// Pacing then lasts at least until `until_ms`, if any mailbox is left.
     pub fn refresh(&mut self, until_ms: u64, now_ms: u64) {
         if now_ms >= self.first_end_ms {
@@ -97,15 +98,15 @@ impl PacedMailboxes {
     }
 
     fn remove(&mut self, mailbox: u32) {
-        if let Some((clock, _)) = self.paced.remove(&mailbox) {
-            self.count(mailbox, clock, -1);
+        if let Some((bucket, _)) = self.paced.remove(&mailbox) {
+            self.count(mailbox, bucket, -1);
         }
     }
 
-    fn count(&mut self, mailbox: u32, clock: usize, step: i32) {
-        self.mailboxes_on_clock[clock] = self.mailboxes_on_clock[clock].saturating_add_signed(step);
+    fn count(&mut self, mailbox: u32, bucket: usize, step: i32) {
+        self.mailboxes_on_bucket[bucket] = self.mailboxes_on_bucket[bucket].saturating_add_signed(step);
         let topics = self.topics.get(mailbox as usize).into_iter().flatten();
-        topics.for_each(|topic| self.counts.add(topic, clock, step));
+        topics.for_each(|topic| self.counts.add(topic, bucket, step));
         if self.paced.is_empty() {
             self.counts.counts = HashMap::default();
         }
@@ -121,10 +122,10 @@ impl PacedMailboxes {
             let is_changed =
                 if change.subscribing { topics.insert(topic.clone()) } else { topics.remove(&topic) };
             match paced {
-                Some(&(clock, _)) if is_changed => {
-                    self.counts.add(&topic, clock, if change.subscribing { 1 } else { -1 });
+                Some(&(bucket, _)) if is_changed => {
+                    self.counts.add(&topic, bucket, if change.subscribing { 1 } else { -1 });
                 }
-                // The change was recorded for publishers outside this lock, with clocks that may be out of date.
+                // The change was recorded for publishers outside this lock, with buckets that may be out of date.
                 _ => self.counts.report(&topic),
             }
         }

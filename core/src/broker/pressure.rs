@@ -1,63 +1,59 @@
 //! Decides whether waiting for a reader that has fallen behind still saves its messages.
+//!
+//! There is one rule. A reader is given up once it is the length of a stall behind a reader that goes at
+//! half the promised pace. One that has stopped gets there in that time, and a slow one later.
 
-use super::pacing::{self, UNIT_US};
+use super::pacing::UNIT_US;
 use crate::limits::STALL_LIMIT_MS;
 
-/// A reader is given up once it is this far behind one at half the promised pace. A good reader on
-/// a busy machine dips for less, and one at a tenth of the pace gets here in a second.
-const LONGEST_LAG_MS: u64 = 800;
-
-/// The state of a mailbox from when it passes half until it is back at a quarter.
+/// The state of a mailbox from when it begins to pace until it is back at half of that.
 pub(super) struct Pressure {
-    /// Until when its reader counts as reading.
-    read_until_ms: u64,
+    /// When the reader is given up, unless it reads on. It is not taken back after that.
+    deadline_us: u64,
+    /// The furthest that reading puts the deadline off.
+    patience_ms: u64,
     last_read_ms: u64,
-    lag_us: u64,
-    /// How much longer the lag may seem than it is, because a socket's buffers hide the reading.
-    hidden_ms: u64,
-    is_given_up: bool,
     /// The heaviest message so far, with those that were right behind it.
     pub heaviest: usize,
 }
 
 impl Pressure {
     pub fn new(now_ms: u64) -> Self {
-        Self {
-            read_until_ms: now_ms + STALL_LIMIT_MS,
-            last_read_ms: now_ms,
-            lag_us: 0,
-            hidden_ms: 0,
-            is_given_up: false,
-            heaviest: 0,
-        }
+        let deadline_us = (now_ms + STALL_LIMIT_MS) * 1_000;
+        Self { deadline_us, patience_ms: STALL_LIMIT_MS, last_read_ms: now_ms, heaviest: 0 }
     }
 
+    /// Whether the reader is reading at all, however slowly.
     pub fn is_read(&self, now_ms: u64) -> bool {
-        pacing::is_on(self.read_until_ms, now_ms)
+        now_ms < self.last_read_ms + STALL_LIMIT_MS
     }
 
     /// Until when publishers are to wait for the reader, if they are.
     pub fn paces_until(&self, now_ms: u64) -> Option<u64> {
-        (!self.is_given_up && self.is_read(now_ms)).then_some(self.read_until_ms)
+        Some(self.deadline_us / 1_000).filter(|&deadline_ms| now_ms < deadline_ms)
     }
 
-    /// Returns whether publishers were still waiting for the reader.
+    /// Returns whether publishers may still have been waiting for the reader.
     pub fn give_up(&mut self) -> bool {
-        !std::mem::replace(&mut self.is_given_up, true)
+        std::mem::take(&mut self.deadline_us) != 0
     }
 
     pub fn note_read(&mut self, units: u64, now_ms: u64) {
-        let elapsed_us = now_ms.saturating_sub(self.last_read_ms) * 1_000;
-        self.lag_us = (self.lag_us + elapsed_us).saturating_sub(units * 2 * UNIT_US);
-        self.is_given_up |= self.lag_us >= (LONGEST_LAG_MS + self.hidden_ms) * 1_000;
-        self.last_read_ms = now_ms;
-        self.read_until_ms = now_ms + STALL_LIMIT_MS;
+        self.put_off(units * 2 * UNIT_US, now_ms);
     }
 
-    /// The reader may read for `hidden_ms` from now with no sign of it.
+    /// The reader may read for `hidden_ms` from now with no sign of it, because a socket's buffers hide that.
     pub fn note_hidden_reading(&mut self, hidden_ms: u64, now_ms: u64) {
-        self.hidden_ms = self.hidden_ms.max(hidden_ms);
-        self.read_until_ms = now_ms + STALL_LIMIT_MS;
+        let more_ms = (hidden_ms + hidden_ms / 4).saturating_sub(self.patience_ms);
+        self.patience_ms += more_ms;
+        self.put_off(more_ms * 1_000, now_ms);
+    }
+
+    fn put_off(&mut self, by_us: u64, now_ms: u64) {
+        if self.paces_until(now_ms).is_some() {
+            self.deadline_us = (self.deadline_us + by_us).min((now_ms + self.patience_ms) * 1_000);
+        }
+        self.last_read_ms = now_ms;
     }
 }
 
@@ -76,14 +72,14 @@ mod tests {
     }
 
     #[test]
-    fn a_reader_far_below_the_pace_is_given_up_within_two_seconds() {
-        let times = [40, 100, 1_000].map(|interval| given_up_at(std::iter::repeat(interval)));
-        assert_eq!(times, [Some(1_600), Some(1_000), Some(1_000)]);
+    fn the_slower_a_reader_is_the_sooner_it_is_given_up() {
+        let times = [40, 100, 1_000, 2_200].map(|interval| given_up_at(std::iter::repeat(interval)));
+        assert_eq!(times, [Some(4_360), Some(2_800), Some(3_000), Some(2_200)]);
     }
 
     #[test]
-    fn a_reader_near_the_pace_is_kept_through_its_dips() {
+    fn a_reader_near_the_pace_is_kept_through_stalls_of_two_seconds() {
         assert_eq!(given_up_at(std::iter::repeat(19)), None);
-        assert_eq!(given_up_at((0..).map(|read| if read % 100 < 3 { 250 } else { 10 })), None);
+        assert_eq!(given_up_at((0..).map(|read| if read % 250 == 0 { 2_000 } else { 10 })), None);
     }
 }

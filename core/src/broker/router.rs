@@ -90,16 +90,19 @@ impl Router {
         audience.add(receiver, subscriptions);
     }
 
+    pub fn audience(&mut self, scope: Scope, name: &[u8]) -> Option<&mut Audience> {
+        match scope {
+            Scope::Pattern => self.patterns.get_mut(name),
+            _ => self.exact[table(scope)].get_mut(name),
+        }
+    }
+
     /// Returns how many subscriptions to `name` the receiver has left.
     pub fn subtract(&mut self, scope: Scope, name: &[u8], receiver: u32, subscriptions: u32) -> u32 {
-        let exact = &mut self.exact[table(scope)];
-        let audience = match scope {
-            Scope::Pattern => self.patterns.get_mut(name),
-            _ => exact.get_mut(name),
-        };
-        let Some(audience) = audience else { return 0 };
+        let Some(audience) = self.audience(scope, name) else { return 0 };
         let left = audience.subtract(receiver, subscriptions);
         if audience.is_empty() {
+            let exact = &mut self.exact[table(scope)];
             match scope {
                 Scope::Pattern => self.patterns.remove(name),
                 _ => exact.swap_remove(name),

@@ -12,12 +12,15 @@ use crate::{
 /// A metric's name and help, and how to read its value.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
 
-const OF_A_PROCESS: [Metric<Process>; 8] = [
+const OF_A_PROCESS: [Metric<Process>; 9] = [
     ("paused", "Whether the process did not answer.", |one| {
         Some(matches!(one.status, ProcessStatus::Paused(_)).into())
     }),
     ("published_total", "Messages that it has published.", |one| one.published),
     ("unheard_total", "Messages that it has published to no subscriber.", |one| one.unheard),
+    ("waited_microseconds_total", "The time that its publishes have waited for readers.", |one| {
+        Some(one.waits.total_us)
+    }),
     ("subscribers", "Its subscribers.", |one| Some(backlogs(one)?.subscribers)),
     ("lost_messages", "Messages that its open subscribers have lost.", |one| Some(backlogs(one)?.lost)),
     ("replaced_messages", "Messages that newer ones replaced, for its open subscribers.", |one| {
@@ -70,17 +73,28 @@ impl MetricsText {
     }
 }
 
-fn render(address: &str, Snapshot { processes, topics, streams, .. }: &Snapshot) -> String {
+fn process_labels(prefix: &str, process: &Process) -> Vec<String> {
+    // Process ids repeat across containers.
+    let (id, pid) = (format!("{:016x}", process.id), process.pid.unwrap_or(0).to_string());
+    let values = [("id", id.as_bytes()), ("pid", pid.as_bytes()), ("program", &process.program)];
+    values.map(|(key, value)| label(&format!("{prefix}{key}"), value)).into()
+}
+
+fn render(address: &str, snapshot: &Snapshot) -> String {
+    let Snapshot { processes, topics, streams, .. } = snapshot;
     let mut page = MetricsText { text: String::new(), bus: label("bus", address) };
     page.add("processes", "Processes on a host bus.", [(Vec::new(), Some(processes.len() as u64))]);
     for (name, help, read) in OF_A_PROCESS {
-        let samples = processes.iter().map(|process| {
-            // Process ids repeat across containers.
-            let (id, pid) = (format!("{:016x}", process.id), process.pid.unwrap_or(0).to_string());
-            (vec![label("id", id), label("pid", pid), label("program", &process.program)], read(process))
-        });
+        let samples = processes.iter().map(|process| (process_labels("", process), read(process)));
         page.add(&format!("process_{name}"), help, samples);
     }
+    let held_back = processes.iter().filter_map(|process| {
+        let holder = snapshot.holder_of(process)?;
+        let mut labels = [process_labels("", process), process_labels("by_", holder.process)].concat();
+        labels.extend(holder.reader.map(|reader| label("by_subscription", &reader.first_name)));
+        Some((labels, Some(1)))
+    });
+    page.add("process_held_back", "Names the reader that it last waited for, within a minute.", held_back);
     let subscriptions = topics.iter().map(|topic| {
         (vec![label("kind", kind_of(topic.scope)), label("name", &topic.name)], Some(topic.subscribers))
     });

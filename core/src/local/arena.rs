@@ -15,7 +15,7 @@ use crate::{
 pub(super) const NAME: &str = "arena";
 const MAGIC: u64 = u64::from_ne_bytes(*b"nearcast");
 /// Covers the arena, its records, the subscription tables and the side files.
-pub(super) const FORMAT_VERSION: u64 = 3;
+pub(super) const FORMAT_VERSION: u64 = 4;
 /// The number of the boot that made the arena follows its stamp, before the header's first cache line.
 const BOOT_OFFSET: u64 = 16;
 const MIN_SEGMENTS: usize = 8;

@@ -11,10 +11,15 @@ use super::{
     layout::{BlockUse, PoolWords},
     log::Log,
 };
-use crate::sys::{self, File, Folder, Mapping, clock, failpoint};
+use crate::{
+    limits::MAX_PAYLOAD,
+    sys::{self, File, Folder, Mapping, clock, failpoint},
+};
 
 /// A free block that has not been used for this long is removed.
 pub(super) const IDLE_MS: u64 = 2_000;
+/// Room for the largest payload and a few more.
+const LEAST_ROOM: u64 = (MAX_PAYLOAD + MAX_PAYLOAD / 2) as u64;
 const EXTENSION: &str = ".block";
 
 /// One member's view of the pool.
@@ -49,10 +54,11 @@ impl<'a> Pool<'a> {
         0..self.table.all().end.min(self.words().extent.load(Relaxed) as usize)
     }
 
-    /// Whether the pool would be within its budget with `more` bytes.
+    /// Whether the pool would be within its budget with `more` bytes, and the file system has room for that.
     #[inline]
     pub fn has_budget_for(self, more: usize) -> bool {
         self.words().bytes.load(Relaxed).saturating_add(more as u64) <= self.budget as u64
+            && self.words().is_short_of_space.load(Relaxed) == 0
     }
 
     /// Whether the file system would have room for a payload if the pool were empty.
@@ -87,6 +93,7 @@ impl<'a> Pool<'a> {
             check_memory(capacity)?;
             file.map_to_fill(capacity)
         });
+        self.count();
         created.map(|mapping| (block, mapping)).inspect_err(|_| self.remove(block, false))
     }
 
@@ -160,6 +167,10 @@ impl<'a> Pool<'a> {
         }
         self.words().bytes.store(bytes, Relaxed);
         self.words().extent.store(extent as u64, Relaxed);
+        // Forked children keep the space of spent blocks that have left the pool. Only the file system shows that.
+        let room = self.log().memory.file.space().free.saturating_add(bytes);
+        let needed = LEAST_ROOM.clamp(self.budget as u64, 3 * self.budget as u64);
+        self.words().is_short_of_space.store((room < needed).into(), Relaxed);
     }
 }
 

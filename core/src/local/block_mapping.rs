@@ -51,9 +51,9 @@ impl MappedBlock {
 
     /// Ends a hold that began at `forks`. A child that was forked since may still look at the block.
     #[inline]
-    pub fn let_go(&self, forks: Forks, release: impl FnOnce(&Member)) {
+    pub fn let_go(&self, forks: Option<Forks>, release: impl FnOnce(&Member)) {
         if let Some(me) = self.member.upgrade().filter(|me| me.is_in_its_slot()) {
-            if forks.has_forked_since() {
+            if forks.is_some_and(Forks::has_forked_since) {
                 me.pool().table.mark_spent(self.index);
             }
             release(&me);
@@ -101,11 +101,6 @@ impl MappedBlocks {
             self.by_index.resize(block.index + 1, None);
         }
         self.by_index[block.index] = Some(block.clone());
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.by_index.is_empty()
     }
 
     /// A mapping keeps a spent block's space, and its process may never look again. So idle ones go too.

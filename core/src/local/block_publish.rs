@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     Error, Publication, Result, Step,
-    limits::STALL_LIMIT_MS,
     sys::{clock, spin},
 };
 
@@ -22,6 +21,10 @@ const SPINS_BEFORE_YIELDING: u32 = 32;
 const NO_SPACE_WAIT: Duration = Duration::from_micros(500);
 /// How long a publish waits for space that other messages are using.
 const LONGEST_SHORTAGE_MS: u64 = 5_000;
+/// How long it waits in any case, for helpers to let go of the spent blocks that they have mapped.
+const SHORTEST_SHORTAGE_MS: u64 = 300;
+/// A payload that fits the log gets no new block in a pool with this many, since searches would slow down.
+const MOST_SMALL_BLOCKS: usize = 1024;
 
 impl LocalBus {
     #[inline(always)]
@@ -44,8 +47,6 @@ impl LocalBus {
             let carrier = match (filled.as_ref().filter(is_ours), loaned.filter(is_ours)) {
                 (Some(block), _) => Carrier::Filled(block),
                 (_, Some(block)) if block.is_private() => Carrier::Loaned(block),
-                // Making and mapping a block pays only if it is used again soon.
-                _ if fits_the_log && !sender.is_in_a_stream() => break,
                 _ => Carrier::BlockToCome,
             };
             match sender.send(&self.broker, publication, carrier)? {
@@ -67,9 +68,6 @@ impl LocalBus {
                 SendOutcome::Moved => {
                     drop(sender);
                     self.rejoin_if_replaced()?;
-                }
-                SendOutcome::NeedsBlock if fits_the_log && sender.has_recipient_better_served_by_log() => {
-                    break;
                 }
                 SendOutcome::NeedsBlock
                     if fits_the_log && let Some(block) = sender.reuse_block(length, true) =>
@@ -93,10 +91,7 @@ impl LocalBus {
 
     /// `None` if the pool cannot spare a block for as long as the application likes.
     pub(super) fn lend_block(&self, length: usize) -> Option<OwnedBlock> {
-        let mut sender = self.sender.lock();
-        let is_worth_it =
-            length > LARGEST_IN_LOG || length >= self.smallest_in_block && sender.is_in_a_stream();
-        is_worth_it.then(|| self.take_block(sender, length, true).ok()).flatten()
+        (length >= self.smallest_in_block).then(|| self.take_block(self.sender.lock(), length, true).ok())?
     }
 
     #[inline]
@@ -123,7 +118,8 @@ impl LocalBus {
 
 fn has_budget_for(me: &Member, length: usize) -> bool {
     let (pool, capacity) = (me.pool(), capacity_for(length));
-    pool.in_use().end < me.log().memory.max_blocks() / 2 && pool.has_budget_for(capacity)
+    let most = if length > LARGEST_IN_LOG { me.log().memory.max_blocks() / 2 } else { MOST_SMALL_BLOCKS };
+    pool.in_use().end < most && pool.has_budget_for(capacity)
 }
 
 impl Sender {
@@ -158,11 +154,11 @@ impl Sender {
                 // It may have a spent block mapped, or one to read.
                 peer.call_helper(me);
                 if pool.in_use().any(|index| pool.table.is_addressed(index, peer.slot)) {
-                    peer.wait_for_progress(me, now_ms);
+                    peer.ask_for_room(me, publication, now_ms);
                     is_any_on_its_way = true;
                 }
             }
-            if could_fit && is_any_on_its_way || waited_ms < STALL_LIMIT_MS {
+            if could_fit && is_any_on_its_way || waited_ms < SHORTEST_SHORTAGE_MS {
                 return Ok(Some(NO_SPACE_WAIT));
             }
         }

@@ -18,7 +18,8 @@ const LEAST_WEIGHT: usize = 256 << 10;
 pub(super) struct KeptBlock {
     mapped: Arc<MappedBlock>,
     length: usize,
-    forks: Forks,
+    /// `None` while only the drain looks at it. No forked child can do that.
+    forks: Option<Forks>,
 }
 
 fn weight(block: &MappedBlock) -> usize {
@@ -26,6 +27,12 @@ fn weight(block: &MappedBlock) -> usize {
 }
 
 impl KeptBlock {
+    #[inline]
+    pub fn for_the_application(mut self) -> Self {
+        self.forks = Some(Forks::now());
+        self
+    }
+
     /// Whether the pool can spare it for as long as the application likes. If not, it has to be copied.
     #[inline]
     pub fn may_stay(&self, me: &Member, memory_limit: usize) -> bool {
@@ -74,7 +81,7 @@ impl BlockReader {
     /// `None` if the payload is lost to this member.
     #[inline]
     pub fn keep(&mut self, me: &Arc<Member>, block: BlockUse, length: usize) -> Option<KeptBlock> {
-        let (table, forks) = (me.pool().table, Forks::now());
+        let table = me.pool().table;
         self.bytes_read += length as u64;
         if !table.all().contains(&block.index) || !table.keep(block, me.slot) {
             return None;
@@ -83,7 +90,7 @@ impl BlockReader {
         let mapped = mapped.inspect_err(|_| table.release(block.index, me.slot)).ok()?;
         me.kept_block_bytes.fetch_add(weight(&mapped), Relaxed);
         prefetch::to_read(mapped.start());
-        Some(KeptBlock { mapped, length, forks })
+        Some(KeptBlock { mapped, length, forks: None })
     }
 }
 

@@ -196,10 +196,26 @@ impl<'a> BlockTable<'a> {
         word.load(Acquire) & ADDRESSED << shift != 0
     }
 
-    /// Whether it has no owner, dead or alive, and is not spent.
+    /// Its use, if it is addressed to the member in `slot` and has no owner. One that a killed
+    /// publisher still owns may have no record.
     #[inline]
-    pub fn is_settled(self, index: usize) -> bool {
-        self.words(index).state.load(Acquire) & (SPENT | OWNER_MASK) == 0
+    pub fn if_sent_to(self, index: usize, slot: usize) -> Option<BlockUse> {
+        let state = self.words(index).state.load(Acquire);
+        (state & OWNER_MASK == 0 && self.is_addressed(index, slot))
+            .then_some(BlockUse { index, generation: state >> GENERATION_SHIFT })
+    }
+
+    /// Takes a block from one member, unless that has begun to read it.
+    pub fn withdraw(self, block: BlockUse, slot: usize, me: Owner) {
+        // As its owner, so that a pause here cannot end with clearing the bit of a later use.
+        let own =
+            |state: u64| (state & !SPENT == block.generation << GENERATION_SHIFT).then_some(state | me.0);
+        if self.words(block.index).state.fetch_update(AcqRel, Relaxed, own).is_ok() {
+            failpoint("block.withdrawn");
+            let (word, shift) = self.bits(block.index, slot);
+            word.fetch_and(!(ADDRESSED << shift), Release);
+            self.disown(block, me);
+        }
     }
 
     /// The blocks that are addressed to `me`, and whose records have been committed or never will be.

@@ -70,7 +70,10 @@ impl OwnedBlock {
     }
 
     #[inline]
-    pub fn note_published(&self) {
+    pub fn note_published(&self, me: &Member, channel_hash: u64, place: u64) {
+        let words = me.pool().table.words(self.name.index);
+        words.channel.store(channel_hash, Relaxed);
+        words.place.store(place, Relaxed);
         self.is_published.store(true, Relaxed);
     }
 }
@@ -94,7 +97,7 @@ impl SharedBuffer for OwnedBlock {
 impl Drop for OwnedBlock {
     #[inline]
     fn drop(&mut self) {
-        self.mapped.let_go(self.forks, |me| me.pool().table.disown(self.name, me.pool().me));
+        self.mapped.let_go(Some(self.forks), |me| me.pool().table.disown(self.name, me.pool().me));
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     Message,
     broker::{
         Borrower, Broker, Large, MailboxId, Payload, Uncounted,
-        pacing::{Clocks, Pace},
+        pacing::{BucketSet, Pace, RateBuckets},
     },
 };
 
@@ -38,9 +38,10 @@ pub(super) struct Drain {
     pub cursor: Cursor,
     /// These come before the log.
     copies: Option<Box<Copies>>,
-    /// What is in the log has not been paced, so paced drains have clocks of their own.
-    clocks: Clocks,
-    last_pace: Pace,
+    /// What is in the log has not been paced, so paced drains have buckets of their own.
+    buckets: RateBuckets,
+    /// Those that the last message was charged to.
+    awaited: BucketSet,
     pub blocks: BlockReader,
     /// That of the last message from the outbox. Whoever takes over from a killed sender may repeat that one.
     last_stamp: [u8; 8],
@@ -73,12 +74,12 @@ pub(super) struct Drained {
 
 impl Drain {
     pub fn new(cursor: Cursor) -> Self {
-        let (clocks, last_pace, blocks) = Default::default();
+        let (buckets, awaited, blocks) = Default::default();
         Self {
             cursor,
             copies: None,
-            clocks,
-            last_pace,
+            buckets,
+            awaited,
             blocks,
             last_stamp: [0; 8],
             fan_out: 1,
@@ -92,7 +93,7 @@ impl Drain {
 
     /// Whether a paced drain is ahead of its pace.
     pub fn must_pause(&self) -> bool {
-        self.last_pace.must_wait(&self.clocks)
+        self.buckets.in_debt(self.awaited) != 0
     }
 
     /// Moves one batch.
@@ -142,10 +143,12 @@ impl Drain {
             }
             (records, self.fan_out) = (records + 1, record.fan_out());
             if matches!(mode, DrainMode::Paced) && record.is_paced {
-                self.last_pace = broker.pace(message.sharded, message.channel, None);
-                if self.last_pace.charged != 0 {
-                    self.last_pace.charge(&self.clocks, payload.min(MOST_CHARGED));
-                    return !self.last_pace.must_wait(&self.clocks) && records < most_records;
+                let behind = broker.pace(message.sharded, message.channel, None).awaited;
+                // Holding an answering reader's log back would make the others who answer wait for it.
+                self.awaited = behind & !me.log().memory.buckets(me.slot).answering(behind);
+                if self.awaited != 0 {
+                    self.buckets.charge(Pace::of(self.awaited), payload.min(MOST_CHARGED));
+                    return self.buckets.in_debt(self.awaited) == 0 && records < most_records;
                 }
             }
             records < most_records && bytes < BATCH_BYTES
@@ -192,7 +195,7 @@ fn deliver_block(
         broker.deliver_large(&message, &Large { payload: None, right_behind }, skip);
         return length;
     }
-    let payload: Payload = Arc::new(kept);
+    let payload: Payload = Arc::new(kept.for_the_application());
     broker.deliver_large(
         &Message { data: (*payload).as_ref(), ..*envelope },
         &Large { payload: Some(&payload), right_behind },

@@ -92,7 +92,16 @@ fn ask(me: &Member, slot: usize, id: u64) -> Process {
         (read_signature(&read(me, MemberFile::Lock, id)), me.log().memory.counts(slot));
     let (heard, unheard) = (counts.heard.load(Relaxed), counts.unheard.load(Relaxed));
     let published = Some(heard.wrapping_add(unheard));
-    Process { id, pid, program, is_this_one: id == me.id, published, unheard: Some(unheard), status }
+    Process {
+        id,
+        pid,
+        program,
+        is_this_one: id == me.id,
+        published,
+        unheard: Some(unheard),
+        waits: counts.waits.read(),
+        status,
+    }
 }
 
 /// The process id and the program.

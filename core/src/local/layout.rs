@@ -62,6 +62,8 @@ pub(crate) struct PoolWords {
     /// Rises when a block's file is removed.
     pub removals: AtomicU64,
     pub tidied_ms: AtomicU64,
+    /// Not zero while the file system, as last counted, has too little room beside the pool.
+    pub is_short_of_space: AtomicU64,
 }
 
 #[derive(Default)]
@@ -75,6 +77,10 @@ pub(crate) struct BlockWords {
     /// That of the payload in it.
     pub length: AtomicU64,
     pub used_ms: AtomicU64,
+    /// The hash of the channel that it was published on.
+    pub channel: AtomicU64,
+    /// Where its record is in the log. A later record has a higher number.
+    pub place: AtomicU64,
     /// Two bits for each member slot.
     pub(super) holders: [AtomicU64; MEMBERS.div_ceil(32)],
 }
@@ -102,7 +108,7 @@ pub(crate) struct MemberWords {
     pub(super) version: AtomicU64,
     pub bell: Ticket,
     pub helper_bell: Ticket,
-    /// Until when some of its mailboxes pace publishers. Its subscription table says which clocks do.
+    /// Until when some of its mailboxes pace publishers. Its subscription table says which buckets do.
     pub paces_until_ms: AtomicU64,
     /// Its records in every segment up to this sequence have been copied to its side file, or lost.
     pub(super) copied_through: AtomicU64,
@@ -113,6 +119,7 @@ pub(crate) struct MemberWords {
     pub(super) reading: OwnLine<Reading>,
     pub(super) write_pin: OwnLine<AtomicU64>,
     /// The bytes that the member's smallest mailbox can take at once, after it has begun to pace.
+    /// [`PACES_NO_ONE`] if it has no mailbox that paces.
     pub headroom: AtomicU64,
     /// Since when it has subscribed to key events, in Unix milliseconds, or zero.
     pub hears_keys_since: AtomicU64,
@@ -126,11 +133,11 @@ pub(crate) struct MemberWords {
     pub awaited_channels: AtomicU64,
     /// A version of its table that has no entry, which publishers need not map.
     pub empty_version: AtomicU64,
-    /// Set once a reader of the member has copied payloads straight out of the bus.
-    pub copies_out: AtomicU64,
+    /// The length that its side file had when it was last thinned out, or one. Zero if it has no mailbox
+    /// that keeps only the newest messages.
+    pub thinned_length: AtomicU64,
     /// A bit for each key that a read of the member is blocked on.
     pub awaited_keys: OwnLine<[AtomicU64; 8]>,
-    pub pace_clocks: OwnLine<[AtomicU64; 8]>,
 }
 
 #[derive(Default)]
@@ -141,6 +148,7 @@ pub(super) struct Reading {
     pub cursor: AtomicU64,
 }
 
+pub(super) const PACES_NO_ONE: u64 = u64::MAX;
 pub(super) const LISTENING: u64 = 1;
 pub(super) const UNANNOUNCED: u64 = 1 << 63;
 pub(super) const CURSOR_SLOT_BITS: u32 = 16;

@@ -76,7 +76,8 @@ impl Member {
         member.log().member(member.slot).hears_keys_since.store(0, Relaxed);
         let counts = member.log().memory.counts(member.slot);
         [&counts.heard, &counts.unheard].into_iter().for_each(|count| count.store(0, Relaxed));
-        member.tidy_pool();
+        counts.waits.clear();
+        member.free_space();
         Ok(member)
     }
 
@@ -97,18 +98,18 @@ impl Member {
         self.generation.is_current() && self.log().occupant(self.slot) == Some(self.id)
     }
 
-    /// Buries those who died holding blocks, and removes the idle ones, unless another member just has.
-    pub fn tidy_pool(&self) {
+    /// Buries those who died holding blocks or a side file, and removes the idle blocks, unless another
+    /// member just has.
+    pub fn free_space(&self) {
         let (pool, now_ms) = (self.pool(), clock::coarse_ms());
-        if pool.table.all().is_empty() || now_ms.abs_diff(pool.words().tidied_ms.load(Relaxed)) < IDLE_MS / 2
-        {
+        if now_ms.abs_diff(pool.words().tidied_ms.load(Relaxed)) < IDLE_MS / 2 {
             return;
         }
         pool.words().tidied_ms.store(now_ms, Relaxed);
         let holders = |index| pool.table.holders(index).map(|(slot, _)| slot).chain(pool.table.owner(index));
         let slots: BTreeSet<usize> = pool.table.all().flat_map(holders).collect();
         self.occupants()
-            .filter(|(slot, _)| slots.contains(slot))
+            .filter(|&(slot, _)| slots.contains(&slot) || self.log().side_file(slot).length() != 0)
             .for_each(|(slot, id)| _ = self.probe(slot, id));
         pool.remove_unused(IDLE_MS);
         pool.count();

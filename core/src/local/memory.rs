@@ -7,10 +7,13 @@ use std::{io, mem::size_of, ptr, slice, sync::atomic::Ordering::Relaxed};
 
 use super::{
     atomics::{AtomicU32, AtomicU64, MEMBERS},
-    layout::{BlockWords, Header, MemberWords, SegmentWords},
+    layout::{BlockWords, Header, MemberWords, OwnLine, SegmentWords},
     record,
 };
-use crate::sys::{File, Mapping, copy, prefetch};
+use crate::{
+    broker::{WaitRecord, pacing::RateBuckets},
+    sys::{File, Mapping, copy, prefetch},
+};
 
 pub(super) const MAX_SEGMENTS: usize = 128;
 pub(super) const SEGMENT_BYTES: usize = 256 << 10;
@@ -29,6 +32,7 @@ struct Tables {
     segments: [SegmentWords; MAX_SEGMENTS],
     members: [MemberWords; MEMBERS],
     counts: [PublishCounts; MEMBERS],
+    buckets: [OwnLine<RateBuckets>; MEMBERS],
     unheard: [UnheardWords; 128],
 }
 
@@ -37,6 +41,7 @@ struct Tables {
 pub(super) struct PublishCounts {
     pub heard: AtomicU64,
     pub unheard: AtomicU64,
+    pub waits: WaitRecord,
 }
 
 pub(super) const UNHEARD_NAME_BYTES: usize = 160;
@@ -111,6 +116,11 @@ impl Memory {
     #[inline]
     pub(super) fn counts(&self, slot: usize) -> &PublishCounts {
         &self.tables().counts[slot]
+    }
+
+    #[inline]
+    pub(super) fn buckets(&self, slot: usize) -> &RateBuckets {
+        &self.tables().buckets[slot]
     }
 
     #[inline]

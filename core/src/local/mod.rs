@@ -9,6 +9,7 @@
 
 mod arena;
 mod atomics;
+mod backpressure;
 mod block_files;
 mod block_mapping;
 mod block_publish;
@@ -40,6 +41,7 @@ mod receiver;
 mod record;
 mod report;
 mod report_writer;
+mod room;
 mod sender;
 mod side_file;
 mod state;
@@ -47,6 +49,7 @@ mod subscriber_watch;
 mod subscription_file;
 mod subscription_table;
 mod takeover;
+mod thinning;
 mod ticket;
 mod traffic;
 mod unheard;

@@ -14,11 +14,7 @@ use super::{
     record::{self, Recipient},
     subscription_table::{SubscriptionTable, Topic},
 };
-use crate::{
-    Result, Scope,
-    broker::{Router, pacing::ClockSet},
-    sys::failpoint,
-};
+use crate::{Result, Scope, broker::Router, sys::failpoint};
 
 /// With this many peers or fewer, looking in each one's table is as quick as remembering.
 const FEW_PEERS: usize = 4;
@@ -57,22 +53,6 @@ pub(super) struct Route {
     /// From [`record::envelope`]. It ends with the channel.
     pub envelope: Vec<u8>,
     channel_start: usize,
-}
-
-#[inline]
-fn topic_of(sharded: bool, channel: &[u8]) -> Topic<'_> {
-    Topic::new(if sharded { Scope::Shard } else { Scope::Channel }, channel)
-}
-
-/// The clocks of the peer's paced mailboxes that a message would reach. Damage shows elsewhere.
-pub(super) fn clocks_of(peer: &Peer, patterns: &mut Router, sharded: bool, channel: &[u8]) -> ClockSet {
-    let clocks =
-        |topic: Topic<'_>| peer.table.find(topic, None).ok().flatten().map_or(0, |entry| entry.clocks());
-    let mut all = clocks(topic_of(sharded, channel));
-    patterns.route(sharded, channel, |pattern, _| {
-        all |= pattern.map_or(0, |pattern| clocks(Topic::new(Scope::Pattern, pattern)));
-    });
-    all
 }
 
 impl Peers {
@@ -169,12 +149,12 @@ impl Peers {
         };
         let remembered = &mut self.remembered[usize::from(sharded)];
         if slots.len() <= FEW_PEERS {
-            look_up(all, slots, topic_of(sharded, channel), &mut add)?;
+            look_up(all, slots, Topic::of_channel(sharded, channel), &mut add)?;
         } else if let Some(subscribers) = remembered.get(channel) {
             subscribers.iter().copied().for_each(&mut add);
         } else {
             let mut subscribers = Vec::new();
-            look_up(all, slots, topic_of(sharded, channel), |found| subscribers.push(found))?;
+            look_up(all, slots, Topic::of_channel(sharded, channel), |found| subscribers.push(found))?;
             subscribers.iter().copied().for_each(&mut add);
             self.remembered_bytes += REMEMBERED_OVERHEAD + channel.len() + size_of_val(&subscribers[..]);
             remembered.insert(channel.into(), subscribers.into());
@@ -197,7 +177,7 @@ impl Peers {
         self.route.slots.iter().find_map(|&slot| visit(self.all[slot].as_mut()?))
     }
 
-    /// Also shows `visit` the patterns, for [`clocks_of`].
+    /// Also shows `visit` the patterns, for [`Peer::demand`] and [`Peer::buckets`].
     #[inline(always)]
     pub fn for_each_recipient(&mut self, mut visit: impl FnMut(&mut Peer, &mut Router)) {
         for &slot in &self.route.slots {

@@ -9,23 +9,23 @@ use std::{
 };
 
 use super::{
+    backpressure::SEVERAL_SEGMENTS,
     block_files::IDLE_MS,
     block_reader,
     drain::{Drain, DrainMode, Drained, Versions},
     folder::MemberFile,
     key_watch::KeyWatch,
-    layout::BlockUse,
+    layout::{BlockUse, PACES_NO_ONE},
     log::Damaged,
     member::Member,
     memory::SEGMENT_BYTES,
-    peer::SEVERAL_SEGMENTS,
     subscriber_watch::{self, SubscriberWatch},
     subscription_file::{self, SubscriptionFile},
     subscription_table::{SubscriptionTable, Topic, entry_bytes},
 };
 use crate::{
     Result, Scope,
-    broker::{Borrower, Change, MailboxId, PacingReport, SharedBroker, Uncounted, pacing::ClockSet},
+    broker::{Borrower, Broker, Change, MailboxId, PacingReport, SharedBroker, Uncounted, pacing::BucketSet},
     bus::{Bell, Pull},
     sys::{Doorbell, clock, failpoint},
 };
@@ -51,9 +51,9 @@ impl PacingReport for SharedPacing {
         self.0.log().member(self.0.slot).paces_until_ms.store(until_ms, Release);
     }
 
-    fn set_clocks(&self, scope: Scope, name: &[u8], clocks: ClockSet) {
+    fn set_buckets(&self, scope: Scope, name: &[u8], buckets: BucketSet) {
         if let Ok(Some(entry)) = self.1.find(Topic::new(scope, name), None) {
-            entry.set_clocks(clocks);
+            entry.set_buckets(buckets);
             failpoint("pace.marked");
         }
     }
@@ -67,14 +67,13 @@ impl Receiver {
         let doorbell = Arc::new(folder.create_doorbell(&MemberFile::Bell.of(id))?);
         let bell = Arc::new(Bell::new(doorbell.clone())?);
         let helper_bell = Arc::new(folder.create_doorbell(&MemberFile::HelperBell.of(id))?);
-        let snapshot = subscription_file::snapshot(broker.lock().router());
+        let snapshot = subscription_file::snapshot(&broker.lock());
         // A random base, so that records for this slot's last member name none of this one's versions.
         let file = SubscriptionFile::write(folder, id, id >> 12, &snapshot, 0)?;
         broker.lock().report_pacing_to(SharedPacing(member.clone(), file.table.clone()));
         share_limits(&member, broker);
         let words = log.member(member.slot);
         words.empty_version.store(if snapshot.is_empty() { file.version } else { 0 }, Relaxed);
-        words.copies_out.store(0, Relaxed);
         words.bell.arm(|| {});
         words.helper_bell.arm(|| {});
         let keys = KeyWatch::start(&member, broker);
@@ -146,11 +145,6 @@ impl Receiver {
     /// See [`Feed::lend`](crate::bus::Feed::lend).
     pub fn lend(&mut self, broker: &SharedBroker, mailbox: MailboxId, read: Borrower<'_>) -> Result<()> {
         let versions = Versions { routed: self.file.version, other: None };
-        let copies_out = &self.member.log().member(self.member.slot).copies_out;
-        // Compared first: publishers read the same cache line.
-        if copies_out.load(Relaxed) == 0 {
-            copies_out.store(1, Relaxed);
-        }
         let mut locked = broker.lock();
         // Leaving a segment and finding the next are a step each.
         for _ in 0..3 {
@@ -192,8 +186,9 @@ impl Receiver {
         }
         if change.subscribing {
             let (words, broker) = (self.member.log().member(self.member.slot), broker.lock());
-            words.headroom.fetch_min(broker.headroom(Some(change.mailbox)) as u64, Relaxed);
-            words.copy_limit.fetch_max(broker.largest_limit(Some(change.mailbox)) as u64, Relaxed);
+            words.headroom.fetch_min(headroom(&broker, Some(change.mailbox)), Relaxed);
+            words.copy_limit.fetch_max(copy_limit(&broker, Some(change.mailbox)), Relaxed);
+            words.thinned_length.fetch_max(broker.keeps_latest(Some(change.mailbox)).into(), Relaxed);
         }
         // Announced before it is confirmed: whoever reads the confirmation may prompt a publish.
         self.announce();
@@ -209,11 +204,23 @@ impl Receiver {
             self.settle(broker, old, new, Some(&uncounted));
             broker.lock().apply(change);
         }
+        self.share_demands(&mut broker.lock(), change);
         failpoint("change.settled");
         if self.file.is_bloated() {
             let _ = self.rewrite_file(broker, 0);
         }
         Ok(())
+    }
+
+    fn share_demands(&self, broker: &mut Broker, change: &Change) {
+        if !broker.has_had_unpaced_mailbox() {
+            return;
+        }
+        for name in &change.names {
+            if let Ok(Some(entry)) = self.file.table.find(Topic::new(change.scope, name), None) {
+                entry.set_demand(broker.demand(change.scope, name));
+            }
+        }
     }
 
     fn append(&mut self, change: &Change) -> Result<()> {
@@ -240,7 +247,7 @@ impl Receiver {
     /// Leaves room for `more` bytes. If there is no space, the old file stays, and a later call tries again.
     fn rewrite_file(&mut self, broker: &SharedBroker, more: usize) -> Result<()> {
         let (old, base) = (self.file.version, self.file.table.next_base());
-        let snapshot = subscription_file::snapshot(broker.lock().router());
+        let snapshot = subscription_file::snapshot(&broker.lock());
         self.file = SubscriptionFile::write(&self.member.folder, self.member.id, base, &snapshot, more)?;
         self.is_file_behind = false;
         broker.lock().report_pacing_to(SharedPacing(self.member.clone(), self.file.table.clone()));
@@ -256,7 +263,7 @@ impl Receiver {
         }
         share_limits(&self.member, broker);
         self.drain.traffic_counter.take_if(|traffic_counter| traffic_counter.is_abandoned());
-        self.member.tidy_pool();
+        self.member.free_space();
     }
 
     /// Rises by one for each segment's worth that has been read.
@@ -289,6 +296,17 @@ impl Receiver {
 
 fn share_limits(member: &Member, broker: &SharedBroker) {
     let (words, broker) = (member.log().member(member.slot), broker.lock());
-    words.headroom.store(broker.headroom(None) as u64, Relaxed);
-    words.copy_limit.store(broker.largest_limit(None) as u64, Relaxed);
+    words.headroom.store(headroom(&broker, None), Relaxed);
+    words.copy_limit.store(copy_limit(&broker, None), Relaxed);
+    words.thinned_length.store(broker.keeps_latest(None).into(), Relaxed);
+}
+
+fn headroom(broker: &Broker, only: Option<MailboxId>) -> u64 {
+    broker.headroom(only).map_or(PACES_NO_ONE, |bytes| bytes as u64)
+}
+
+fn copy_limit(broker: &Broker, only: Option<MailboxId>) -> u64 {
+    // The newest message of each channel is kept at any mailbox limit, so it needs room here too.
+    let least = if broker.keeps_latest(only) { broker.memory_limit() / 8 } else { 0 };
+    broker.largest_limit(only).max(least) as u64
 }

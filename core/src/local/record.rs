@@ -81,6 +81,18 @@ pub(super) fn copy_for(only: Recipient, mut record: &[u8], copy: &mut Vec<u8>) {
     copy.extend_from_slice(&record[8 * (lengths >> CHANNEL_BITS) as usize..]);
 }
 
+/// Appends a record that has been parsed, with a block that does not exist in place of its payload. Its
+/// reader counts one message as lost.
+pub(super) fn copy_as_lost(mut record: &[u8], copy: &mut Vec<u8>) {
+    let Some(opening) = take_word(&mut record) else { return };
+    let nowhere = block_data(BlockUse { index: u32::MAX as usize, generation: 0 }, 0);
+    copy.extend_from_slice(
+        &(opening & !(SHARDED - 1) | IN_BLOCK | size_of_val(&nowhere) as u32).to_ne_bytes(),
+    );
+    copy.extend_from_slice(&record[..record.len() - (opening & (SHARDED - 1)) as usize]);
+    copy.extend_from_slice(nowhere.as_flattened());
+}
+
 /// The data of a record whose payload is in a block.
 #[inline]
 pub(super) fn block_data(block: BlockUse, length: usize) -> [[u8; 8]; 2] {

@@ -21,7 +21,14 @@ impl Report {
         }
         for reader in &backlogs.behind {
             let (backlog, was_overrun) = (reader.backlog, reader.was_overrun.into());
-            let numbers = [backlog.messages, backlog.bytes, reader.lost, was_overrun, reader.subscriptions];
+            let numbers = [
+                backlog.messages,
+                backlog.bytes,
+                reader.lost,
+                was_overrun,
+                reader.subscriptions,
+                reader.bucket.into(),
+            ];
             line("reader", &numbers, &reader.first_name);
         }
         for (sharded, name, traffic) in &rates.channels {
@@ -44,9 +51,10 @@ impl Report {
                         (at_us, subscribers, lost, replaced);
                 }
                 ("total", &[messages, bytes]) => report.rates.total = Some(Traffic { messages, bytes }),
-                ("reader", &[messages, bytes, lost, was_overrun, subscriptions]) => {
+                ("reader", &[messages, bytes, lost, was_overrun, subscriptions, bucket]) => {
                     let (backlog, was_overrun) = (Backlog { messages, bytes }, was_overrun != 0);
                     report.backlogs.behind.push(SlowReader {
+                        bucket: bucket as u8,
                         backlog,
                         lost,
                         was_overrun,

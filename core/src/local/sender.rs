@@ -10,36 +10,32 @@ use std::{
 };
 
 use super::{
+    backpressure::{self, Attempt, PayloadPlace},
     block_writer::{BlockWriter, OwnedBlock},
     layout::Position,
     log::{Commit, Damaged, Hint, Roll},
     member::Member,
-    peers::{self, Peers},
-    record, side_file,
+    peers::Peers,
+    record,
+    room::block_weight,
+    side_file, thinning,
     unheard::UnheardWriter,
 };
 use crate::{
     Publication, Result,
-    broker::{
-        SharedBroker,
-        pacing::{self, OwnPublish, Pace},
-    },
+    broker::{SharedBroker, pacing::PROCESS_BUCKET},
     sys::{clock, failpoint},
 };
 
 const NO_ROOM_WAIT: Duration = Duration::from_micros(200);
 /// Damage is all that keeps rolls from working this often, short of a crowd of rollers.
 const MAX_ROLLS: u32 = 16;
-/// This many payloads of middling size within a tick of the coarse clock are a stream.
-const STREAM_LENGTH: u32 = 16;
 
 pub(super) struct Sender {
     pub member: Arc<Member>,
     pub peers: Peers,
     hint: Hint,
     pub blocks: BlockWriter,
-    /// The tick of the last payload of middling size, and how many have come without a pause.
-    stream: (u64, u32),
     /// When the arena was last found in place. See [`Arena::wait_until_all_use_it`](super::arena::Arena).
     arena_checked_ms: u64,
     unheard: UnheardWriter,
@@ -69,15 +65,7 @@ pub(super) enum SendOutcome {
 impl Sender {
     pub fn new(member: Arc<Member>) -> Self {
         let (peers, hint, blocks, unheard) = Default::default();
-        Self { member, peers, hint, blocks, stream: (0, 0), arena_checked_ms: 0, unheard }
-    }
-
-    /// Counts a payload of middling size, and says whether many have come just before it.
-    pub fn is_in_a_stream(&mut self) -> bool {
-        let (now_ms, (last_ms, length)) = (clock::coarse_ms(), self.stream);
-        let follows = now_ms == last_ms || length >= STREAM_LENGTH && now_ms - last_ms <= 20;
-        self.stream = (now_ms, if follows { length.saturating_add(1) } else { 1 });
-        self.stream.1 > STREAM_LENGTH
+        Self { member, peers, hint, blocks, arena_checked_ms: 0, unheard }
     }
 
     /// What a publish would return now.
@@ -90,26 +78,14 @@ impl Sender {
             .map_err(|_| member.report_damage())
     }
 
-    /// After [`SendOutcome::NeedsBlock`]. A reader that copies a payload out gets it faster from the log, and a
-    /// side file keeps it for a paused member more cheaply than a block does.
-    pub fn has_recipient_better_served_by_log(&mut self) -> bool {
-        let log = self.member.log();
-        let copies_out = |slot| log.member(slot).copies_out.load(Relaxed) != 0;
-        self.peers
-            .find_recipient(|peer| (peer.blocks.is_stuck || copies_out(peer.slot)).then_some(()))
-            .is_some()
-    }
-
     /// Returns false if the bus has moved.
     #[inline(never)]
     fn check_arena(&mut self, now_ms: u64) -> bool {
         let is_current = self.member.has_current_arena();
         if is_current {
             self.arena_checked_ms = now_ms;
-        }
-        // A process that only publishes has no helper to do this.
-        if is_current && !self.blocks.mappings.is_empty() {
-            self.member.tidy_pool();
+            // A process that only publishes has no helper to do this.
+            self.member.free_space();
             self.blocks.mappings.forget_unused(self.member.pool());
         }
         is_current
@@ -176,11 +152,20 @@ impl Sender {
         rolls: &mut u32,
     ) -> Result<Option<SendOutcome>, Damaged> {
         let head = self.member.log().head()?;
-        let (is_paced, pause) = self.wait_for_recipients(broker, publication, carrier, head, now_ms);
-        if let Some(pause) = pause.filter(|_| !matches!(carrier, Carrier::Filled(_))) {
-            return Ok(Some(SendOutcome::NotYet(pause)));
-        }
         let Self { member, peers, hint, .. } = self;
+        let place = match carrier {
+            Carrier::Log => PayloadPlace::Log,
+            Carrier::BlockToCome | Carrier::Filled(_) => PayloadPlace::Block,
+            Carrier::Loaned(_) => PayloadPlace::Loan,
+        };
+        let attempt = Attempt { me: member, publication, place, head: head.sequence, now_ms };
+        let wait = peers.wait_for_recipients(broker, &attempt);
+        if let Some(wait) = wait.filter(|_| !matches!(carrier, Carrier::Filled(_))) {
+            if !wait.pause.is_zero() {
+                member.log().memory.counts(member.slot).waits.note(wait.member, wait.buckets, wait.pause);
+            }
+            return Ok(Some(SendOutcome::NotYet(wait.pause)));
+        }
         let (log, data) = (member.log(), publication.data);
         let stamp = publication.stamp.map(|stamp| stamp.get().to_ne_bytes());
         let stamp = stamp.as_ref().map_or(&[][..], |stamp| stamp);
@@ -203,8 +188,9 @@ impl Sender {
             Carrier::Filled(block) | Carrier::Loaned(block) => {
                 let table = member.pool().table;
                 peers.for_each_recipient(|peer, _| {
-                    peer.blocks.note_sent(block.length);
-                    if !peer.blocks.is_over_limit {
+                    let room = &mut peer.room.blocks;
+                    room.credit = room.credit.saturating_sub(block_weight(block.length));
+                    if !room.is_over_limit {
                         table.address(block.name, peer.slot);
                     }
                 });
@@ -214,7 +200,13 @@ impl Sender {
                 let parts = [&opening[..], &peers.route.envelope, stamp, name.as_flattened()];
                 let commit = log.append(member.slot, head, hint, epoch, &peers.route.slots, parts);
                 if commit == Ok(Commit::Done) {
-                    block.note_published()
+                    block.note_published(member, backpressure::channel_hash(publication), hint.place());
+                    // Only now, so that a reader that misses an old block finds the record that makes up for it.
+                    peers.for_each_recipient(|peer, _| {
+                        while let Some(old) = peer.room.blocks.replaced.pop() {
+                            table.withdraw(old, peer.slot, member.pool().me);
+                        }
+                    });
                 } else {
                     table.take_back(block.name)
                 }
@@ -224,76 +216,52 @@ impl Sender {
         match commit {
             Commit::Done => {}
             Commit::Stale => return Ok(None),
-            Commit::Sealed => return Ok(self.roll(head, now_ms, rolls)?.map(SendOutcome::NotYet)),
+            Commit::Sealed => {
+                return Ok(self.roll(publication, head, now_ms, rolls)?.map(SendOutcome::NotYet));
+            }
         }
         peers.for_each_recipient(|peer, _| {
             peer.ring(member);
-            if is_paced && peer.pace.charged != 0 {
-                peer.charge(member, data.len());
+            if !peer.room.pace.is_none() {
+                log.memory.buckets(peer.slot).charge(peer.room.pace, data.len());
+                failpoint("pace.charged");
             }
         });
         add_one(&log.memory.counts(member.slot).heard);
         Ok(Some(SendOutcome::Sent(peers.route.deliveries)))
     }
 
-    /// Says whether any recipient paces this message, and how long to wait for those that are behind.
-    #[inline(always)]
-    fn wait_for_recipients(
-        &mut self,
-        broker: &SharedBroker,
-        publication: &Publication<'_>,
-        carrier: Carrier<'_>,
-        head: Position,
-        now_ms: u64,
-    ) -> (bool, Option<Duration>) {
-        let me = &*self.member;
-        let mut is_paced = false;
-        let mut pause = None;
-        // On past the first that is behind, so that several who freeze together cost one wait.
-        self.peers.for_each_recipient(|peer, patterns| {
-            peer.pace = Pace::default();
-            if publication.paced && peer.paces(me, now_ms) {
-                let Publication { sharded, channel, data, blocks, .. } = *publication;
-                let own = OwnPublish { payload: data.len(), blocks };
-                is_paced = true;
-                peer.pace = match peer.slot == me.slot {
-                    true => broker.lock().pace(sharded, channel, Some(own)),
-                    false => Pace::of(peers::clocks_of(peer, patterns, sharded, channel)),
-                };
-                if peer.must_pause(me) {
-                    pause = pause.max(Some(pacing::PAUSE));
-                    return;
-                }
-            }
-            // Its log moves only as fast as this very thread reads, so waiting for room would stop both.
-            let is_read_here = peer.pace.charged != 0 && peer.pace.awaited == 0;
-            if peer.has_room_in != head.sequence && !is_read_here {
-                pause = pause.max(peer.wait_for_room(me, head.sequence, now_ms));
-            }
-            if !matches!(carrier, Carrier::Log) {
-                let is_loaned = matches!(carrier, Carrier::Loaned(_));
-                pause = pause.max(peer.wait_for_block_room(me, is_loaned, is_read_here, now_ms));
-            }
-        });
-        (is_paced, pause)
-    }
-
     /// Gives the time to wait if there is no segment to roll into.
     #[inline(never)]
-    fn roll(&mut self, sealed: Position, now_ms: u64, rolls: &mut u32) -> Result<Option<Duration>, Damaged> {
-        let me = &*self.member;
+    fn roll(
+        &mut self,
+        publication: &Publication<'_>,
+        sealed: Position,
+        now_ms: u64,
+        rolls: &mut u32,
+    ) -> Result<Option<Duration>, Damaged> {
+        let (me, Peers { all, patterns, .. }) = (&*self.member, &mut self.peers);
         *rolls += 1;
-        if me.log().roll(me.slot, sealed, |slot, last| side_file::copy_through(me, slot, last))?
-            == Roll::TryAgain
-        {
+        let set_aside = |slot: usize, last| {
+            if let Some(Some(peer)) = all.get(slot) {
+                thinning::thin_if_due(me, slot, peer.id, |sharded, name| {
+                    peer.demand(patterns, sharded, name)
+                });
+            }
+            side_file::copy_through(me, slot, last);
+        };
+        if me.log().roll(me.slot, sealed, set_aside)? == Roll::TryAgain {
             return Ok((*rolls >= MAX_ROLLS).then_some(NO_ROOM_WAIT));
         }
         let _ = me.probe_all();
-        for peer in
-            self.peers.all.iter_mut().flatten().filter(|peer| me.log().held(peer.slot).next().is_some())
-        {
-            peer.call_helper(me);
-            peer.wait_for_progress(me, now_ms);
+        let holders = all.iter_mut().flatten().filter(|peer| me.log().held(peer.slot).next().is_some());
+        let awaited =
+            holders.filter_map(|peer| (!peer.ask_for_room(me, publication, now_ms)).then_some(peer.id));
+        match awaited.last() {
+            Some(id) => me.log().memory.counts(me.slot).waits.note(id, PROCESS_BUCKET, NO_ROOM_WAIT),
+            // All of them are stuck now, so their segments can be taken.
+            None if *rolls < MAX_ROLLS => return Ok(None),
+            None => {}
         }
         Ok(Some(NO_ROOM_WAIT))
     }

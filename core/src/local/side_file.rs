@@ -20,6 +20,9 @@ use crate::{broker::EVENT_WEIGHT, sys::failpoint};
 /// The end of the part before, the length of the records, and the two words of a [`SegmentCopy`].
 type Trailer = [[u8; 8]; 4];
 
+/// Which segment some records are from, and where they are in the file.
+pub(super) type Part = (SegmentCopy, Range<usize>);
+
 /// Side files leave this share of the file system to the log, to subscriptions and to other programs.
 const SHARE_LEFT_FREE: u64 = 8;
 /// Where buses lie on a disk, as on Windows and macOS, that share is often more than is free.
@@ -28,7 +31,7 @@ const SAMPLES: usize = 16;
 /// A member's records in a segment are worth waiting for, rather than copying, from this weight on.
 const DENSE_BYTES: usize = SEGMENT_BYTES * 3 / 8;
 
-fn name(side_file: SideFile, id: u64) -> String {
+pub(super) fn name(side_file: SideFile, id: u64) -> String {
     MemberFile::SIDE_FILES[side_file.generation() as usize % 2].of(id)
 }
 
@@ -73,12 +76,12 @@ fn copy_oldest(me: &Member, slot: usize, last: u64) -> bool {
         None => is_whole = false,
     };
     let Some(copy) = log.copy_oldest(me.slot, slot, last, add).filter(|_| is_whole) else { return false };
+    // After a lost race, the caller looks again rather than take the member for one that has no room.
+    let commit = |length| log.commit_copy(slot, copy, before, length) || log.side_file(slot).0 != before.0;
     if part.is_empty() {
-        return log.commit_copy(slot, copy, before, None);
+        return commit(None);
     }
-    let trailer: Trailer =
-        [before.length(), part.len() as u64, copy.sequence, copy.overrun].map(u64::to_ne_bytes);
-    part.extend_from_slice(trailer.as_flattened());
+    part.extend_from_slice(trailer(before.length(), part.len(), copy).as_flattened());
     if !has_space_for(me, part.len()) {
         return false;
     }
@@ -87,14 +90,44 @@ fn copy_oldest(me: &Member, slot: usize, last: u64) -> bool {
     if log.occupant(slot) != Some(id) {
         me.folder.remove(&name(before, id));
     }
-    appended.is_ok_and(|length| log.commit_copy(slot, copy, before, Some(length)))
+    appended.is_ok_and(|length| commit(Some(length)))
+}
+
+/// For a part with `length` bytes of records. `earlier_end` is where the part before it ends, or zero.
+pub(super) fn trailer(earlier_end: u64, length: usize, copy: SegmentCopy) -> Trailer {
+    [earlier_end, length as u64, copy.sequence, copy.overrun].map(u64::to_ne_bytes)
+}
+
+/// The committed parts of a file, the oldest last. `None` if it is damaged.
+pub(super) fn parts(file: &MappedFile, mut end: usize, head: u64) -> Option<Vec<Part>> {
+    let mut parts = Vec::new();
+    while end != 0 {
+        let trailer = end.checked_sub(size_of::<Trailer>())?;
+        let words: Trailer = file.bytes(trailer, size_of::<Trailer>())?.as_chunks().0.try_into().ok()?;
+        let [earlier, length, sequence, overrun] = words.map(u64::from_ne_bytes);
+        let start = trailer.checked_sub(length as usize)?;
+        parts.push((SegmentCopy { sequence, overrun }, start..trailer));
+        end = (earlier <= start as u64 && sequence.max(overrun) < head).then_some(earlier as usize)?;
+    }
+    parts.sort_by_key(|(copy, _)| Reverse(copy.sequence));
+    Some(parts)
+}
+
+/// The records of a part, each with the number of its index slot.
+pub(super) fn records(mut part: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    iter::from_fn(move || {
+        let number = u16::from_ne_bytes(*part.split_off(..2)?.first_chunk()?);
+        // A record that damage has cut short is shown as it is, and fails to parse.
+        let length = record::length(part).min(part.len());
+        Some((usize::from(number).min(SLOTS), part.split_off(..length)?))
+    })
 }
 
 /// A side file that its member has taken, and is reading.
 pub(super) struct Copies {
     file: MappedFile,
     /// The oldest last.
-    parts: Vec<(SegmentCopy, Range<usize>)>,
+    parts: Vec<Part>,
     unread_bytes: usize,
 }
 
@@ -112,17 +145,8 @@ impl Copies {
         Ok(copies)
     }
 
-    fn index(file: MappedFile, mut end: usize, head: u64) -> Option<Self> {
-        let mut parts = Vec::new();
-        while end != 0 {
-            let trailer = end.checked_sub(size_of::<Trailer>())?;
-            let words: Trailer = file.bytes(trailer, size_of::<Trailer>())?.as_chunks().0.try_into().ok()?;
-            let [earlier, length, sequence, overrun] = words.map(u64::from_ne_bytes);
-            let start = trailer.checked_sub(length as usize)?;
-            parts.push((SegmentCopy { sequence, overrun }, start..trailer));
-            end = (earlier <= start as u64 && sequence.max(overrun) < head).then_some(earlier as usize)?;
-        }
-        parts.sort_by_key(|(copy, _)| Reverse(copy.sequence));
+    fn index(file: MappedFile, end: usize, head: u64) -> Option<Self> {
+        let parts = parts(&file, end, head)?;
         let unread_bytes = parts.iter().map(|(_, range)| range.len()).sum();
         Some(Self { file, parts, unread_bytes })
     }
@@ -139,13 +163,7 @@ impl Copies {
         }
         me.log().member(me.slot).unread_copies.store(self.unread_bytes as u64, Relaxed);
         let (copy, range) = self.parts.last()?;
-        let mut rest = self.file.bytes(range.start, range.len())?;
-        let records = iter::from_fn(|| {
-            let number = u16::from_ne_bytes(*rest.split_off(..2)?.first_chunk()?);
-            // A record that damage has cut short is shown as it is, and fails to parse.
-            let length = record::length(rest).min(rest.len());
-            Some((usize::from(number).min(SLOTS), rest.split_off(..length)?))
-        });
+        let records = records(self.file.bytes(range.start, range.len())?);
         Some(me.log().read_copy(me.slot, cursor, *copy, records, visit))
     }
 }

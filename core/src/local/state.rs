@@ -15,7 +15,7 @@ use crate::{
     sys::{Doorbell, Lock, Thread, test_setting},
 };
 
-/// From this size on, reading a stream of payloads in place saves more than their blocks cost.
+/// From this size on, reading payloads in place saves more than their blocks cost.
 const SMALLEST_IN_BLOCK: u64 = 16 << 10;
 
 pub(crate) struct LocalBus {

@@ -7,8 +7,8 @@ use super::{
     subscription_table::{SubscriptionTable, Topic, entry_bytes},
 };
 use crate::{
-    Result, Scope,
-    broker::{Change, Router},
+    Result,
+    broker::{Broker, Change, Demand},
     sys::{File, Folder, failpoint},
 };
 
@@ -65,11 +65,12 @@ impl SubscriptionFile {
         let (mut bytes, mut live_bytes) = (Vec::new(), self.live_bytes);
         for topic in change.names.iter().map(|name| Topic::new(change.scope, name)) {
             let old = self.table.find(topic, None).map_err(|_| io::ErrorKind::InvalidData)?;
-            let (before, clocks) = old.map_or((0, 0), |old| (old.subscriptions(), old.clocks()));
+            let (before, buckets) = old.map_or((0, 0), |old| (old.subscriptions(), old.buckets()));
             let after = before.saturating_add_signed(if change.subscribing { 1 } else { -1 });
             let bytes_if_live = |subscriptions| if subscriptions > 0 { entry_bytes(topic.name) } else { 0 };
             live_bytes = (live_bytes + bytes_if_live(after)).saturating_sub(bytes_if_live(before));
-            SubscriptionTable::encode(&mut bytes, topic, after, clocks);
+            // The most demanding, until the broker has the change and can tell.
+            SubscriptionTable::encode(&mut bytes, topic, after, Demand::Paced, buckets);
         }
         self.add(&bytes).map(|()| self.live_bytes = live_bytes)
     }
@@ -102,17 +103,10 @@ impl SubscriptionFile {
     }
 }
 
-pub(super) fn snapshot(router: &Router) -> Vec<u8> {
+pub(super) fn snapshot(broker: &Broker) -> Vec<u8> {
     let mut bytes = Vec::new();
-    for scope in Scope::ALL {
-        for (name, audience) in router.topics(scope) {
-            SubscriptionTable::encode(
-                &mut bytes,
-                Topic::new(scope, name),
-                audience.subscriptions() as u32,
-                0,
-            );
-        }
+    for (scope, name, subscriptions, demand) in broker.subscriptions() {
+        SubscriptionTable::encode(&mut bytes, Topic::new(scope, name), subscriptions as u32, demand, 0);
     }
     bytes
 }

@@ -16,15 +16,22 @@ use foldhash::HashMap;
 use twox_hash::XxHash3_64;
 
 use super::{log::Damaged, mapped_file::MappedFile};
-use crate::{Scope, broker::pacing::ClockSet, limits, sys::File};
+use crate::{
+    Scope,
+    broker::{Demand, pacing::BucketSet},
+    limits,
+    sys::File,
+};
 
 /// The base in two words, the number of buckets, the end of the first entries, and the last pattern's entry.
 const HEADER_WORDS: usize = 5;
 const LAST_PATTERN: usize = 4 * (HEADER_WORDS - 1);
-/// The entry before it in its bucket, the pattern before it, the number of subscriptions, the
-/// clocks that pace it, and its scope above its name's length. The name follows.
+/// The entry before it in its bucket, the pattern before it, the number of subscriptions, their
+/// demand above the buckets that pace it, and its scope above its name's length. The name follows.
 const ENTRY_WORDS: usize = 5;
 const LENGTH_BITS: u32 = 24;
+const BUCKET_MASK: u32 = BucketSet::MAX as u32;
+const DEMAND_SHIFT: u32 = BucketSet::BITS;
 /// A table gets a bucket for each this many bytes of entries that it has room for.
 const BYTES_PER_BUCKET: usize = 32;
 
@@ -40,6 +47,11 @@ impl<'a> Topic<'a> {
     #[inline]
     pub fn new(scope: Scope, name: &'a [u8]) -> Self {
         Self { scope, name, hash: XxHash3_64::oneshot(name) }
+    }
+
+    #[inline]
+    pub fn of_channel(sharded: bool, channel: &'a [u8]) -> Self {
+        Self::new(if sharded { Scope::Shard } else { Scope::Channel }, channel)
     }
 }
 
@@ -60,14 +72,39 @@ impl Entry<'_> {
         self.words[2].load(Relaxed)
     }
 
-    pub fn clocks(&self) -> ClockSet {
-        self.words[3].load(Relaxed) as ClockSet
+    pub fn buckets(&self) -> BucketSet {
+        self.words[3].load(Relaxed) as BucketSet
     }
 
-    /// The one word of an entry that changes.
-    pub fn set_clocks(&self, clocks: ClockSet) {
-        self.words[3].store(clocks.into(), Relaxed);
+    pub fn demand(&self) -> Demand {
+        match self.words[3].load(Relaxed) >> DEMAND_SHIFT {
+            0 => Demand::Paced,
+            1 => Demand::Unpaced,
+            above_depth => Demand::Latest(above_depth as usize - 1),
+        }
     }
+
+    pub fn set_buckets(&self, buckets: BucketSet) {
+        self.set_bits(BUCKET_MASK, buckets.into());
+    }
+
+    pub fn set_demand(&self, demand: Demand) {
+        self.set_bits(!BUCKET_MASK, demand_bits(demand));
+    }
+
+    /// In the one word of an entry that changes.
+    fn set_bits(&self, mask: u32, bits: u32) {
+        let _ = self.words[3].fetch_update(Relaxed, Relaxed, |word| Some(word & !mask | bits));
+    }
+}
+
+fn demand_bits(demand: Demand) -> u32 {
+    let number = match demand {
+        Demand::Paced => 0,
+        Demand::Latest(depth) if depth < (u32::MAX >> DEMAND_SHIFT) as usize => depth as u32 + 1,
+        Demand::Latest(_) | Demand::Unpaced => 1,
+    };
+    number << DEMAND_SHIFT
 }
 
 pub(super) struct SubscriptionTable {
@@ -205,10 +242,18 @@ impl SubscriptionTable {
     }
 
     /// Adds an entry's bytes, for the owner to pass to [`Self::write`] and then to [`Self::link_in`].
-    pub fn encode(bytes: &mut Vec<u8>, topic: Topic<'_>, subscriptions: u32, clocks: ClockSet) {
+    pub fn encode(
+        bytes: &mut Vec<u8>,
+        topic: Topic<'_>,
+        subscriptions: u32,
+        demand: Demand,
+        buckets: BucketSet,
+    ) {
         let kind = (topic.scope as u32) << LENGTH_BITS | topic.name.len() as u32;
         bytes.extend_from_slice(
-            [0, 0, subscriptions, clocks.into(), kind].map(u32::to_ne_bytes).as_flattened(),
+            [0, 0, subscriptions, demand_bits(demand) | u32::from(buckets), kind]
+                .map(u32::to_ne_bytes)
+                .as_flattened(),
         );
         bytes.extend_from_slice(topic.name);
         bytes.resize(bytes.len().next_multiple_of(4), 0);

@@ -12,17 +12,21 @@ use std::{
 use crate::{
     Options, Publication, Reply, Result, Scope, Step,
     broker::{
-        Change, SharedBroker,
-        pacing::{self, Clocks, OwnPublish},
+        Change, SharedBroker, WaitRecord,
+        pacing::{self, OwnPublish, RateBuckets},
     },
     bus::Bus,
     commands::{Call, Embedded},
     snapshot::{Process, ProcessStatus, READERS_LISTED, Report, Snapshot, Topic, own_program},
 };
 
+/// The id of the bus's one process in a snapshot.
+const PROCESS_ID: u64 = 0;
+
 pub(crate) struct MemoryBus {
     broker: SharedBroker,
-    pace_clocks: Clocks,
+    buckets: RateBuckets,
+    waits: WaitRecord,
     #[cfg(feature = "keyspace")]
     keys: Arc<keys::MemoryKeys>,
 }
@@ -31,7 +35,8 @@ impl MemoryBus {
     pub fn new() -> Arc<Self> {
         Arc::new_cyclic(|_this: &Weak<Self>| Self {
             broker: SharedBroker::default(),
-            pace_clocks: Clocks::default(),
+            buckets: RateBuckets::default(),
+            waits: WaitRecord::default(),
             #[cfg(feature = "keyspace")]
             keys: keys::MemoryKeys::new(_this.clone()),
         })
@@ -46,13 +51,15 @@ impl Bus for MemoryBus {
     fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
         let mut broker = self.broker.lock();
         if publication.paced {
-            let own = OwnPublish { payload: publication.data.len(), blocks: publication.blocks };
+            let own = OwnPublish { payload: publication.data.len(), caller_may_block: publication.blocks };
             let pace = broker.pace(publication.sharded, publication.channel, Some(own));
-            if pace.charged != 0 {
-                if pace.must_wait(&self.pace_clocks) {
+            if !pace.is_none() {
+                let excused = if pace.own == 0 { 0 } else { self.buckets.answering(pace.awaited) };
+                if let in_debt @ 1.. = self.buckets.in_debt(pace.awaited & !excused) {
+                    self.waits.note(PROCESS_ID, in_debt, pacing::PAUSE);
                     return Ok(Step::Wait(pacing::PAUSE));
                 }
-                pace.charge(&self.pace_clocks, publication.data.len());
+                self.buckets.charge(pace, publication.data.len());
             }
         }
         Ok(Step::Done(broker.deliver(&publication.message(), None)))
@@ -87,8 +94,16 @@ impl Bus for MemoryBus {
         let status =
             ProcessStatus::Running(Report { backlogs: broker.backlogs(READERS_LISTED), ..Report::default() });
         let (pid, program) = (Some(pid), own_program().into());
-        let process =
-            Process { id: 0, pid, program, is_this_one: true, published: None, unheard: None, status };
+        let process = Process {
+            id: PROCESS_ID,
+            pid,
+            program,
+            is_this_one: true,
+            published: None,
+            unheard: None,
+            waits: self.waits.read(),
+            status,
+        };
         Some(Ok(Snapshot { processes: vec![process], topics: topics.collect(), ..Snapshot::default() }))
     }
 

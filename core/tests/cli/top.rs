@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    process::Stdio,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::Duration,
@@ -42,6 +43,35 @@ fn top_names_the_slow_reader_with_its_backlog_and_losses() {
         screen.contains(": slow\\x1b and 1 more\n") && !screen.contains(": idle") && !screen.contains('\x1b')
     );
     assert_eq!(slow.backlog().unwrap().messages, 10);
+}
+
+#[test]
+fn top_metrics_and_stats_say_which_reader_holds_which_publisher_back() {
+    let bus = Bus::new();
+    // No one reads its output, so it falls behind.
+    let _idle = bus.subscribe(&["subscribe", "idle"]);
+    let mut recorder = Running::start(bus.command(&["subscribe", "frames"]).stdout(Stdio::piped()));
+    recorder.remark();
+    let (own_pid, recorder_pid) = (std::process::id(), recorder.child.id());
+    let holder = || {
+        let stats = bus.client.stats().unwrap();
+        let own = stats["processes"].as_array().unwrap().iter().find(|one| one["pid"] == own_pid).unwrap();
+        assert_eq!(own["waited_seconds"].as_f64().unwrap() > 0.0, !own["held_back_by"].is_null());
+        own["held_back_by"].clone()
+    };
+    assert!(holder().is_null());
+    (0..24).for_each(|_| assert_eq!(bus.client.publish("frames", vec![b'x'; 1 << 20]), Ok(1)));
+    let holder = holder();
+    assert_eq!((&holder["pid"], &holder["first_subscription"]), (&recorder_pid.into(), &"frames".into()));
+    let metrics = bus.run(&["metrics"]);
+    let sample = metrics.lines().find(|line| line.starts_with("nearcast_process_held_back{")).unwrap();
+    assert!(sample.contains(&format!(",pid=\"{own_pid}\"")), "{sample}");
+    assert!(sample.contains(&format!(",by_pid=\"{recorder_pid}\"")), "{sample}");
+    let [own_pid, recorder_pid] = [own_pid, recorder_pid].map(|pid| pid.to_string());
+    screen_with(
+        &bus,
+        |row| matches!(row, [pid, _, _, by, .., "nearcast", "subscribe:", "frames"] if [*pid, *by] == [&own_pid, &recorder_pid]),
+    );
 }
 
 #[test]

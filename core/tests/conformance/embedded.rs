@@ -92,12 +92,12 @@ fn a_reader_that_copies_gets_the_same_stream_as_any_other(bus: &Bus) {
 fn a_stuck_reader_stops_no_one(bus: &Bus) {
     let (client, mut stuck) = (bus.client(), bus.listen(Channel, &["c"]));
     let mut reading = bus.listen(Channel, &["c"]);
-    for number in 0..2_000 {
+    for number in 0..3_000 {
         assert_eq!(client.publish("c", numbered(number, 50_000)), Ok(2));
         assert_eq!(number_of(next(&mut reading)), number);
     }
     let mut kept = drain(&mut stuck);
-    assert_eq!(kept.pop(), Some(Event::Gap { lost: Some(2_000 - kept.len() as u64) }));
+    assert_eq!(kept.pop(), Some(Event::Gap { lost: Some(3_000 - kept.len() as u64) }));
 }
 
 fn security_settings_are_refused(bus: &Bus) {

@@ -12,8 +12,9 @@ on_every_bus!(
     a_busy_channel_does_not_push_out_a_quiet_one,
     each_subscription_keeps_its_own_and_confirmations_keep_their_place,
     a_reader_of_large_frames_always_gets_the_newest,
-    channels_past_the_mailbox_limit_are_a_counted_gap,
-    a_full_mailbox_keeps_one_message_of_a_channel_that_it_has,
+    the_newest_of_each_channel_is_kept_at_any_mailbox_limit,
+    a_full_mailbox_gives_up_the_oldest_and_counts_them,
+    past_the_memory_limit_the_oldest_channels_are_a_counted_gap,
     random_traffic_leaves_the_newest_of_each_channel,
 );
 on_buses!([memory, local]: it_paces_no_one);
@@ -59,26 +60,34 @@ fn a_reader_of_large_frames_always_gets_the_newest(bus: &Bus) {
     }
 }
 
-fn channels_past_the_mailbox_limit_are_a_counted_gap(bus: &Bus) {
-    let options = Options { keep_latest: Some(1), mailbox_limit: 1_000, ..Options::default() };
+fn the_newest_of_each_channel_is_kept_at_any_mailbox_limit(bus: &Bus) {
+    let options = Options { keep_latest: Some(1), mailbox_limit: 1, ..Options::default() };
     let (mut subscriber, client) = (listen(&bus.client_with(options), Channel, &["a", "b"]), bus.client());
-    for number in 0..100 {
-        ["a", "b"]
-            .into_iter()
-            .for_each(|channel| _ = client.publish(channel, numbered(number, 900)).unwrap());
+    for (number, channel) in (0..100).flat_map(|number| [(number, "a"), (number, "b")]) {
+        client.publish(channel, numbered(number, 900 + number as usize)).unwrap();
     }
-    assert_eq!(drain(&mut subscriber), [Event::Gap { lost: Some(100) }, message("a", numbered(99, 900))]);
+    assert_eq!(drain(&mut subscriber), ["a", "b"].map(|channel| message(channel, numbered(99, 999))));
 }
 
-fn a_full_mailbox_keeps_one_message_of_a_channel_that_it_has(bus: &Bus) {
-    let options = Options { keep_latest: Some(1), mailbox_limit: 10_000, ..Options::default() };
+fn a_full_mailbox_gives_up_the_oldest_and_counts_them(bus: &Bus) {
+    let options = Options { keep_latest: Some(10), mailbox_limit: 35_000, ..Options::default() };
     let (mut subscriber, client) = (listen(&bus.client_with(options), Channel, &["a", "b"]), bus.client());
-    let large = numbered(0, 20_000);
-    for (channel, data) in [("a", &b"old"[..]), ("b", &large), ("a", b"new"), ("a", &large)] {
-        client.publish(channel, data).unwrap();
-    }
-    let expected = [message("b", large), message("a", "new"), Event::Gap { lost: Some(1) }];
-    assert_eq!(drain(&mut subscriber), expected);
+    client.publish("a", "quiet").unwrap();
+    (0..50).for_each(|number| _ = client.publish("b", numbered(number, 10_000)).unwrap());
+    // Of the ten that it asked for, three fit.
+    let newest = (47..50).map(|number| message("b", numbered(number, 10_000)));
+    let expected: Vec<_> =
+        [message("a", "quiet"), Event::Gap { lost: Some(7) }].into_iter().chain(newest).collect();
+    assert!(drain(&mut subscriber) == expected);
+}
+
+fn past_the_memory_limit_the_oldest_channels_are_a_counted_gap(bus: &Bus) {
+    let options = Options { keep_latest: Some(1), memory_limit: Some(100_000), ..Options::default() };
+    let (mut subscriber, client) = (listen(&bus.client_with(options), Pattern, &["*"]), bus.client());
+    (0..200).for_each(|number| _ = client.publish(number.to_string(), numbered(number, 2_000)).unwrap());
+    let mut events = drain(&mut subscriber).into_iter();
+    let Some(Event::Gap { lost: Some(lost @ 150..190) }) = events.next() else { panic!("no such gap") };
+    assert!(events.map(number_of).eq(lost..200));
 }
 
 fn random_traffic_leaves_the_newest_of_each_channel(bus: &Bus) {

@@ -38,6 +38,12 @@ impl Stage {
         self.victim.await_sleep();
     }
 
+    fn seat_viewer(&mut self) {
+        self.seat_witness();
+        self.extra.insert(self.bus.spawn().after("keep-latest 1").after("subscribe 1")).pause();
+        self.arm();
+    }
+
     fn arm(&mut self) {
         self.victim.run(&self.trap);
     }
@@ -192,6 +198,20 @@ scenes! {
         stage.kept.insert(stage.bus.listener(1)).pause();
         stage.arm();
         stage.victim.start_publishing(1, 40, QUARTER_SEGMENT);
+    };
+
+    replacing_a_paused_viewers_frames:
+    "block.withdrawn",
+    |stage| {
+        stage.seat_viewer();
+        stage.victim.start_publishing(1, 5, BLOCK);
+    };
+
+    thinning_a_paused_viewers_side_file:
+    "thinning.written thinning.committed",
+    |stage| {
+        stage.seat_viewer();
+        stage.victim.start_publishing(1, 60, QUARTER_SEGMENT);
     };
 
     taking_a_side_file:

@@ -37,6 +37,7 @@ cfg_select! {
         mod pool;
         mod resources;
         mod slow_readers;
+        mod viewers;
     }
     _ => {}
 }

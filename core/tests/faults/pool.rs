@@ -5,7 +5,7 @@ use std::{fs, thread, time::Duration};
 use nearcast::{Client, Publication, limits::MAX_PAYLOAD};
 
 use crate::{
-    harness::{Bus, Process, wait_until},
+    harness::{Bus, Process, QUARTER_SEGMENT, wait_until},
     journal::{self, UNKNOWN, channel_name},
     ordering::{data_of, subscribed},
     places::{assert_is_out_of_space, assert_reunited, confine, fill},
@@ -41,7 +41,8 @@ impl Measured {
     }
 
     fn keeper(&self) -> Process {
-        self.bus.spawn().after("subscribe 0").after("keep-views 100000").after("listen")
+        let keeper = self.bus.spawn().after(&format!("mailbox {}", 32 * MEGABYTE));
+        keeper.after("subscribe 0").after("keep-views 100000").after("listen")
     }
 }
 
@@ -75,6 +76,40 @@ fn the_views_of_a_reader_that_is_killed_come_back() {
     keeper.kill();
     place.await_space(&mut publisher);
     place.bus.check_whole([&mut other]);
+}
+
+#[test]
+fn what_a_killed_reader_held_is_freed_by_a_process_that_only_publishes_small_messages() {
+    let place = Measured::new("256m");
+    let (mut keeper, mut camera, mut publisher) = (place.keeper(), place.bus.member(), place.bus.member());
+    publish_each(&mut camera, 20, MEGABYTE, &mut [&mut keeper]);
+    drop((keeper, camera));
+    place.await_space(&mut publisher);
+
+    let bus = Bus::small();
+    let (paused, mut publisher) = (bus.listener(0), bus.member());
+    paused.pause();
+    publisher.publish(0, 50, QUARTER_SEGMENT);
+    assert_eq!(bus.files("side1").len(), 1);
+    paused.kill();
+    wait_until("the side file has gone", || publisher.publish(2, 1, 100) == 0 && bus.files("side1").is_empty());
+}
+
+#[test]
+fn a_subscriber_that_forks_a_job_for_each_frame_leaves_room_for_publishers() {
+    Measured::new("64m").bus.spawn().run("solo fork_a_job_for_each_frame");
+}
+
+pub fn fork_a_job_for_each_frame() {
+    let client = Client::connect("").unwrap();
+    let mut subscriber = subscribed(&client);
+    for (id, bytes) in (1..).zip([6 * MEGABYTE; 20].into_iter().chain([MAX_PAYLOAD])) {
+        assert_eq!(client.publish(channel_name(0), journal::payload(id, bytes)), Ok(1));
+        let frame = data_of(subscriber.try_receive().unwrap().unwrap());
+        system::leave_a_child();
+        assert_eq!(journal::verify(frame), Some(id));
+        assert_eq!(subscriber.try_receive(), Ok(None));
+    }
 }
 
 #[test]

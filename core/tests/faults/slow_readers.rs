@@ -1,9 +1,12 @@
 //! A burst loses nothing for a reader that keeps reading, and a stuck reader stops no one.
 //!
-//! The first holds only if the reader never falls 250 ms behind the promised pace, which a busy
+//! The first holds only if the reader never falls two seconds behind the promised pace, which a busy
 //! machine can make it do. So readers measure that, and a run in which it happened is run again.
 
-use std::time::Instant;
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use nearcast::{Client, limits::MAX_PAYLOAD};
 
@@ -13,7 +16,7 @@ use crate::{
     ordering::{data_of, subscribed},
 };
 
-const STALL_MS: u64 = 250;
+const STALL_MS: u64 = 2_000;
 const GIGABYTE_IN_PAGES: u32 = 1 << 18;
 
 /// `run` checks the history, which holds in any case. It says whether the readers got what they are
@@ -60,6 +63,35 @@ fn a_gigabyte_burst_reaches_a_slow_reader_whole_and_one_that_never_reads_learns_
 }
 
 #[test]
+fn a_stall_inside_a_read_is_not_blamed_on_the_machine() {
+    let bus = Bus::strict();
+    let (mut reader, mut publisher) = (reading_at(20_000, &bus), bus.member());
+    reader.run(&format!("hold-up-reads {STALL_MS}"));
+    publisher.publish(0, 1, 100);
+    reader.await_last_of(&publisher);
+    assert!(reader.run("lag")[0] < STALL_MS - 10);
+}
+
+#[test]
+fn a_process_that_is_frozen_for_a_second_in_a_burst_loses_nothing() {
+    // Twice what the mailbox and the log hold, at sizes for the log and for the pool.
+    for (messages, bytes) in [(130_000, 1_000), (8_000, 16 << 10), (128, 1 << 20)] {
+        unless_stalled(|| {
+            let bus = Bus::stock();
+            let (mut reader, mut publisher) = (bus.listener_holding(0, 48 << 20), bus.member());
+            let began = Instant::now();
+            reader.pause();
+            publisher.start_publishing(0, messages, bytes);
+            thread::sleep(Duration::from_secs(1));
+            reader.resume();
+            let frozen_ms = began.elapsed().as_millis() as u64;
+            publisher.finish();
+            (got_all(&bus, &mut reader, messages).0, vec![frozen_ms])
+        });
+    }
+}
+
+#[test]
 fn a_reader_that_never_reads_delays_a_gigabyte_burst_for_a_moment_only() {
     let bus = Bus::stock();
     let (_deaf, mut publisher) = (bus.spawn().after("subscribe 0"), bus.member());
@@ -100,7 +132,8 @@ fn small_messages_right_behind_the_largest_one_are_not_lost() {
 fn large_messages_from_many_publishers_that_end_together_are_not_lost() {
     unless_stalled(|| {
         let bus = Bus::stock();
-        let mut reader = bus.spawn().after("subscribe 0").after("watch-the-clock");
+        let reader = bus.spawn().after(&format!("mailbox {}", 32 << 20));
+        let mut reader = reader.after("subscribe 0").after("watch-the-clock");
         // Twice what the mailbox holds, each stopped just before its commit.
         let mut publishers = [(); 8].map(|()| {
             let mut publisher = bus.member().after("stop-at block.filled 0");
@@ -108,29 +141,29 @@ fn large_messages_from_many_publishers_that_end_together_are_not_lost() {
             publisher.await_stop();
             publisher
         });
-        let began = Instant::now();
         publishers.iter().for_each(Process::resume);
         publishers.iter_mut().for_each(|publisher| _ = publisher.finish());
         // This brings in all that is in the log.
         reader.run("subscribe 1");
-        let unread_ms = began.elapsed().as_millis() as u64;
-        let (is_whole, lags) = got_all(&bus, &mut reader, 8);
-        (is_whole, [lags, vec![unread_ms]].concat())
+        got_all(&bus, &mut reader, 8)
     });
 }
 
 #[test]
 fn a_reader_that_was_stuck_once_is_waited_for_again() {
     let bus = Bus::small();
-    let (mut reader, mut publisher) = (bus.listener(0), bus.member());
+    let (mut reader, mut publisher) = (bus.listener_holding(0, 1 << 20), bus.member());
     for _ in 0..2 {
         reader.pause();
-        publisher.start_publishing(0, 16, QUARTER_SEGMENT);
+        // The second is past the reader's limit, so it waits until the reader is given up.
+        publisher.start_publishing(0, 2, 2 << 20);
         assert_ne!(publisher.finish()[1], 0, "the publisher did not wait");
+        publisher.start_publishing(0, 2, 2 << 20);
+        assert_eq!(publisher.finish()[1], 0, "the publisher still waits");
         reader.resume();
-        reader.await_last_of(&publisher);
+        reader.run("drain");
     }
-    bus.check_whole([&mut reader]);
+    assert_eq!(bus.check().gaps[&reader.number].iter().sum::<u64>(), 6);
 }
 
 #[test]
@@ -157,7 +190,7 @@ fn readers_that_freeze_together_are_waited_for_together() {
     let mut publisher = bus.member();
     publisher.start_publishing(0, 100, QUARTER_SEGMENT);
     let asked_to_wait_ms = publisher.finish()[1];
-    assert!(asked_to_wait_ms < 2 * STALL_MS, "asked to wait for {asked_to_wait_ms} ms");
+    assert!(asked_to_wait_ms < 500, "asked to wait for {asked_to_wait_ms} ms");
 }
 
 #[test]
@@ -246,7 +279,7 @@ fn a_reader_far_below_the_pace_is_waited_for_only_briefly_and_again_once_it_has_
         // Waiting throughout would take 30 seconds.
         publisher.start_publishing(0, 300_000, 100);
         let asked_to_wait_ms = publisher.finish()[1];
-        assert!((1..=2_000).contains(&asked_to_wait_ms), "asked to wait for {asked_to_wait_ms} ms");
+        assert!((1..=3_000).contains(&asked_to_wait_ms), "asked to wait for {asked_to_wait_ms} ms");
         slow.run("drain");
     }
     assert!(!bus.check().gaps[&slow.number].contains(&UNKNOWN));

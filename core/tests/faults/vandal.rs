@@ -14,7 +14,7 @@ use nearcast::{Client, ErrorKind, Event, Publication, Result, Step, Subscriber};
 
 /// What one edit takes of the input.
 pub const EDIT_BYTES: usize = 12;
-/// A publisher gives a stuck member 300 ms, so this much means that it would wait for ever.
+/// A publisher gives a stuck member two seconds, so this much means that it would wait for ever.
 const ENDLESS_WAIT: Duration = Duration::from_secs(5);
 /// Zeros, so that the words that are not zero are those of the bus itself.
 static PAYLOAD: [u8; 150_000] = [0; 150_000];

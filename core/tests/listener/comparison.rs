@@ -158,6 +158,13 @@ fn without_messages(mut frame: &[u8], messages: &mut Vec<String>) -> Vec<u8> {
 }
 
 fn compare(redis: &Server, listener: &Listener, seeds: std::ops::Range<u64>, has_password: bool) {
+    // The listener's own limit for subscribers is its client's mailbox limit.
+    let mut admin = Wire::to_port(redis.port);
+    if has_password {
+        admin.call("AUTH secret");
+    }
+    assert_eq!(admin.call("CONFIG SET client-output-buffer-limit 'pubsub 128mb 32mb 60'"), "+OK\r\n");
+    drop(admin);
     let connect = |port| [(); CONNECTIONS].map(|()| Wire::to_port(port));
     let mut sides = [connect(redis.port), connect(listener.port().unwrap())];
     let mut messages = [0, 0];

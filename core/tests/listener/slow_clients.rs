@@ -54,13 +54,23 @@ fn outrun(served: &Served, wire: &mut Wire, mut sent: usize, count: usize, paylo
 
 #[test]
 fn a_client_that_keeps_reading_loses_nothing_in_a_burst_past_its_limit() {
-    let served = Served::start();
+    let served = Served::with(Options { mailbox_limit: 32 << 20, ..Options::default() }, Config::default());
     outrun(&served, &mut served.subscriber("a"), 0, 25_000, numbered);
 }
 
 #[test]
-fn a_tcp_client_is_waited_for_as_long_as_its_kernel_could_hide_its_reading() {
+fn a_client_that_sleeps_for_a_second_in_a_burst_loses_nothing() {
     let served = Served::start();
+    let (mut wire, began, mut sent) = (served.subscriber("a"), Instant::now(), 0);
+    while began.elapsed() < Duration::from_secs(1) {
+        sent += usize::from(offer(&served, &numbered(sent)));
+    }
+    outrun(&served, &mut wire, sent, sent + 1_000, numbered);
+}
+
+#[test]
+fn a_tcp_client_is_waited_for_as_long_as_its_kernel_could_hide_its_reading() {
+    let served = Served::with(Options { mailbox_limit: 32 << 20, ..Options::default() }, Config::default());
     let (mut wire, mut admin) = (served.subscriber("a"), served.connect());
     for _ in 0..32 {
         served.client.publish("a", vec![0; 1 << 20]).unwrap();
@@ -68,7 +78,7 @@ fn a_tcp_client_is_waited_for_as_long_as_its_kernel_could_hide_its_reading() {
     }
     let mut sent = 0;
     let mut publish = || sent += (0..1000).take_while(|_| offer(&served, &[0; 300])).count();
-    while omem(&mut admin).unwrap() <= 16 << 20 {
+    while omem(&mut admin).unwrap() <= 4 << 20 {
         publish();
     }
     let far_behind = Instant::now();
@@ -132,7 +142,7 @@ fn the_soft_limit_disconnects_only_after_its_time() {
 
 #[test]
 fn a_paced_publisher_waits_alone_and_nothing_is_lost() {
-    // All of it fits in the mailbox, which holds the publisher back from half full.
+    // All of it fits in the mailbox, which holds the publisher back from 16 MiB.
     const COUNT: usize = 8000;
     let served = Served::start();
     let mut reader = served.client.subscriber().unwrap();

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::causes::{Cause, cause};
 use crate::{
     cli::terminal::Escaped,
-    snapshot::{Process, ProcessStatus, Report, Snapshot, TopicUse, Unheard, kind_of},
+    snapshot::{Process, ProcessStatus, Report, SlowReader, Snapshot, TopicUse, Unheard, kind_of},
 };
 
 const COLUMN: usize = 9;
@@ -28,6 +28,7 @@ pub(super) fn draw(address: &str, snapshot: &Snapshot, has_processes: bool, heig
     };
     let mut lines = vec![format!("{}   subscriptions: {subscriptions}   {members}", Escaped::text(address))];
     let mut tables = vec![
+        held_back_table(snapshot),
         slow_readers(processes),
         unheard_table(snapshot),
         process_table(processes),
@@ -49,6 +50,32 @@ pub(super) fn draw(address: &str, snapshot: &Snapshot, has_processes: bool, heig
     lines
 }
 
+fn subscriptions(reader: &SlowReader) -> String {
+    match reader.subscriptions {
+        0 => "no subscription".to_owned(),
+        1 => name(&reader.first_name),
+        count => format!("{} and {} more", name(&reader.first_name), count - 1),
+    }
+}
+
+fn held_back_table(snapshot: &Snapshot) -> TextTable {
+    let describe = |publisher: &Process| {
+        let holder = snapshot.holder_of(publisher)?;
+        let detail = match (&holder.process.status, holder.reader) {
+            (ProcessStatus::Paused(_), _) => "paused".to_owned(),
+            (_, reader) => reader.map_or("has caught up".to_owned(), subscriptions),
+        };
+        let waited = format!("{:.1}s", publisher.waits.total_us as f64 / 1e6);
+        let cells = [&*pid(publisher), &waited, &format!("{}s", holder.age_ms / 1_000), &pid(holder.process)];
+        let programs = [publisher, holder.process].map(|process| name(&process.program));
+        Some(row(cells, &format!("{}: {detail}", programs.join(" waits for "))))
+    };
+    TextTable {
+        heading: row(["PID", "WAITED", "AGO", "BY PID"], "PUBLISHERS HELD BACK"),
+        rows: snapshot.processes.iter().filter_map(describe).collect(),
+    }
+}
+
 fn slow_readers(processes: &[Process]) -> TextTable {
     let mut readers = Vec::new();
     for process in processes {
@@ -62,12 +89,7 @@ fn slow_readers(processes: &[Process]) -> TextTable {
                 let lost = abbreviate(reader.lost) + if reader.was_overrun { "+?" } else { "" };
                 let cells =
                     [&*pid, &abbreviate(reader.backlog.messages), &abbreviate(reader.backlog.bytes), &lost];
-                let topics = match reader.subscriptions {
-                    0 => "no subscription".to_owned(),
-                    1 => name(&reader.first_name),
-                    count => format!("{} and {} more", name(&reader.first_name), count - 1),
-                };
-                (reader.backlog.bytes, row(cells, &format!("{program}: {topics}")))
+                (reader.backlog.bytes, row(cells, &format!("{program}: {}", subscriptions(reader))))
             })),
             _ => {}
         }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::{
     Scope,
     snapshot::{
-        Process, ProcessStatus, SlowReader, Snapshot, StreamSummary, TopicUse, Traffic, Unheard, hex, kind_of,
+        Holder, Process, ProcessStatus, SlowReader, Snapshot, StreamSummary, TopicUse, Traffic, Unheard, hex,
+        kind_of,
     },
 };
 
@@ -21,7 +22,7 @@ pub(crate) fn named(key: &str, name: &[u8], mut object: Value) -> Value {
 pub(crate) fn to_json(address: &str, snapshot: &Snapshot) -> Value {
     json!({
         "address": address,
-        "processes": Value::from_iter(snapshot.processes.iter().map(process)),
+        "processes": Value::from_iter(snapshot.processes.iter().map(|one| process(one, snapshot))),
         "channels": Value::from_iter(snapshot.topics_by_use().into_iter().map(topic)),
         "streams": Value::from_iter(snapshot.streams.iter().map(stream)),
         "streams_partial": snapshot.are_streams_partial,
@@ -35,7 +36,7 @@ fn with_rate(rate: Option<Traffic>, mut object: Value) -> Value {
     object
 }
 
-fn process(process: &Process) -> Value {
+fn process(process: &Process, snapshot: &Snapshot) -> Value {
     let report = process.status.report();
     let backlogs = report.map(|report| &report.backlogs);
     let object = json!({
@@ -44,6 +45,8 @@ fn process(process: &Process) -> Value {
         "state": process.status.word(),
         "published": process.published,
         "unheard": process.unheard,
+        "waited_seconds": process.waits.total_us as f64 / 1e6,
+        "held_back_by": snapshot.holder_of(process).map(holder),
         "subscribers": backlogs.map(|all| all.subscribers),
         "lost": backlogs.map(|all| all.lost),
         "replaced": backlogs.map(|all| all.replaced),
@@ -53,14 +56,29 @@ fn process(process: &Process) -> Value {
     named("program", &process.program, with_rate(report.and_then(|report| report.rates.total), object))
 }
 
+fn holder(Holder { process, reader, age_ms }: Holder<'_>) -> Value {
+    let object = json!({
+        "id": format!("{:016x}", process.id),
+        "pid": process.pid,
+        "seconds_ago": age_ms as f64 / 1e3,
+    });
+    let mut object = named("program", &process.program, object);
+    match reader {
+        Some(reader) => object = named("first_subscription", &reader.first_name, object),
+        None => object["first_subscription"] = Value::Null,
+    }
+    object
+}
+
 fn slow_reader(reader: &SlowReader) -> Value {
-    let SlowReader { backlog, lost, was_overrun, subscriptions, first_name } = reader;
+    let SlowReader { bucket, backlog, lost, was_overrun, subscriptions, first_name } = reader;
     let object = json!({
         "messages": backlog.messages,
         "bytes": backlog.bytes,
         "lost": lost,
         "lost_more": was_overrun,
         "subscriptions": subscriptions,
+        "is_pacing": *bucket != 0,
     });
     named("first_subscription", first_name, object)
 }

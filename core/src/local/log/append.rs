@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use super::{
     super::{
         atomics::{failpoint, fence_beside_swap},
-        layout::{Position, SegmentState, entry},
+        layout::{CURSOR_SLOT_BITS, Position, SegmentState, entry},
         memory::{DATA_BYTES, SLOTS},
     },
     Damaged, Log, Pin,
@@ -16,6 +16,14 @@ use super::{
 pub(crate) struct Hint {
     sequence: u64,
     slot: usize,
+}
+
+impl Hint {
+    /// After a commit: a number that is higher for each later record in the log.
+    #[inline]
+    pub fn place(&self) -> u64 {
+        self.sequence << CURSOR_SLOT_BITS | self.slot as u64
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

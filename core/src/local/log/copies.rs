@@ -91,6 +91,13 @@ impl Log {
         is_committed
     }
 
+    /// Puts the file of the next generation, which is `length` long, in the place of `before`, unless
+    /// that has changed.
+    pub fn replace_side_file(&self, slot: usize, before: SideFile, length: u64) -> bool {
+        let after = before.next().with_length(length);
+        self.member(slot).side_file.compare_exchange(before.0, after.0, SeqCst, Relaxed).is_ok()
+    }
+
     /// Has later copies go to a new file, and returns the one that they have gone to.
     pub fn take_side_file(&self, me: usize) -> SideFile {
         let word = &self.member(me).side_file;

@@ -34,6 +34,7 @@ fn perform(name: &str) {
         "overwrite_the_segment_table" => damage::overwrite_the_segment_table(),
         "fill_the_bus" => limits::fill_the_bus(),
         "abandon_a_large_message" => limits::abandon_a_large_message(),
+        "fork_a_job_for_each_frame" => pool::fork_a_job_for_each_frame(),
         "leave_with_a_view" => pool::leave_with_a_view(),
         "fork_with_a_view_and_a_loan" => pool::fork_with_a_view_and_a_loan(),
         "publish_beside_one_that_waits" => pool::publish_beside_one_that_waits(),

@@ -65,6 +65,7 @@ fn obey(member: &mut Member, mut words: Words<'_>) -> nearcast::Result<String> {
             return Ok(format!("{count} {}", waited.as_micros().div_ceil(1_000)));
         }
         "numsub" => return Ok(member.numsub(words.next())?.to_string()),
+        "read-serials" => return Ok(member.reader().lock().read_serials()),
         "interleave" => {
             return Ok(member.interleave(words.next(), words.next(), words.next())?.as_micros().to_string());
         }
@@ -85,6 +86,9 @@ fn obey(member: &mut Member, mut words: Words<'_>) -> nearcast::Result<String> {
         "await" => member.reader().await_message(words.next()),
         "await-gap" => member.reader().await_gap(),
         "mailbox" => member.options.mailbox_limit = words.next(),
+        "keep-latest" => member.options.keep_latest = Some(words.next()),
+        "pacing" => member.options.pacing = words.next(),
+        "hold-up-reads" => member.reader().hold_up_reads(Duration::from_millis(words.next())),
         "bloat" => member.bloat_subscription_file()?,
         "stream" => member.stream(words.next()),
         "hush" => member.hush(),

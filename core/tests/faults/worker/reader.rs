@@ -80,6 +80,21 @@ impl Inbox {
         self.views.len()
     }
 
+    /// Reads all that there is: each message's serial number, and a zero for each gap.
+    pub fn read_serials(&mut self) -> String {
+        let mut serials = String::new();
+        while let Some(event) = self.subscriber.try_receive().unwrap() {
+            match event {
+                Event::Message(message) => {
+                    serials += &format!("{} ", journal::verify(message.data).unwrap() as u32);
+                }
+                Event::Gap { .. } => serials += "0 ",
+                _ => {}
+            }
+        }
+        serials
+    }
+
     pub fn drain(&mut self) {
         self.journal.note(Kind::Draining, 0, 0);
         while self.read_one().is_some() {}
@@ -122,16 +137,18 @@ impl Reader {
         });
     }
 
-    /// Reads at most `rate` messages a second, and measures how far it falls behind the promised pace.
+    /// Reads at most `rate` messages a second, and measures how far the machine makes it fall behind the
+    /// promised pace. The time inside a read is left out, since a stall there may be the library's fault.
     pub fn listen_at(self: Arc<Self>, rate: u32) {
+        self.clone().watch_the_clock();
         thread::spawn(move || {
             let (mut lag, mut last, mut due) = (Duration::ZERO, Instant::now(), Instant::now());
             loop {
+                lag += last.elapsed();
+                self.note_lag(lag);
                 let bytes = self.lock().read_one();
                 let now = Instant::now();
-                lag += now - last;
                 last = now;
-                self.note_lag(lag);
                 let Some(bytes) = bytes else {
                     self.has_read.notify_all();
                     lag = Duration::ZERO;
@@ -147,7 +164,7 @@ impl Reader {
         });
     }
 
-    /// For a worker that does not read: measures how long the machine keeps its threads from running.
+    /// Measures how long the machine keeps the worker's threads from running, on one that never calls the library.
     pub fn watch_the_clock(self: Arc<Self>) {
         thread::spawn(move || {
             let mut last = Instant::now();
@@ -156,6 +173,12 @@ impl Reader {
                 self.note_lag(std::mem::replace(&mut last, Instant::now()).elapsed());
             }
         });
+    }
+
+    /// Has the listening thread's next read last this long.
+    pub fn hold_up_reads(&self, time: Duration) {
+        let _inbox = self.lock();
+        thread::sleep(time);
     }
 
     fn note_lag(&self, lag: Duration) {

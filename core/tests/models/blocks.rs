@@ -97,6 +97,21 @@ fn a_stuck_reader_that_wakes_as_its_block_is_revoked_reads_it_whole_or_not_at_al
 }
 
 #[test]
+fn a_withdrawal_never_takes_a_block_that_is_being_read_or_a_later_use_of_it() {
+    explore(3, || {
+        let pool = Pool::new();
+        let first = pool.send(1).unwrap();
+        assert_eq!(pool.table().if_sent_to(0, READER), Some(first));
+        let withdrawer = pool.spawn(move |pool| pool.table().withdraw(first, READER, pool.owner(1)));
+        let publisher = pool.spawn(|pool| pool.send(2));
+        pool.read(first);
+        withdrawer.join().unwrap();
+        assert!(publisher.join().unwrap().is_none_or(|next| pool.read(next)));
+        assert!(pool.table().if_free(0).is_some());
+    });
+}
+
+#[test]
 fn a_block_that_a_dead_reader_kept_is_never_written_again_whoever_takes_its_slot() {
     explore(4, || {
         let pool = Pool::new();

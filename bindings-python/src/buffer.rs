@@ -1,10 +1,6 @@
 //! Payloads that Python reads and writes in place, through the buffer protocol.
 
-use std::{
-    ffi::c_int,
-    ptr,
-    sync::{Arc, OnceLock},
-};
+use std::{ffi::c_int, mem, ptr, sync::OnceLock};
 
 use nearcast::bindings::Payload;
 use pyo3::{exceptions::PyBufferError, ffi, prelude::*};
@@ -40,34 +36,39 @@ impl SharedPayload {
     }
 }
 
-/// What the exports of a loan keep alive, in place of the loan. Some consumers release an export at
-/// once and keep only its owner, so it is this object's end that shows that they have finished.
+/// What exports and publishes keep alive, in place of the [`Loan`]. Some consumers release an export at
+/// once and keep only its owner, so it is this object's references that show who may be writing.
 #[pyclass(frozen, module = "nearcast._native")]
-struct LoanExport {
-    loan: Arc<nearcast::Loan>,
+pub struct LoanMemory {
+    pub loan: nearcast::Loan,
+    /// The address that writers are given.
     start: usize,
 }
 
-impl LoanExport {
-    /// # Safety
-    /// `view` is the one that Python asked to have filled.
-    unsafe fn fill(slf: &Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
-        let Self { loan, start } = slf.get();
-        let bytes = ptr::slice_from_raw_parts(ptr::with_exposed_provenance(*start), loan.len());
-        // SAFETY: the caller's promise, and a loan does not move while it is shared.
-        unsafe { export(slf.as_any(), view, bytes, false, flags) }
+impl LoanMemory {
+    fn new(py: Python<'_>, mut loan: nearcast::Loan) -> PyResult<Py<Self>> {
+        let start = loan.as_mut_ptr().expose_provenance();
+        Py::new(py, Self { loan, start })
     }
 }
 
 #[pymethods]
-impl LoanExport {
+impl LoanMemory {
     unsafe fn __getbuffer__(slf: Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
-        // SAFETY: Python gave `view`.
-        unsafe { Self::fill(&slf, view, flags) }
+        let Self { loan, start } = slf.get();
+        let bytes = ptr::slice_from_raw_parts(ptr::with_exposed_provenance(*start), loan.len());
+        // SAFETY: Python gave `view`, and the bytes last as long as this object.
+        unsafe { export(slf.as_any(), view, bytes, false, flags) }
     }
 }
 
-/// Who, with no [`LoanExport`], may have a loan's address. The flags of each request tell.
+fn references<T>(object: &Bound<'_, T>) -> isize {
+    // SAFETY: the object is live.
+    unsafe { ffi::Py_REFCNT(object.as_ptr()) }
+}
+
+/// Who, with no reference to its [`LoanMemory`], may have a loan's address.
+/// The flags of each request tell.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Writers {
     /// A `memoryview`, and all that is built on one, keeps its export.
@@ -100,51 +101,59 @@ fn arguments_are_counted(py: Python<'_>) -> bool {
 pub struct Loan(Guarded<LoanState>);
 
 struct LoanState {
-    /// It is shared with each export, and while it is being published.
-    loan: Arc<nearcast::Loan>,
-    /// The address that writers have. `None` if there are none.
-    start: Option<usize>,
+    memory: Py<LoanMemory>,
+    /// Memory that the loan has left, and that a writer may still point at.
+    former_memory: Option<Py<LoanMemory>>,
     writers: Writers,
+    /// Set while a publish may rely on there being no writer.
+    is_sealed: bool,
 }
 
 impl LoanState {
-    fn export(&mut self, flags: c_int) -> Option<LoanExport> {
-        // This moves a loan that has been published, or inherited through a fork.
-        if self.writers == Writers::None
-            && let Some(loan) = Arc::get_mut(&mut self.loan)
-        {
-            self.start = Some(loan.as_mut_ptr().expose_provenance());
+    /// `None` while it is being published.
+    fn open<'py>(&mut self, py: Python<'py>, flags: c_int) -> PyResult<Option<Bound<'py, LoanMemory>>> {
+        if references(self.memory.bind(py)) == 1 {
+            self.is_sealed = false;
+            // A loan that has been published, or shared by a fork, moves, unless an array has to see its writes.
+            if self.writers != Writers::Unknown
+                && let Some(copy) = self.memory.get().loan.copy_for_writing()
+            {
+                let former = mem::replace(&mut self.memory, LoanMemory::new(py, copy)?);
+                self.former_memory = (self.writers != Writers::None).then_some(former);
+            }
         }
-        let start = self.start?;
+        if self.is_sealed {
+            return Ok(None);
+        }
         self.writers = self.writers.max(Writers::after_request(flags));
-        Some(LoanExport { loan: self.loan.clone(), start })
+        Ok(Some(self.memory.bind(py).clone()))
     }
 }
 
 impl Loan {
     pub fn new(py: Python<'_>, loan: nearcast::Loan) -> PyResult<Self> {
-        Guarded::new(py, LoanState { loan: Arc::new(loan), start: None, writers: Writers::None }).map(Self)
+        let memory = LoanMemory::new(py, loan)?;
+        let state = LoanState { memory, former_memory: None, writers: Writers::None, is_sealed: false };
+        Guarded::new(py, state).map(Self)
     }
 
-    /// The loan, and whether nothing can write to it for as long as it is kept.
-    /// `variables` is how many hold it when only the caller has it, or 0 if that is not known.
-    pub fn share(slf: &Bound<'_, Self>, variables: isize) -> (Arc<nearcast::Loan>, bool) {
+    /// The loan's memory, and whether nothing can write to it for as long as it is kept.
+    /// `variables` is how many hold the loan when only the caller has it, or 0 if that is not known.
+    pub fn share<'py>(slf: &Bound<'py, Self>, variables: isize) -> (Bound<'py, LoanMemory>, bool) {
         let py = slf.py();
         slf.get().0.with(py, |state| {
-            let is_sealed = Arc::get_mut(&mut state.loan).is_some()
+            let has_no_writer = references(state.memory.bind(py)) == 1
                 && match state.writers {
                     Writers::None => true,
                     Writers::WhoeverKeepsTheLoan => {
-                        let argument = isize::from(variables > 0 && arguments_are_counted(py));
-                        // SAFETY: `slf` is a live object.
-                        variables + argument >= unsafe { ffi::Py_REFCNT(slf.as_ptr()) }
+                        variables > 0 && references(slf) <= variables + isize::from(arguments_are_counted(py))
                     }
                     Writers::Unknown => false,
                 };
-            if is_sealed {
-                (state.start, state.writers) = (None, Writers::None);
+            if has_no_writer {
+                (state.is_sealed, state.writers) = (true, Writers::None);
             }
-            (state.loan.clone(), is_sealed)
+            (state.memory.bind(py).clone(), has_no_writer)
         })
     }
 }
@@ -152,15 +161,15 @@ impl Loan {
 #[pymethods]
 impl Loan {
     fn __len__(&self, py: Python<'_>) -> usize {
-        self.0.with(py, |state| state.loan.len())
+        self.0.with(py, |state| state.memory.get().loan.len())
     }
 
     unsafe fn __getbuffer__(slf: Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
-        let export = slf.get().0.with(slf.py(), |state| state.export(flags));
-        let export =
-            export.ok_or_else(|| PyBufferError::new_err("the loan is being published by another thread"))?;
+        let memory = slf.get().0.with(slf.py(), |state| state.open(slf.py(), flags))?;
+        let memory =
+            memory.ok_or_else(|| PyBufferError::new_err("the loan is being published by another thread"))?;
         // SAFETY: Python gave `view`.
-        unsafe { LoanExport::fill(&Bound::new(slf.py(), export)?, view, flags) }
+        unsafe { LoanMemory::__getbuffer__(memory, view, flags) }
     }
 
     /// `numpy.frombuffer` keeps an export only of a type that has this method.

@@ -1,6 +1,6 @@
 //! Converts between Python values and bytes, by redis-py's rules.
 
-use std::{ops::Deref, slice, sync::Arc};
+use std::{ops::Deref, slice};
 
 use nearcast::{
     Error, ErrorKind, Publication, Reply,
@@ -14,7 +14,7 @@ use pyo3::{
 };
 
 use crate::{
-    buffer::{Loan, SharedPayload},
+    buffer::{Loan, LoanMemory, SharedPayload},
     error::{OrRaise, exception},
     protect_thread,
 };
@@ -35,14 +35,14 @@ pub enum Encoded<'a, 'py> {
     /// A contiguous one. A thread that writes to it meanwhile garbles the message, as with `socket.send`.
     Buffer(PyUntypedBuffer),
     /// With whether it may be published where it lies.
-    Loan(Arc<nearcast::Loan>, bool),
+    Loan(Bound<'py, LoanMemory>, bool),
 }
 
 impl Encoded<'_, '_> {
     #[inline(always)]
     pub fn publication<'a>(&'a self, channel: &'a [u8], sharded: bool) -> Publication<'a> {
         match self {
-            Encoded::Loan(loan, true) => Publication::loaned(channel, loan, sharded),
+            Encoded::Loan(memory, true) => Publication::loaned(channel, &memory.get().loan, sharded),
             _ => Publication::new(channel, self, sharded),
         }
     }
@@ -57,7 +57,7 @@ impl Encoded<'_, '_> {
             Encoded::Buffer(buffer) => unsafe {
                 slice::from_raw_parts(buffer.buf_ptr().cast(), buffer.len_bytes())
             },
-            Encoded::Loan(loan, _) => loan,
+            Encoded::Loan(memory, _) => &memory.get().loan,
         }
     }
 }
@@ -148,8 +148,8 @@ impl Codec {
         protect_thread();
         let py = value.py();
         if let Ok(loan) = value.cast_exact::<Loan>() {
-            let (loan, is_sealed) = Loan::share(loan, variables);
-            return Ok(Encoded::Loan(loan, is_sealed));
+            let (memory, is_sealed) = Loan::share(loan, variables);
+            return Ok(Encoded::Loan(memory, is_sealed));
         }
         let is_number = value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>();
         let bytes = if value.is_instance_of::<PyBytes>() {

@@ -167,7 +167,7 @@ def test_a_child_keeps_its_view_and_has_a_loan_of_its_own(local_url):
     subscriber, loan = subscribed(client, "frames", copy=False), client.loan(LARGE)
     client.publish("frames", b"a" * LARGE)
     view = data_of(subscriber)
-    memoryview(loan)[:] = b"p" * LARGE
+    io.BytesIO(b"p" * LARGE).readinto(loan)
     from_parent, to_child = os.pipe()
     if (child := os.fork()) == 0:
         os.read(from_parent, 1)

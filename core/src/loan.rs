@@ -20,32 +20,32 @@ pub(crate) trait SharedBuffer: Any + Send + Sync {
 ///
 /// On `local://` a large one lies in shared memory, and is published and read with no copy. Any other
 /// is on the heap. A write after a publish or a `fork` goes to a private copy.
-pub struct Loan(Buffer);
+pub struct Loan(LoanMemory);
 
-enum Buffer {
+enum LoanMemory {
     Heap(Vec<u8>),
     Shared(Box<dyn SharedBuffer>),
 }
 
 impl Loan {
     pub(crate) fn on_heap(length: usize) -> Self {
-        Self(Buffer::Heap(vec![0; length]))
+        Self(LoanMemory::Heap(vec![0; length]))
     }
 
     pub(crate) fn of(shared: Box<dyn SharedBuffer>) -> Self {
-        Self(Buffer::Shared(shared))
+        Self(LoanMemory::Shared(shared))
     }
 
     /// A private copy, if a write would have to go to one. Unlike a write, it leaves this loan where it is.
     #[inline]
     #[doc(hidden)]
     pub fn copy_for_writing(&self) -> Option<Self> {
-        self.shared().filter(|shared| !shared.is_writable()).map(|_| Self(Buffer::Heap(self.to_vec())))
+        self.shared().filter(|shared| !shared.is_writable()).map(|_| Self(LoanMemory::Heap(self.to_vec())))
     }
 
     #[inline]
     pub(crate) fn shared(&self) -> Option<&dyn SharedBuffer> {
-        if let Buffer::Shared(shared) = &self.0 { Some(&**shared) } else { None }
+        if let LoanMemory::Shared(shared) = &self.0 { Some(&**shared) } else { None }
     }
 }
 
@@ -55,8 +55,8 @@ impl Deref for Loan {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.0 {
-            Buffer::Heap(bytes) => bytes,
-            Buffer::Shared(shared) => shared.bytes(),
+            LoanMemory::Heap(bytes) => bytes,
+            LoanMemory::Shared(shared) => shared.bytes(),
         }
     }
 }
@@ -68,8 +68,8 @@ impl DerefMut for Loan {
             *self = copy;
         }
         match &mut self.0 {
-            Buffer::Heap(bytes) => bytes,
-            Buffer::Shared(shared) => shared.bytes_mut(),
+            LoanMemory::Heap(bytes) => bytes,
+            LoanMemory::Shared(shared) => shared.bytes_mut(),
         }
     }
 }

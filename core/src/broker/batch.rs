@@ -33,7 +33,7 @@ enum Tag {
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct PackedEvent {
     tag: Tag,
     scope: Scope,
     /// Its place on its page, if it is on one.
@@ -47,7 +47,7 @@ struct Entry {
     number: u64,
 }
 
-impl Entry {
+impl PackedEvent {
     /// The message that is `step` places further on this one's page.
     #[inline(always)]
     fn followed_at(self, step: usize) -> Self {
@@ -57,7 +57,7 @@ impl Entry {
 
 #[derive(Default)]
 pub(crate) struct Batch {
-    entries: Vec<Entry>,
+    entries: Vec<PackedEvent>,
     bytes: Vec<u8>,
     pages: Vec<Arc<Page>>,
     lent: Vec<Payload>,
@@ -162,7 +162,7 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn entry(&self, index: usize) -> Entry {
+    fn entry(&self, index: usize) -> PackedEvent {
         let nearest = index.min(self.entries.len() - 1);
         self.entries[nearest].followed_at(index - nearest)
     }
@@ -191,7 +191,7 @@ impl Batch {
             None if sharded => (Scope::Shard, 0),
             None => (Scope::Channel, 0),
         };
-        self.entries.push(Entry {
+        self.entries.push(PackedEvent {
             tag: Tag::Message,
             scope,
             on_page: shared.map(|shared| shared.index),
@@ -223,7 +223,7 @@ impl Batch {
         self.end_run();
         let number = self.pattern_index(pattern);
         if let Some(&last) = self.entries.last() {
-            self.entries.push(Entry { scope: Scope::Pattern, number, ..last });
+            self.entries.push(PackedEvent { scope: Scope::Pattern, number, ..last });
             self.weight += EVENT_WEIGHT;
         }
     }
@@ -245,7 +245,7 @@ impl Batch {
         self.end_run();
         let at = self.copy_in(none, name) as u32;
         let name_len = name.len() as u32;
-        self.entries.push(Entry { tag, scope, on_page: None, at, data_len: 0, name_len, number });
+        self.entries.push(PackedEvent { tag, scope, on_page: None, at, data_len: 0, name_len, number });
         self.weight += EVENT_WEIGHT + name.len();
     }
 
@@ -253,7 +253,7 @@ impl Batch {
     #[inline]
     pub(super) fn widen_gap(&mut self, lost: Option<u64>) -> bool {
         match (self.entries.last_mut(), lost) {
-            (Some(Entry { tag: Tag::Gap, number, .. }), Some(lost)) => {
+            (Some(PackedEvent { tag: Tag::Gap, number, .. }), Some(lost)) => {
                 *number += lost;
                 true
             }
@@ -285,7 +285,7 @@ impl Batch {
     // Inlined so that the event is taken apart in registers: copying one costs more than making it.
     #[inline(always)]
     pub fn event<'a>(&'a self, index: usize) -> Event<&'a [u8]> {
-        let Entry { tag, scope, on_page, at, data_len, name_len, number } = self.entry(index);
+        let PackedEvent { tag, scope, on_page, at, data_len, name_len, number } = self.entry(index);
         let split = |bytes: &'a [u8]| bytes.split_at(bytes.len() - name_len as usize);
         let (data, name) = match on_page {
             None => split(&self.bytes[at as usize..][..(data_len + name_len) as usize]),
@@ -313,7 +313,7 @@ impl Batch {
     /// The event's payload, if a back end lent it.
     #[inline]
     pub fn payload(&self, index: usize) -> Option<&Payload> {
-        let Entry { on_page, data_len, .. } = self.entry(index);
+        let PackedEvent { on_page, data_len, .. } = self.entry(index);
         (on_page == Some(LENT)).then(|| &self.lent[data_len as usize])
     }
 

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{LocalBus, report_writer};
+use super::{LocalBus, inspection::report_writer};
 use crate::{
     broker::pacing::PAUSE,
     bus::{Bell, Feed},

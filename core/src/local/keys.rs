@@ -15,11 +15,12 @@ use std::{
 use super::{
     LocalBus,
     helper::CHECK_INTERVAL,
-    key_file::{KeyFile, LockOutcome},
-    key_watch,
-    member::Member,
-    peer::Peer,
-    sender::Sender,
+    members::member::Member,
+    publishing::{peer::Peer, sender::Sender},
+    store::{
+        file::{KeyFile, LockOutcome},
+        watch,
+    },
 };
 use crate::{
     Error, ErrorKind, Publication, Result, Step,
@@ -160,6 +161,6 @@ impl KeyEventSink for LocalEventSink<'_> {
     }
 
     fn wake_readers(&self, signal: u64) {
-        key_watch::signal(self.member, signal);
+        watch::signal(self.member, signal);
     }
 }

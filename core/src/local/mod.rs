@@ -5,54 +5,24 @@
 //! block of the pool, which its record names.
 //! `docs/protocol.md` explains the whole.
 //!
+//! Each part uses only those before it: [`shared`], [`log`], [`pool`], [`members`], [`store`], [`publishing`],
+//! [`receiving`]. The files beside this one join them into a bus, which [`inspection`] looks into.
+//!
 //! Locks are taken in this order: keys, receiver, sender, broker.
 
-mod arena;
-mod atomics;
-mod backpressure;
-mod block_files;
-mod block_mapping;
-mod block_publish;
-mod block_reader;
-mod block_table;
-mod block_writer;
-pub(crate) mod directory;
-mod drain;
-mod folder;
 mod helper;
-mod inspect;
-#[cfg(feature = "keyspace")]
-mod key_file;
-#[cfg(feature = "keyspace")]
-mod key_names;
-#[cfg(feature = "keyspace")]
-mod key_state;
-mod key_watch;
+mod inspection;
 #[cfg(feature = "keyspace")]
 mod keys;
-mod layout;
 mod log;
-mod mapped_file;
-mod member;
-mod memory;
-mod peer;
-mod peers;
-mod receiver;
-mod record;
-mod report;
-mod report_writer;
-mod room;
-mod sender;
-mod side_file;
+mod members;
+mod pool;
+mod publish;
+mod publishing;
+mod receiving;
+mod shared;
 mod state;
-mod subscriber_watch;
-mod subscription_file;
-mod subscription_table;
-mod takeover;
-mod thinning;
-mod ticket;
-mod traffic;
-mod unheard;
+mod store;
 
 use std::{
     collections::BTreeMap,
@@ -60,8 +30,8 @@ use std::{
     task::Waker,
 };
 
-pub(crate) use self::state::LocalBus;
-use self::{receiver::Receiver, sender::Sender};
+pub(crate) use self::{inspection::directory, state::LocalBus};
+use self::{members::folder, publishing::sender::Sender, receiving::receiver::Receiver};
 use crate::{
     Options, Publication, Reply, Result, Scope, Step,
     broker::{Borrower, Change, MailboxId, SharedBroker},
@@ -153,7 +123,7 @@ impl Bus for LocalBus {
     }
 
     fn snapshot(&self) -> Option<Result<Snapshot>> {
-        Some(inspect::snapshot(self))
+        Some(inspection::snapshot::take(self))
     }
 
     fn feed(&self) -> Option<&dyn Feed> {

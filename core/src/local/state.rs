@@ -3,9 +3,9 @@
 use std::sync::{Arc, Weak, atomic::AtomicBool};
 
 use super::{
-    member::Member,
-    receiver::Receiver,
-    sender::{Carrier, SendOutcome, Sender},
+    members::member::Member,
+    publishing::sender::{Carrier, SendOutcome, Sender},
+    receiving::receiver::Receiver,
 };
 use crate::{
     Publication, Result, Step,
@@ -32,7 +32,7 @@ pub(crate) struct LocalBus {
     /// Whether the helper listens to the bell, or has been asked to.
     pub(super) helper_listens: AtomicBool,
     #[cfg(feature = "keyspace")]
-    pub(super) keys: super::key_state::LocalKeys,
+    pub(super) keys: super::store::state::LocalKeys,
     pub(super) helper: Lock<Option<Thread>>,
     /// Tells the helper to end.
     pub(super) is_leaving: AtomicBool,
@@ -53,7 +53,7 @@ impl LocalBus {
             bells: Lock::default(),
             helper_listens: AtomicBool::new(false),
             #[cfg(feature = "keyspace")]
-            keys: super::key_state::LocalKeys::default(),
+            keys: super::store::state::LocalKeys::default(),
             helper: Lock::default(),
             is_leaving: AtomicBool::new(false),
             this: this.clone(),

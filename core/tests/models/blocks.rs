@@ -5,10 +5,10 @@ use std::sync::Arc;
 use loom::{cell::UnsafeCell, thread};
 
 use crate::{
-    block_table::{BlockTable, Owner},
-    layout::BlockUse,
     log::Log,
     member::{READER, bus, explore},
+    pool::table::{BlockTable, Owner},
+    shared::layout::BlockUse,
 };
 
 /// The one block's bytes. Loom fails the model if a read and a write of them are not ordered.

@@ -11,8 +11,8 @@ use std::sync::{
 use loom::{sync::Mutex, thread};
 
 use crate::{
-    atomics::{self, AtomicU32},
     member::{READER, Reader, Writer, bus, explore},
+    shared::atomics::{self, AtomicU32},
 };
 
 /// The number of bytes in the reader's FIFO.

@@ -3,9 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use crate::{
-    layout::Position,
     log::{Commit, Cursor, Hint, Log, Read, Roll, SegmentCopy},
-    memory::Memory,
+    shared::{layout::Position, memory::Memory},
 };
 
 /// The slot of the one member that subscribes.

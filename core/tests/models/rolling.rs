@@ -8,8 +8,8 @@ use std::sync::{
 use loom::{sync::Mutex, thread};
 
 use crate::{
-    atomics,
     member::{bus, explore},
+    shared::atomics,
 };
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use super::{
-    super::{
+    super::shared::{
         atomics::{failpoint, fence_beside_swap},
         layout::{CURSOR_SLOT_BITS, Position, SegmentState, entry},
         memory::{DATA_BYTES, SLOTS},

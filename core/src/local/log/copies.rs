@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::{
-    super::{
+    super::shared::{
         atomics::failpoint,
         layout::{Position, SideFile, entry},
         memory::DATA_BYTES,

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::{
-    super::{
+    super::shared::{
         atomics::{MEMBERS, failpoint},
         layout::{CURSOR_SLOT_BITS, LISTENING, Position, UNANNOUNCED},
     },

@@ -7,7 +7,7 @@
 //! The log is a chain of segments, reused out of order. A member *pins* the segment that it is
 //! touching, and *holds* each that has its bit set and that it has not read past.
 //!
-//! Everything from outside comes through `super::atomics` and `super::memory`, which the loom models replace.
+//! Everything from outside comes through `shared::atomics` and `shared::memory`, which the loom models replace.
 
 mod append;
 mod copies;
@@ -22,7 +22,7 @@ pub(crate) use copies::SegmentCopy;
 pub(crate) use read::{Cursor, Read};
 pub(crate) use roll::Roll;
 
-use super::{
+use super::shared::{
     atomics::{AtomicU64, failpoint, fence},
     layout::{self, MemberWords, Position},
     memory::Memory,

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
 use super::{
-    super::{
+    super::shared::{
         atomics::{AtomicU32, failpoint},
         layout::{CURSOR_SLOT_BITS, Position, entry},
         memory::DATA_BYTES,

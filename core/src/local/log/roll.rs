@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::{
-    super::{
+    super::shared::{
         atomics::{failpoint, fence},
         layout::{Position, SegmentState, entry, pin_word},
     },

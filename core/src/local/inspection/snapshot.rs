@@ -1,0 +1,124 @@
+//! Lets `nearcast top` look into a bus, which does no work for it until it asks.
+//!
+//! Each member signs its lock file when it joins. To ask a subscribing member for more, an
+//! inspector writes [`QUESTION`] to its helper's FIFO, and the helper puts a report file in place.
+//! From then until the questions stop, the member also tallies the messages that it drains.
+//! Nothing here touches the log or the subscriptions, so no publish counts an inspector.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::Ordering::Relaxed,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::report_writer::QUESTION;
+use crate::{
+    Result, Scope,
+    local::{
+        LocalBus,
+        members::{folder::MemberFile, member::Member},
+        publishing::{sender::Sender, unheard},
+        shared::memory::SEGMENT_BYTES,
+    },
+    snapshot::{Process, ProcessStatus, Report, Snapshot, Topic},
+    sys::clock,
+};
+
+/// A member that has not answered by then counts as paused.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+const LOOK_AGAIN: Duration = Duration::from_millis(10);
+const LONGEST_FILE: u64 = 64 << 20;
+
+/// Rates cover the time since the last snapshot, so the first has none.
+pub(crate) fn take(bus: &LocalBus) -> Result<Snapshot> {
+    bus.rejoin_if_replaced()?;
+    let me = bus.member();
+    me.probe_all()?;
+    let (asked_us, began) = (clock::precise_us(), Instant::now());
+    let mut members: Vec<_> = me.occupants().map(|(slot, id)| (slot, id, ask(&me, slot, id))).collect();
+    while began.elapsed() < ANSWER_TIMEOUT && members.iter().any(|(.., process)| is_silent(process)) {
+        thread::sleep(LOOK_AGAIN);
+        members.retain(|(slot, id, process)| !is_silent(process) || !me.is_gone(*slot, *id));
+        for (_, id, process) in members.iter_mut().filter(|(.., process)| is_silent(process)) {
+            let report = Report::decode(&String::from_utf8_lossy(&read(&me, MemberFile::Report, *id)));
+            if report.at_us >= asked_us {
+                process.status = ProcessStatus::Running(report);
+            }
+        }
+    }
+    let processes: Vec<_> = members.into_iter().map(|(.., process)| process).collect();
+    let mut unheard = unheard::recent(me.log().memory.unheard());
+    for one in unheard.iter_mut().filter(|one| !one.is_cut_short) {
+        one.subscribers_now = bus.sender.lock().deliveries(one.sharded, &one.name)?;
+    }
+    Ok(Snapshot { topics: topics(bus, &processes)?, processes, unheard, ..Snapshot::default() })
+}
+
+fn topics(bus: &LocalBus, processes: &[Process]) -> Result<Vec<Topic>> {
+    let pids: BTreeMap<_, _> =
+        processes.iter().filter_map(|process| Some((process.id, process.pid?))).collect();
+    let mut topics = Vec::new();
+    for scope in Scope::ALL {
+        let (Sender { member, peers, .. }, mut held) =
+            (&mut *bus.sender.lock(), BTreeMap::<_, (u64, Vec<u32>)>::new());
+        peers.for_each_topic(member, scope, |name, count, id| {
+            let (subscribers, holders) = held.entry(name.to_vec()).or_default();
+            *subscribers += count;
+            holders.extend(pids.get(&id));
+        })?;
+        topics.extend(held.into_iter().map(|(name, (subscribers, pids))| Topic {
+            scope,
+            name,
+            subscribers,
+            pids,
+        }));
+    }
+    Ok(topics)
+}
+
+fn is_silent(process: &Process) -> bool {
+    matches!(process.status, ProcessStatus::Paused(_))
+}
+
+/// A subscribing member is paused until it answers.
+fn ask(me: &Member, slot: usize, id: u64) -> Process {
+    let mut status = ProcessStatus::Publisher;
+    if me.log().listener(slot).is_some() {
+        status = ProcessStatus::Paused(
+            ((me.log().held(slot).count() * SEGMENT_BYTES) as u64)
+                .saturating_add(me.log().copied_bytes(slot)),
+        );
+        let _ = me.folder.ring(&MemberFile::HelperBell.of(id), QUESTION);
+    }
+    let ((pid, program), counts) =
+        (read_signature(&read(me, MemberFile::Lock, id)), me.log().memory.counts(slot));
+    let (heard, unheard) = (counts.heard.load(Relaxed), counts.unheard.load(Relaxed));
+    let published = Some(heard.wrapping_add(unheard));
+    Process {
+        id,
+        pid,
+        program,
+        is_this_one: id == me.id,
+        published,
+        unheard: Some(unheard),
+        waits: counts.waits.read(),
+        status,
+    }
+}
+
+/// The process id and the program.
+pub(crate) fn read_signature(signature: &[u8]) -> (Option<u32>, Vec<u8>) {
+    let mut parts = signature.splitn(2, |&byte| byte == b' ');
+    let pid = parts.next().and_then(|pid| str::from_utf8(pid).ok()?.parse().ok());
+    (pid, parts.next().unwrap_or_default().to_vec())
+}
+
+/// Empty if the file is not there yet, or no longer.
+fn read(me: &Member, file: MemberFile, id: u64) -> Vec<u8> {
+    let bytes = me.folder.with_file(&file.of(id), |file| {
+        let mut bytes = vec![0; file.status()?.length.min(LONGEST_FILE) as usize];
+        file.read_at(&mut bytes, 0).map(|()| bytes)
+    });
+    bytes.unwrap_or_default()
+}

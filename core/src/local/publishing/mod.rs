@@ -1,0 +1,10 @@
+//! A member's publishing side: finding the recipients, waiting for them, and committing.
+
+pub(super) mod backpressure;
+pub(super) mod block_writer;
+pub(super) mod peer;
+pub(super) mod peers;
+pub(super) mod room;
+pub(super) mod sender;
+pub(super) mod thinning;
+pub(super) mod unheard;

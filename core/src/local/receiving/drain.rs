@@ -1,0 +1,206 @@
+//! Copies this member's records from the log into its broker.
+
+use std::sync::Arc;
+
+use super::{
+    block_reader::{self, BlockReader, KeptBlock},
+    traffic::TrafficCounter,
+};
+use crate::{
+    Message,
+    broker::{
+        Borrower, Broker, Large, MailboxId, Payload, Uncounted,
+        pacing::{BucketSet, Pace, RateBuckets},
+    },
+    local::{
+        log::{Cursor, Damaged, Read},
+        members::{member::Member, side_file::Copies},
+        shared::record::{Addressee, LARGEST_IN_LOG, Record},
+    },
+};
+
+// Small enough that a reader finds the copy still in its cache.
+const BATCH_RECORDS: usize = 256;
+const BATCH_BYTES: usize = 32 << 10;
+/// A payload that stays in its block is not in the cache yet, and counts for this much less.
+const IN_BLOCK_DISCOUNT: usize = 128;
+/// A paced drain waits for at most this much at a time, or publishers would take its member for stuck.
+const MOST_CHARGED: usize = 4 << 20;
+
+/// The subscription versions that records may name.
+pub(crate) struct Versions<'a> {
+    /// The version that is in the broker's router.
+    pub routed: u64,
+    /// During a change, the version on its other side, and the subscriptions that that one lacks.
+    pub other: Option<(u64, Option<&'a Uncounted<'a>>)>,
+}
+
+pub(crate) struct Drain {
+    pub cursor: Cursor,
+    /// These come before the log.
+    copies: Option<Box<Copies>>,
+    /// What is in the log has not been paced, so paced drains have buckets of their own.
+    buckets: RateBuckets,
+    /// Those that the last message was charged to.
+    awaited: BucketSet,
+    pub blocks: BlockReader,
+    /// That of the last message from the outbox. Whoever takes over from a killed sender may repeat that one.
+    last_stamp: [u8; 8],
+    /// How many members the last message went to.
+    pub fan_out: usize,
+    /// Present while `nearcast top` is watching.
+    pub traffic_counter: Option<TrafficCounter>,
+}
+
+pub(crate) enum DrainMode<'a> {
+    Plain,
+    /// Ends early rather than feed a paced mailbox faster than its reader is promised.
+    Paced,
+    /// Moves one record, and shows it to this mailbox's reader in place if no one else needs it.
+    Lending(MailboxId, Borrower<'a>),
+}
+
+impl DrainMode<'_> {
+    /// Returns whether the message has been read in place.
+    #[inline]
+    fn lend(&mut self, broker: &mut Broker, message: &Message<&[u8]>) -> bool {
+        if let Self::Lending(mailbox, read) = self { broker.lend(*mailbox, message, read) } else { false }
+    }
+}
+
+pub(crate) struct Drained {
+    pub records: usize,
+    pub is_caught_up: bool,
+}
+
+impl Drain {
+    pub fn new(cursor: Cursor) -> Self {
+        let (buckets, awaited, blocks) = Default::default();
+        Self {
+            cursor,
+            copies: None,
+            buckets,
+            awaited,
+            blocks,
+            last_stamp: [0; 8],
+            fan_out: 1,
+            traffic_counter: None,
+        }
+    }
+
+    pub fn has_copies(&self) -> bool {
+        self.copies.is_some()
+    }
+
+    /// Whether a paced drain is ahead of its pace.
+    pub fn must_pause(&self) -> bool {
+        self.buckets.in_debt(self.awaited) != 0
+    }
+
+    /// Moves one batch.
+    pub fn batch(
+        &mut self,
+        me: &Arc<Member>,
+        broker: &mut Broker,
+        versions: &Versions<'_>,
+        mut mode: DrainMode<'_>,
+    ) -> Result<Drained, Damaged> {
+        let (mut records, mut bytes, mut place) = (0, 0, 0);
+        let most_records = if matches!(mode, DrainMode::Lending(..)) { 1 } else { BATCH_RECORDS };
+        let routed = Addressee::new(me.slot, versions.routed);
+        let other = versions.other.map(|(version, skip)| (Addressee::new(me.slot, version), skip));
+        let visit = |record: &[u8]| {
+            let Some(record) = Record::parse(record) else {
+                broker.report_unknown_gap();
+                return false;
+            };
+            // Any other version is that of an earlier member in this slot.
+            let skip = match (record.recipient(me.slot, &mut place), other) {
+                (Some(named), _) if named == routed => None,
+                (Some(named), Some((other, skip))) if named == other => skip,
+                _ => return true,
+            };
+            if record.stamp.is_some_and(|stamp| std::mem::replace(&mut self.last_stamp, *stamp) == *stamp) {
+                return true;
+            }
+            let (message, mut payload) = (&record.message, record.message.data.len());
+            if let Some((block, length)) = record.block() {
+                payload = length;
+                if records > 0 {
+                    BlockReader::look_ahead(me, block);
+                }
+                match self.blocks.keep(me, block, length) {
+                    Some(kept) => bytes += deliver_block(me, broker, message, kept, skip, &mut mode),
+                    None => broker.report_loss(message, skip),
+                }
+            } else {
+                bytes += payload + message.channel.len();
+                if !mode.lend(broker, message) {
+                    broker.deliver(message, skip);
+                }
+            }
+            if let Some(traffic_counter) = &mut self.traffic_counter {
+                traffic_counter.count(message, payload);
+            }
+            (records, self.fan_out) = (records + 1, record.fan_out());
+            if matches!(mode, DrainMode::Paced) && record.is_paced {
+                let behind = broker.pace(message.sharded, message.channel, None).awaited;
+                // Holding an answering reader's log back would make the others who answer wait for it.
+                self.awaited = behind & !me.log().memory.buckets(me.slot).answering(behind);
+                if self.awaited != 0 {
+                    self.buckets.charge(Pace::of(self.awaited), payload.min(MOST_CHARGED));
+                    return self.buckets.in_debt(self.awaited) == 0 && records < most_records;
+                }
+            }
+            records < most_records && bytes < BATCH_BYTES
+        };
+        let mut read = match &mut self.copies {
+            None => me.log().read(me.slot, &mut self.cursor, visit)?,
+            Some(copies) => match copies.read(me, &mut self.cursor, visit) {
+                Some(read) => read,
+                None => {
+                    self.copies = None;
+                    Read::More
+                }
+            },
+        };
+        if read == Read::Copied {
+            self.copies = Copies::take(me, &mut self.cursor)?.map(Box::new);
+            read = if self.copies.is_some() { Read::More } else { Read::Overrun };
+        }
+        if read == Read::Overrun {
+            broker.report_unknown_gap();
+        }
+        Ok(Drained { records, is_caught_up: read == Read::CaughtUp })
+    }
+}
+
+/// Returns what it counts for in a batch.
+#[inline(never)]
+fn deliver_block(
+    me: &Member,
+    broker: &mut Broker,
+    envelope: &Message<&[u8]>,
+    kept: KeptBlock,
+    skip: Option<&Uncounted<'_>>,
+    mode: &mut DrainMode<'_>,
+) -> usize {
+    let message = Message { data: kept.as_ref(), ..*envelope };
+    let (length, right_behind) = (message.data.len(), &|| block_reader::addressed_bytes(me));
+    let is_small = length <= LARGEST_IN_LOG;
+    if is_small && mode.lend(broker, &message) {
+        return length;
+    }
+    // A reader that has fallen behind would keep very many small blocks.
+    if !kept.may_stay(me, broker.memory_limit()) || is_small && matches!(mode, DrainMode::Paced) {
+        broker.deliver_large(&message, &Large { payload: None, right_behind }, skip);
+        return length;
+    }
+    let payload: Payload = Arc::new(kept.for_the_application());
+    broker.deliver_large(
+        &Message { data: (*payload).as_ref(), ..*envelope },
+        &Large { payload: Some(&payload), right_behind },
+        skip,
+    );
+    length / IN_BLOCK_DISCOUNT
+}

@@ -50,6 +50,12 @@ pub fn open_session(py: Python<'_>, client: &Client) -> PyResult<RawHandle> {
     listener::connect(&client.state()?.client(py)).map(into_raw_handle).or_raise(py)
 }
 
+/// The commands that can go past such a session, and those that change it.
+#[pyfunction]
+pub fn session_commands() -> (Vec<String>, Vec<String>) {
+    (listener::direct_commands(), listener::stateful_commands())
+}
+
 /// Runs the `nearcast` command, and returns its exit status.
 #[pyfunction]
 pub fn run_command(py: Python<'_>, args: Vec<OsString>) -> i32 {

@@ -12,18 +12,12 @@ from typing import Any
 
 from redis import ResponseError
 
-from ._native import Client, Requests, Task
+from ._native import Client, Requests, Task, session_commands
 from ._replies import checked
 
 Command = Sequence[Any]
 
-# Their replies have the same shape in RESP2 and RESP3, and they never block.
-_PLAIN_NAMES = (
-    "PUBLISH SPUBLISH GET GETDEL GETEX MGET SET SETEX PSETEX SETNX MSET DEL UNLINK EXISTS INCR INCRBY DECR "
-    "DECRBY EXPIRE PEXPIRE PERSIST TTL PTTL XADD XACK XDEL XLEN XTRIM"
-)
-_PLAIN = frozenset(_PLAIN_NAMES.split())
-_STATEFUL = frozenset(["SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE", "MULTI", "SELECT", "RESET", "QUIT", "REPLY"])
+_DIRECT, _STATEFUL = map(frozenset, session_commands())
 
 
 class Unpacked:
@@ -66,7 +60,7 @@ class Shortcut:
         return self.is_usable and not self.unread
 
     def takes(self, name: Any) -> bool:
-        return self.is_usable and not self.unread and type(name) is str and name in _PLAIN
+        return self.is_usable and not self.unread and type(name) is str and name in _DIRECT
 
     def start(self, commands: list[Command]) -> Task | None:
         """A task for `commands`, if all can take the shortcut. Give its replies to `finish`."""

@@ -7,8 +7,7 @@ use crate::{
     limits,
 };
 
-/// The most commands of a pipeline, and about the most bytes, that share a transaction. Other writers wait for it.
-pub(crate) const MOST_IN_A_RUN: usize = 256;
+/// About the most bytes of a pipeline that share a transaction. Other writers wait for it.
 const BYTES_IN_A_RUN: usize = 1 << 20;
 
 /// `MULTI` and `EXEC`.
@@ -20,10 +19,6 @@ pub(crate) struct Transaction {
 impl Transaction {
     pub fn new(calls: Vec<Call>) -> Self {
         Self { calls, progress: KeyCall::default() }
-    }
-
-    pub fn calls_to_run(&self) -> &[Call] {
-        if self.progress.has_run() { &[] } else { &self.calls }
     }
 
     /// Call it again after [`Step::Wait`].
@@ -87,7 +82,7 @@ pub(crate) fn run_ahead<'a>(
     calls: impl Iterator<Item = &'a mut Call>,
 ) {
     let (mut bytes, mut run) = (0, Vec::new());
-    for call in calls.take(MOST_IN_A_RUN).take_while(|call| call.can_run_ahead()) {
+    for call in calls.take_while(|call| call.can_run_ahead()) {
         if bytes < BYTES_IN_A_RUN {
             bytes += call.bytes();
             run.push(call);

@@ -19,7 +19,6 @@ pub(crate) fn digest(name: &[u8]) -> Digest {
 }
 
 /// What the readers that are blocked on this key wait for.
-#[allow(dead_code)]
 pub(crate) fn wake_hash(db: u8, name: &[u8]) -> u64 {
     KeyId::new(db, name).wake_hash()
 }

@@ -217,6 +217,8 @@ impl Keys<'_> {
         group.open.push(Consumer { name: name.to_vec(), id, seen_ms, active_ms: 0, pending: 0 });
         group.consumers += 1;
         group.add_cost(stream, named_cost(name));
+        // A follower that joins tells the live members from the gone by who reads next.
+        self.wake_readers(&stream.key);
         self.notify(b't', "xgroup-createconsumer", &stream.key).map(|()| id)
     }
 

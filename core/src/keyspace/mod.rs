@@ -28,9 +28,7 @@ mod stream_state;
 
 pub(crate) use call::{ExpiryTimer, KeyCall};
 pub(crate) use contention::Contention;
-#[allow(unused_imports)]
-pub(crate) use entry::wake_hash;
-pub(crate) use entry::{Digest, digest};
+pub(crate) use entry::{Digest, digest, wake_hash};
 pub(crate) use eviction::Policy;
 pub(crate) use flags::Flags;
 pub(crate) use group::{Consumer, Group, PendingEntry};

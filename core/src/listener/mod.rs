@@ -16,6 +16,7 @@
 //! the protocol has no way to tell it.
 
 mod buffer;
+mod command_lists;
 mod config;
 mod connection;
 mod event_loop;
@@ -29,6 +30,8 @@ mod shape;
 
 use std::{fmt, sync::Arc};
 
+#[doc(hidden)]
+pub use self::command_lists::{direct_commands, stateful_commands};
 pub use self::config::Config;
 use self::{
     event_loop::{ControlMessage, ControlQueue, EventLoop},

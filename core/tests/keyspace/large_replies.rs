@@ -278,3 +278,23 @@ fn a_reply_past_a_limit_on_the_process_is_an_error() {
         .succeeds();
     }
 }
+
+#[test]
+fn a_transaction_of_many_tiny_commands_stays_within_the_limit() {
+    with_listener(|_, listener, _| {
+        let mut most_answered = 0;
+        for commands in (1..=10).map(|step| step * 8_000) {
+            let request = format!("MULTI\n{}EXEC\nQUIT\n", "INCR n\n".repeat(commands));
+            let (mut wire, before) = (Wire::to(listener), HELD.load(Relaxed));
+            PEAK.store(before, Relaxed);
+            // One that is too long is disconnected, perhaps while it is still being sent.
+            let _ = wire.0.get_mut().write_all(request.as_bytes());
+            if wire.0.lines().map_while(Result::ok).any(|line| line == format!("*{commands}")) {
+                most_answered = commands;
+            }
+            let peak = PEAK.load(Relaxed).saturating_sub(before);
+            assert!(peak < LIMIT + LIMIT / 8, "{peak} bytes for {commands} commands");
+        }
+        assert!((16_000..80_000).contains(&most_answered), "{most_answered}");
+    });
+}

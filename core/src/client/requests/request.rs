@@ -71,13 +71,10 @@ impl Request {
     ///
     /// On the embedded addresses its publishes go out after its writes, and others' may come between them.
     pub fn transaction(commands: Vec<Vec<Vec<u8>>>) -> Self {
-        Self(
-            commands
-                .into_iter()
-                .map(Call::new)
-                .collect::<Result<_>>()
-                .map_or_else(Work::Refused, Work::Transaction),
-        )
+        // Collecting results would grow the list in steps, to up to three times its size.
+        let mut calls = Vec::with_capacity(commands.len());
+        let made = commands.into_iter().try_for_each(|words| Call::new(words).map(|call| calls.push(call)));
+        Self(made.map_or_else(Work::Refused, |()| Work::Transaction(calls)))
     }
 
     /// Subscribes. The reply is the count in the last confirmation.

@@ -154,15 +154,14 @@ impl Session {
         WaitReason::default()
     }
 
-    /// Queues the writes that follow one in a pipeline, so that they share its transaction. Their replies are short.
+    /// Hands the connection the next commands while it gathers. Only writes, since their replies are short.
     fn gather_writes(&mut self, input: &mut CommandReader, context: &mut dyn LoopContext) {
         let is_write =
             |name: &[u8]| Command::named(name).filter(|command| command.access() == Some(Access::Grows));
         while self.execution.is_none()
             && self.is_plain()
             && !self.events.is_subscribed()
-            && self.connection.unanswered() < PIPELINE_DEPTH
-            && is_write(self.info.last_command.0.as_bytes()).is_some()
+            && self.connection.is_gathering()
         {
             let Ok(Some(next)) = input.next(true) else { break };
             let Some(command) = next.words().next().and_then(is_write) else { break };

@@ -3,9 +3,12 @@
 use super::state::{Execution, LoopContext, Queued, ReplyAction, Session, Transaction};
 use crate::{
     Error, Reply, Request, Result,
-    commands::{Command, Handler, Kind},
+    commands::{Call, Command, Handler, Kind},
     listener::{output::Output, shape::Shape},
 };
+
+/// Beside its words. It is counted when it is queued, since `EXEC` makes all the calls and replies at once.
+const BYTES_FOR_A_COMMAND: usize = 2 * size_of::<Queued>() + size_of::<Call>() + 3 * size_of::<Reply>();
 
 impl Session {
     pub(super) fn multi(&mut self) -> Result<()> {
@@ -40,7 +43,7 @@ impl Session {
     pub(super) fn enqueue(&mut self, command: &'static Command, words: Vec<Vec<u8>>) {
         if let Some(transaction) = self.transaction.as_mut().filter(|transaction| !transaction.has_failed) {
             let word_bytes = words.iter().map(|word| size_of_val(word) + word.len());
-            transaction.bytes += size_of::<Queued>() + word_bytes.sum::<usize>();
+            transaction.bytes += BYTES_FOR_A_COMMAND + word_bytes.sum::<usize>();
             transaction.commands.push((command, words));
         }
         self.output.status("QUEUED");

@@ -37,8 +37,7 @@ const LENGTH_SHIFT: u32 = 5;
 const HEADER_WORDS: usize = 4;
 /// A pattern, a channel and a payload.
 const MAX_ENTRIES_PER_EVENT: usize = 3;
-/// Anything longer gets its own Buffer, which saves a copy. `local://` passes nothing longer while it
-/// holds a lock, so no Buffer is allocated, and no garbage collection starts, under that lock.
+/// Anything longer gets its own Buffer, which saves a copy.
 const LONGEST_PACKED: usize = 64 << 10;
 /// A batch ends once it has this much, so that JavaScript finds it still in the cache.
 const FULL_BYTES: usize = 64 << 10;

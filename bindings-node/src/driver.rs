@@ -112,7 +112,7 @@ impl ConnectionDriver {
                 }
                 Ok(())
             };
-            match self.core.receive(&self.watch, true, pack) {
+            match self.core.receive(&self.watch, pack) {
                 Ok(Some(packed)) => packed?,
                 Ok(None) if self.core.replies() > 0 => {}
                 Ok(None) => return Ok(NextRead::WhenWoken),

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use nearcast::{Error, ErrorKind, Event, Subscriber, SubscriberHandle, Wake};
+use nearcast::{Error, ErrorKind, Subscriber, SubscriberHandle, Wake};
 use pyo3::{
     exceptions::PyStopIteration,
     prelude::*,
@@ -56,30 +56,14 @@ impl Reader {
     #[inline]
     fn next<'py>(&self, py: Python<'py>, watch: Option<&Watch>) -> PyResult<Option<RawEvent<'py>>> {
         let (codec, watch) = (&self.state.codec, watch.map(|watch| &watch.0));
-        if !self.copies {
-            return self.next_as_view(py, watch);
-        }
-        self.read(py, |OpenReader { subscriber, names }| {
-            let copy = |event: Event<&[u8]>| {
-                RawEvent::new(py, codec, names, event, |data| codec.start_decoding(py, data))
-            };
-            subscriber.receive_under_lock(watch, copy)
-        })
-    }
-
-    #[inline(never)]
-    fn next_as_view<'py>(
-        &self,
-        py: Python<'py>,
-        watch: Option<&nearcast::Watch>,
-    ) -> PyResult<Option<RawEvent<'py>>> {
         self.read(py, |OpenReader { subscriber, names }| {
             Ok(subscriber.receive_shared(watch)?.map(|(event, shared)| {
-                let view = |data: &[u8]| match shared {
+                let payload = |data: &[u8]| match shared {
+                    _ if self.copies => codec.start_decoding(py, data),
                     Some(payload) => Decoding::Shared(py, payload.clone()),
                     None => Decoding::ToView(PyBytes::new(py, data).into_any()),
                 };
-                RawEvent::new(py, &self.state.codec, names, event, view)
+                RawEvent::new(py, codec, names, event, payload)
             }))
         })
     }

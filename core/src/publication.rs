@@ -1,7 +1,5 @@
 //! A message on its way out.
 
-use std::num::NonZeroU64;
-
 use crate::{
     Message,
     loan::{Loan, SharedBuffer},
@@ -9,18 +7,15 @@ use crate::{
 
 /// A message for [`Client::try_publish`](crate::Client::try_publish).
 ///
-/// After [`Step::Wait`](crate::Step::Wait), offer the same value again: it remembers how long it has waited.
+/// After [`Step::Wait`](crate::Step::Wait), offer it again.
 pub struct Publication<'a> {
     pub(crate) channel: &'a [u8],
     pub(crate) data: &'a [u8],
     pub(crate) sharded: bool,
+    /// Whether it may wait for readers. The client sets this from its options.
     pub(crate) paced: bool,
     /// Whether its thread does nothing else while it waits.
-    pub(crate) blocks: bool,
-    /// The back end's own note of how far it has got. Zero at first.
-    pub(crate) progress: u64,
-    /// A message that has one is delivered once, even if it is published twice in a row.
-    pub(crate) stamp: Option<NonZeroU64>,
+    pub(crate) caller_may_block: bool,
     /// Where `data` lies, if a back end lent it.
     pub(crate) loan: Option<&'a dyn SharedBuffer>,
 }
@@ -29,7 +24,7 @@ impl<'a> Publication<'a> {
     /// A message for `channel`, which is a shard channel if `sharded`.
     #[inline]
     pub fn new(channel: &'a [u8], data: &'a [u8], sharded: bool) -> Self {
-        Self { channel, data, sharded, paced: true, blocks: false, progress: 0, stamp: None, loan: None }
+        Self { channel, data, sharded, paced: true, caller_may_block: false, loan: None }
     }
 
     /// Like [`Publication::new`], for a payload that may not need copying.
@@ -42,7 +37,7 @@ impl<'a> Publication<'a> {
     /// for a subscriber that it reads itself.
     #[inline]
     pub fn blocking(self) -> Self {
-        Self { blocks: true, ..self }
+        Self { caller_may_block: true, ..self }
     }
 
     #[inline]

@@ -7,7 +7,6 @@ use foldhash::HashSet;
 use super::{
     Batch, Broker, Change, MailboxId, Mailboxes,
     batch::{EVENT_WEIGHT, Payload, RunKey},
-    find,
     page::PagePlace,
 };
 use crate::{
@@ -44,9 +43,6 @@ impl<'a> Uncounted<'a> {
     }
 }
 
-/// A reader that takes a message straight from where it lies.
-pub(crate) type Borrower<'a> = &'a mut dyn FnMut(Message<&[u8]>);
-
 /// One message on its way to mailboxes.
 struct Delivery<'a> {
     message: &'a Message<&'a [u8]>,
@@ -73,22 +69,6 @@ impl Broker {
     pub fn deliver(&mut self, message: &Message<&[u8]>, skip: Option<&Uncounted<'_>>) -> u64 {
         let delivery = self.mailboxes.begin(message);
         self.fan_out(delivery, skip)
-    }
-
-    /// Hands a message to the reader of an empty mailbox, if that is its only delivery.
-    pub fn lend(&mut self, id: MailboxId, message: &Message<&[u8]>, read: Borrower<'_>) -> bool {
-        let (mut deliveries, mut own) = (0, None);
-        self.router.route(message.sharded, message.channel, |pattern, audience| {
-            for (index, _) in audience.iter().take(2) {
-                deliveries += 1;
-                own = (index == id.index).then(|| pattern.cloned());
-            }
-        });
-        let Some(pattern) = own.filter(|_| deliveries == 1 && !self.is_readable(id)) else { return false };
-        read(Message { pattern: pattern.as_deref(), ..*message });
-        self.mailboxes.reads += 1;
-        let _ = find(&mut self.mailboxes.slots, id).map(|mailbox| mailbox.arrivals += 1);
-        true
     }
 
     /// Like [`Broker::deliver`], for a payload that lies in a block.

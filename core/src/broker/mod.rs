@@ -32,7 +32,7 @@ use std::{collections::BTreeSet, sync::Arc, task::Waker, time::Duration};
 pub use batch::Payload;
 pub(crate) use batch::{Batch, EVENT_WEIGHT};
 pub(crate) use change::Change;
-pub(crate) use delivery::{Borrower, Large, Uncounted};
+pub(crate) use delivery::{Large, Uncounted};
 pub(crate) use demand::Demand;
 pub(crate) use mailbox::MailboxId;
 pub(crate) use paced::PacingReport;

@@ -8,7 +8,7 @@ pub(crate) use bell::Bell;
 
 use crate::{
     Event, Options, Publication, Reply, Result, Step,
-    broker::{Borrower, Change, MailboxId, SharedBroker},
+    broker::{Change, MailboxId, SharedBroker},
     commands::{Call, Embedded},
     loan::SharedBuffer,
     snapshot::Snapshot,
@@ -110,12 +110,6 @@ pub(crate) trait Reusable: Bus {
 pub(crate) trait Feed {
     /// Moves waiting messages into mailboxes. Returns whether it moved any.
     fn pull(&self, how_much: Pull) -> Result<bool>;
-
-    /// Shows `read` the next message where it lies, if it is for this mailbox alone and next in its
-    /// stream. Otherwise `read` is not called, and the message may have been pulled.
-    fn lend(&self, _mailbox: MailboxId, _read: Borrower<'_>) -> Result<()> {
-        Ok(())
-    }
 
     /// How many processes the last message went to, as far as this one knows.
     fn fan_out(&self) -> u64 {

@@ -139,7 +139,7 @@ impl Helper {
             if receiver.drain.must_pause() {
                 break;
             }
-            receiver.pull_paced(&bus.broker).ok().filter(|drained| !drained.is_caught_up)?;
+            receiver.pull_paced(&bus.broker).ok().filter(|is_caught_up| !is_caught_up)?;
         }
         read_progress(bus)
     }

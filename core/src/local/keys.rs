@@ -150,14 +150,8 @@ impl KeyEventSink for LocalEventSink<'_> {
         Ok(oldest)
     }
 
-    fn announce(&self, number: u64, mut publication: Publication<'_>) -> Result<Step<u64>> {
-        publication.stamp = NonZeroU64::new(number);
-        publication.progress = self.bus.keys.outbox_progress.swap(0, SeqCst);
-        let step = self.bus.publish(&mut publication);
-        if matches!(step, Ok(Step::Wait(_))) {
-            self.bus.keys.outbox_progress.store(publication.progress, SeqCst);
-        }
-        step
+    fn announce(&self, number: u64, publication: Publication<'_>) -> Result<Step<u64>> {
+        self.bus.publish(&publication, NonZeroU64::new(number))
     }
 
     fn wake_readers(&self, signal: u64) {

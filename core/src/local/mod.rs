@@ -34,7 +34,7 @@ pub(crate) use self::{inspection::directory, state::LocalBus};
 use self::{members::folder, publishing::sender::Sender, receiving::receiver::Receiver};
 use crate::{
     Options, Publication, Reply, Result, Scope, Step,
-    broker::{Borrower, Change, MailboxId, SharedBroker},
+    broker::{Change, MailboxId, SharedBroker},
     bus::{Bell, Bus, Feed, Pull, Reusable},
     commands::{Call, Embedded},
     loan::SharedBuffer,
@@ -58,7 +58,7 @@ impl Bus for LocalBus {
     }
 
     fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
-        self.publish(publication)
+        self.publish(publication, None)
     }
 
     fn loan(&self, length: usize) -> Option<Box<dyn SharedBuffer>> {
@@ -161,10 +161,6 @@ impl Embedded for LocalBus {
 impl Feed for LocalBus {
     fn pull(&self, how_much: Pull) -> Result<bool> {
         self.with_receiver(|receiver| receiver.pull(&self.broker, how_much))
-    }
-
-    fn lend(&self, mailbox: MailboxId, read: Borrower<'_>) -> Result<()> {
-        self.with_receiver(|receiver| receiver.lend(&self.broker, mailbox, read))
     }
 
     fn fan_out(&self) -> u64 {

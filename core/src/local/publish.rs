@@ -1,4 +1,4 @@
-//! Publishes a payload by way of a block. A large one is created and filled with no lock held.
+//! Publishes a small payload in the log, and a large one in a block, which is created and filled with no lock held.
 
 use std::{any::Any, hint, io, sync::Arc, thread, time::Duration};
 
@@ -12,7 +12,7 @@ use super::{
         block_writer::OwnedBlock,
         sender::{Carrier, SendOutcome, Sender},
     },
-    shared::record::LARGEST_IN_LOG,
+    shared::record::{LARGEST_IN_LOG, Stamp},
 };
 use crate::{
     Error, Publication, Result, Step,
@@ -30,15 +30,27 @@ const MOST_SMALL_BLOCKS: usize = 1024;
 
 impl LocalBus {
     #[inline(always)]
-    pub(super) fn publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
+    pub(super) fn publish(&self, publication: &Publication<'_>, stamp: Stamp) -> Result<Step<u64>> {
         match publication.data.len() < self.smallest_in_block {
-            true => self.publish_in_log(publication),
-            false => self.publish_in_block(publication),
+            true => self.publish_in_log(publication, stamp),
+            false => self.publish_in_block(publication, stamp),
+        }
+    }
+
+    #[inline(always)]
+    fn publish_in_log(&self, publication: &Publication<'_>, stamp: Stamp) -> Result<Step<u64>> {
+        loop {
+            let sent = self.sender.lock().send(&self.broker, publication, stamp, Carrier::Log)?;
+            match sent {
+                SendOutcome::Sent(deliveries) => return Ok(Step::Done(deliveries)),
+                SendOutcome::NotYet(pause) => return Ok(Step::Wait(pause)),
+                SendOutcome::Moved | SendOutcome::NeedsBlock => self.rejoin_if_replaced()?,
+            }
         }
     }
 
     #[inline(never)]
-    fn publish_in_block(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
+    fn publish_in_block(&self, publication: &Publication<'_>, stamp: Stamp) -> Result<Step<u64>> {
         let loaned = publication.loan.and_then(|loan| (loan as &dyn Any).downcast_ref::<OwnedBlock>());
         let (length, mut filled, mut attempts) = (publication.data.len(), None::<OwnedBlock>, 0);
         let fits_the_log = length <= LARGEST_IN_LOG;
@@ -51,7 +63,7 @@ impl LocalBus {
                 (_, Some(block)) if block.is_private() => Carrier::Loaned(block),
                 _ => Carrier::BlockToCome,
             };
-            match sender.send(&self.broker, publication, carrier)? {
+            match sender.send(&self.broker, publication, stamp, carrier)? {
                 SendOutcome::Sent(deliveries) => return Ok(Step::Done(deliveries)),
                 SendOutcome::NotYet(Duration::ZERO) => {
                     // Several readers may take long to have their turns, which is no sign of a busy host.
@@ -88,7 +100,7 @@ impl LocalBus {
                 },
             }
         }
-        self.publish_in_log(publication)
+        self.publish_in_log(publication, stamp)
     }
 
     /// `None` if the pool cannot spare a block for as long as the application likes.
@@ -132,16 +144,13 @@ impl Sender {
     }
 
     /// After a block could not be made. Gives the time to wait before trying again, if any.
-    fn make_room(&mut self, publication: &mut Publication<'_>, cause: io::Error) -> Result<Option<Duration>> {
+    fn make_room(&mut self, publication: &Publication<'_>, cause: io::Error) -> Result<Option<Duration>> {
         let Self { member: me, peers, blocks, .. } = self;
         let (pool, now_ms) = (me.pool(), clock::coarse_ms());
         if !me.has_current_arena() {
             return Ok(Some(NO_SPACE_WAIT));
         }
-        if publication.progress == 0 {
-            publication.progress = now_ms;
-        }
-        let waited_ms = now_ms.saturating_sub(publication.progress);
+        let waited_ms = blocks.note_shortage(publication.data.len(), now_ms);
         let is_for_space = matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
         if is_for_space && waited_ms < LONGEST_SHORTAGE_MS {
             let _ = me.probe_all();
@@ -164,6 +173,7 @@ impl Sender {
                 return Ok(Some(NO_SPACE_WAIT));
             }
         }
+        blocks.end_shortage(usize::MAX);
         let action = format!("make room for a payload of {} bytes in", publication.data.len());
         Err(Error::file(&action, &me.folder.path, cause))
     }

@@ -2,13 +2,9 @@
 
 use std::sync::{Arc, Weak, atomic::AtomicBool};
 
-use super::{
-    members::member::Member,
-    publishing::sender::{Carrier, SendOutcome, Sender},
-    receiving::receiver::Receiver,
-};
+use super::{members::member::Member, publishing::sender::Sender, receiving::receiver::Receiver};
 use crate::{
-    Publication, Result, Step,
+    Result,
     address::Place,
     broker::SharedBroker,
     bus::{Bell, Pull},
@@ -62,18 +58,6 @@ impl LocalBus {
 
     pub(super) fn member(&self) -> Arc<Member> {
         self.member.lock().clone()
-    }
-
-    #[inline(always)]
-    pub(super) fn publish_in_log(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
-        loop {
-            let sent = self.sender.lock().send(&self.broker, publication, Carrier::Log)?;
-            match sent {
-                SendOutcome::Sent(deliveries) => return Ok(Step::Done(deliveries)),
-                SendOutcome::NotYet(pause) => return Ok(Step::Wait(pause)),
-                SendOutcome::Moved | SendOutcome::NeedsBlock => self.rejoin_if_replaced()?,
-            }
-        }
     }
 
     /// Rejoins if the bus's files were deleted or replaced.

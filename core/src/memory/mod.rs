@@ -51,7 +51,10 @@ impl Bus for MemoryBus {
     fn try_publish(&self, publication: &mut Publication<'_>) -> Result<Step<u64>> {
         let mut broker = self.broker.lock();
         if publication.paced {
-            let own = OwnPublish { payload: publication.data.len(), caller_may_block: publication.blocks };
+            let own = OwnPublish {
+                payload: publication.data.len(),
+                caller_may_block: publication.caller_may_block,
+            };
             let pace = broker.pace(publication.sharded, publication.channel, Some(own));
             if !pace.is_none() {
                 let excused = if pace.own == 0 { 0 } else { self.buckets.answering(pace.awaited) };

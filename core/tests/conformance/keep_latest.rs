@@ -54,7 +54,7 @@ fn a_reader_of_large_frames_always_gets_the_newest(bus: &Bus) {
         if !client.is_embedded() {
             subscriber.ping("").unwrap();
         }
-        let newest = subscriber.receive_under_lock(None, |event| event.into_owned()).unwrap().unwrap();
+        let newest = subscriber.try_receive_with(|event| event.into_owned()).unwrap().unwrap();
         assert_eq!(number_of(newest), 10 * round + 3);
         while subscriber.try_receive().unwrap().is_some() {}
     }

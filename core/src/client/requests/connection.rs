@@ -216,12 +216,11 @@ impl<T> Connection<T> {
     }
 
     /// Gives the next event to `copy`, unless there is none or a reply has to come first. The watch is
-    /// due when that may have changed. For `under_lock`, see [`Subscriber::receive_under_lock`].
+    /// due when that may have changed.
     #[inline(always)]
     pub fn receive<R>(
         &mut self,
         watch: &Watch,
-        under_lock: bool,
         mut copy: impl FnMut(Event<&[u8]>) -> R,
     ) -> Result<Option<R>> {
         if self.unclaimed.is_some() && !(self.queue.is_empty() && self.finished.is_empty()) {
@@ -230,9 +229,6 @@ impl<T> Connection<T> {
         self.unclaimed = None;
         let unclaimed = &mut self.unclaimed;
         let copied = match &mut self.subscriber {
-            Some(subscriber) if under_lock => {
-                subscriber.receive_under_lock(Some(watch), |event| copy(note_reply(event, unclaimed)))?
-            }
             Some(subscriber) => match subscriber.is_ready_or_watch(watch)? {
                 true => Some(copy(note_reply(subscriber.advance(), unclaimed))),
                 false => None,

@@ -30,7 +30,6 @@ enum Work {
         channel: Vec<u8>,
         data: Vec<u8>,
         sharded: bool,
-        progress: u64,
     },
     Command(Box<Call>),
     Change {
@@ -53,10 +52,10 @@ enum Work {
 impl Request {
     /// Publishes. The reply is the number of deliveries.
     pub fn publish(publication: &Publication<'_>) -> Self {
-        let Publication { channel, data, sharded, progress, .. } = *publication;
+        let Publication { channel, data, sharded, .. } = *publication;
         // Checked first, so that what is too large is not copied.
         Self(match limits::check_payload(data).and_then(|()| limits::check_memory(data.len())) {
-            Ok(()) => Work::Publish { channel: channel.to_vec(), data: data.to_vec(), sharded, progress },
+            Ok(()) => Work::Publish { channel: channel.to_vec(), data: data.to_vec(), sharded },
             Err(error) => Work::Refused(error),
         })
     }
@@ -104,7 +103,7 @@ impl Request {
     fn call(mut call: Call) -> Self {
         Self(match (call.kind(), &mut call.words[..]) {
             (Kind::Publish { sharded }, [_, channel, data]) => {
-                Work::Publish { channel: mem::take(channel), data: mem::take(data), sharded, progress: 0 }
+                Work::Publish { channel: mem::take(channel), data: mem::take(data), sharded }
             }
             (Kind::Publish { .. }, words) => Work::Refused(syntax::wrong_arity(&words[0])),
             _ => Work::Command(Box::new(call)),
@@ -196,15 +195,10 @@ impl Request {
     /// `may_block` says that the caller's thread does nothing else until this is done.
     pub(super) fn attempt_for(&mut self, client: &Client, may_block: bool) -> Result<Step<Reply>> {
         match &mut self.0 {
-            Work::Publish { channel, data, sharded, progress } => {
-                let mut publication = Publication {
-                    progress: *progress,
-                    blocks: may_block,
-                    ..Publication::new(channel, data, *sharded)
-                };
-                let step = client.try_publish(&mut publication)?;
-                *progress = publication.progress;
-                Ok(step.map(Reply::count))
+            Work::Publish { channel, data, sharded } => {
+                let mut publication =
+                    Publication { caller_may_block: may_block, ..Publication::new(channel, data, *sharded) };
+                Ok(client.try_publish(&mut publication)?.map(Reply::count))
             }
             Work::Command(call) if !is_an_operation(client, call, may_block) => {
                 client.bus()?.execute(call, client.options())

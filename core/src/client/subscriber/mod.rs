@@ -18,13 +18,10 @@ pub use self::{
 };
 use crate::{
     Backlog, Client, ErrorKind, Event, Result, Watch,
-    broker::{Batch, Borrower, Payload},
+    broker::{Batch, Payload},
     bus::Pull,
     sys::{self, Deadline, Generation},
 };
-
-/// From this size on, a copy costs more than taking messages from the bus one at a time.
-const LARGE: usize = 8 << 10;
 
 /// One stream of [`Event`]s: messages, confirmations, pongs and gap reports, in order.
 ///
@@ -42,8 +39,8 @@ pub struct Subscriber {
     /// The mailbox's arrivals when it was last looked at.
     seen: u64,
     read_batching: ReadBatching,
-    /// Whether the last messages were [`LARGE`].
-    expects_large: bool,
+    /// Whether the mailbox had another batch at the last look, so that the bus need not be asked for more.
+    has_more: bool,
     keeps_latest: bool,
 }
 
@@ -59,7 +56,7 @@ impl Client {
             generation,
             seen: 0,
             read_batching: ReadBatching::default(),
-            expects_large: false,
+            has_more: false,
             keeps_latest: self.options().keep_latest.is_some(),
         })
     }
@@ -92,45 +89,6 @@ impl Subscriber {
         copy: impl FnMut(Event<&[u8]>) -> R,
     ) -> Result<Option<R>> {
         Ok(self.poll_receive(watch)?.map(copy))
-    }
-
-    /// Like [`Subscriber::try_receive_with`], or with a watch like [`Subscriber::poll_receive_with`].
-    /// While messages are large, `copy` gets them straight from the bus, which spares a copy in between.
-    ///
-    /// `copy` then runs under the bus's locks, so it must be brief and must not call into nearcast.
-    #[inline(always)]
-    #[doc(hidden)]
-    pub fn receive_under_lock<R>(
-        &mut self,
-        watch: Option<&Watch>,
-        mut copy: impl FnMut(Event<&[u8]>) -> R,
-    ) -> Result<Option<R>> {
-        if self.expects_large && self.buffered() == 0 {
-            let mut copied = None;
-            self.borrow(&mut |message| copied = Some(copy(Event::Message(message))))?;
-            if copied.is_some() {
-                return Ok(copied);
-            }
-        }
-        let event = match watch {
-            Some(watch) => self.poll_receive(watch),
-            None => self.try_receive(),
-        };
-        match event? {
-            Some(event) => Ok(Some(copy(event))),
-            None => Ok(None),
-        }
-    }
-
-    fn borrow(&mut self, read: Borrower<'_>) -> Result<()> {
-        let open = self.handle.open()?;
-        let Some(feed) = open.bus.feed().filter(|_| self.generation.is_current()) else {
-            return Ok(());
-        };
-        feed.lend(open.mailbox, &mut |message| {
-            self.expects_large = message.data.len() >= LARGE;
-            read(message);
-        })
     }
 
     /// The next event, or `None` once `timeout` has passed. `None` as the timeout waits for ever.
@@ -199,7 +157,7 @@ impl Subscriber {
     /// Like [`Subscriber::try_receive`], or with a watch like [`Subscriber::poll_receive`]. A payload
     /// that lies in shared memory comes with the means to keep it there.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     #[expect(clippy::type_complexity, reason = "it is a pair")]
     pub fn receive_shared(
         &mut self,
@@ -262,19 +220,12 @@ impl Subscriber {
         }
         self.batch.clear();
         self.next = 0;
-        // Each large message is a batch, so there is often another.
-        if self.expects_large {
-            self.seen = open.bus.broker().lock().take(open.mailbox, &mut self.batch)?;
-            self.expects_large = self.batch.weight() >= self.batch.len() * LARGE;
-            if !self.batch.is_empty() {
-                return Ok(true);
-            }
-        }
-        if let Some(feed) = open.bus.feed() {
+        if let Some(feed) = open.bus.feed().filter(|_| !self.has_more || self.keeps_latest) {
             feed.pull(if self.keeps_latest { Pull::Everything } else { Pull::For(open.mailbox) })?;
         }
         let mut broker = open.bus.broker().lock();
         self.seen = broker.take(open.mailbox, &mut self.batch)?;
+        self.has_more = broker.is_readable(open.mailbox);
         if self.batch.is_empty() {
             if broker.end_burst() {
                 drop(broker);
@@ -282,8 +233,6 @@ impl Subscriber {
             }
             return Ok(false);
         }
-        // A message that is borrowed from the bus is the oldest there.
-        self.expects_large = self.batch.weight() >= self.batch.len() * LARGE && !self.keeps_latest;
         Ok(true)
     }
 

@@ -128,7 +128,7 @@ impl Session {
             }
             Ok(())
         };
-        connection.receive(watch, false, write)?.transpose()
+        connection.receive(watch, write)?.transpose()
     }
 
     /// Whether every message published before the next command has been written. Under heavy traffic the

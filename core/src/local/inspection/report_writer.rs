@@ -31,7 +31,7 @@ fn write_report(receiver: &mut Receiver, broker: &SharedBroker) {
     let began = Instant::now();
     while began.elapsed() < LONGEST_CATCH_UP
         && !receiver.drain.must_pause()
-        && receiver.pull_paced(broker).is_ok_and(|drained| !drained.is_caught_up)
+        && receiver.pull_paced(broker).is_ok_and(|is_caught_up| !is_caught_up)
     {}
     let backlogs = broker.lock_in_turn().backlogs(READERS_LISTED);
     let rates = receiver.drain.traffic_counter.get_or_insert_with(TrafficCounter::new).rates();

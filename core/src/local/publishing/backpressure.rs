@@ -104,10 +104,10 @@ impl Peer {
         &Attempt { me, publication, .. }: &Attempt<'_>,
         patterns: &mut Router,
     ) -> [Option<Wait>; 2] {
-        let Publication { sharded, channel, data, blocks, .. } = *publication;
+        let Publication { sharded, channel, data, caller_may_block, .. } = *publication;
         self.room.pace = match self.slot == me.slot {
             true => {
-                let own = OwnPublish { payload: data.len(), caller_may_block: blocks };
+                let own = OwnPublish { payload: data.len(), caller_may_block };
                 broker.lock().pace(sharded, channel, Some(own))
             }
             false => Pace::of(self.buckets(patterns, sharded, channel)),

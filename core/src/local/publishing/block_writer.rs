@@ -109,9 +109,35 @@ pub(crate) struct BlockWriter {
     /// Blocks are used in a ring that starts again as soon as its first is free, so that it stays in the cache.
     first: usize,
     last: usize,
+    shortage: Option<Shortage>,
 }
 
+/// A time in which there has been no space for a payload.
+struct Shortage {
+    length: usize,
+    began_ms: u64,
+    last_attempt_ms: u64,
+}
+
+/// With no attempt for this long, the publish that met a shortage has been cancelled.
+const ABANDONED_MS: u64 = 1_000;
+
 impl BlockWriter {
+    /// Notes that there was no space for a payload, and says for how long that has been so.
+    pub fn note_shortage(&mut self, length: usize, now_ms: u64) -> u64 {
+        self.shortage.take_if(|shortage| now_ms.saturating_sub(shortage.last_attempt_ms) >= ABANDONED_MS);
+        let shortage =
+            self.shortage.get_or_insert(Shortage { length, began_ms: now_ms, last_attempt_ms: now_ms });
+        shortage.last_attempt_ms = now_ms;
+        now_ms.saturating_sub(shortage.began_ms)
+    }
+
+    /// Ends a shortage for a payload of at most `length`.
+    #[inline]
+    pub fn end_shortage(&mut self, length: usize) {
+        self.shortage.take_if(|shortage| shortage.length <= length);
+    }
+
     /// A free block that is at most twice as large as it need be.
     #[inline]
     pub fn reuse(&mut self, me: &Arc<Member>, length: usize, now_ms: u64) -> Option<OwnedBlock> {

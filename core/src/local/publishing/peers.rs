@@ -51,6 +51,8 @@ pub(crate) struct Peers {
 pub(crate) struct Route {
     is_valid: bool,
     sharded: bool,
+    /// The epoch at which the recipients were counted.
+    pub epoch: u64,
     pub deliveries: u64,
     /// The tick in which it was last noted as having no recipient.
     pub unheard_ms: u64,
@@ -62,15 +64,15 @@ pub(crate) struct Route {
 }
 
 impl Peers {
-    /// Brings the peers up to date, and returns their epoch.
+    /// Brings the peers up to date.
     #[inline]
-    pub fn refresh(&mut self, me: &Member) -> Result<u64> {
+    pub fn refresh(&mut self, me: &Member) -> Result<()> {
         let epoch = me.log().epoch();
         if self.epoch != Some(epoch) {
             self.reload(me)?;
-            self.epoch = Some(epoch);
+            (self.epoch, self.route.epoch) = (Some(epoch), epoch);
         }
-        Ok(epoch)
+        Ok(())
     }
 
     /// Has the next refresh look at every slot: whoever freed one may have died before the epoch rose.

@@ -23,7 +23,10 @@ use crate::{
     local::{
         log::{Commit, Damaged, Hint, Roll},
         members::{member::Member, side_file},
-        shared::{layout::Position, record},
+        shared::{
+            layout::Position,
+            record::{self, Stamp},
+        },
     },
     sys::{clock, failpoint},
 };
@@ -96,7 +99,8 @@ impl Sender {
     pub fn send(
         &mut self,
         broker: &SharedBroker,
-        publication: &mut Publication<'_>,
+        publication: &Publication<'_>,
+        stamp: Stamp,
         carrier: Carrier<'_>,
     ) -> Result<SendOutcome> {
         let now_ms = clock::coarse_ms();
@@ -106,7 +110,7 @@ impl Sender {
         let mut rolls = 0;
         loop {
             let Self { member, peers, .. } = self;
-            let epoch = peers.refresh(member)?;
+            peers.refresh(member)?;
             peers
                 .find_route(publication.sharded, publication.channel)
                 .map_err(|Damaged| member.report_damage())?;
@@ -123,8 +127,7 @@ impl Sender {
             } else if peers.route.slots.is_empty() {
                 add_one(&member.log().memory.counts(member.slot).unheard);
                 // Key events are published whether or not anyone wants that kind.
-                if mem::replace(&mut peers.route.unheard_ms, now_ms) != now_ms && publication.stamp.is_none()
-                {
+                if mem::replace(&mut peers.route.unheard_ms, now_ms) != now_ms && stamp.is_none() {
                     self.unheard.note(
                         member.log().memory.unheard(),
                         publication.sharded,
@@ -134,7 +137,7 @@ impl Sender {
                 }
                 return Ok(SendOutcome::Sent(0));
             }
-            let outcome = self.try_commit(broker, publication, carrier, epoch, now_ms, &mut rolls);
+            let outcome = self.try_commit(broker, publication, stamp, carrier, now_ms, &mut rolls);
             if let Some(sent) = outcome.map_err(|Damaged| self.member.report_damage())? {
                 return Ok(sent);
             }
@@ -146,14 +149,14 @@ impl Sender {
     fn try_commit(
         &mut self,
         broker: &SharedBroker,
-        publication: &mut Publication<'_>,
+        publication: &Publication<'_>,
+        stamp: Stamp,
         carrier: Carrier<'_>,
-        epoch: u64,
         now_ms: u64,
         rolls: &mut u32,
     ) -> Result<Option<SendOutcome>, Damaged> {
         let head = self.member.log().head()?;
-        let Self { member, peers, hint, .. } = self;
+        let Self { member, peers, hint, blocks, .. } = self;
         let place = match carrier {
             Carrier::Log => PayloadPlace::Log,
             Carrier::BlockToCome | Carrier::Filled(_) => PayloadPlace::Block,
@@ -168,21 +171,18 @@ impl Sender {
             return Ok(Some(SendOutcome::NotYet(wait.pause)));
         }
         let (log, data) = (member.log(), publication.data);
-        let stamp = publication.stamp.map(|stamp| stamp.get().to_ne_bytes());
+        let (epoch, opening) = (peers.route.epoch, |length, is_in_block| {
+            record::opening(publication, stamp, length, is_in_block)
+        });
+        let stamp = stamp.map(|stamp| stamp.get().to_ne_bytes());
         let stamp = stamp.as_ref().map_or(&[][..], |stamp| stamp);
         let commit = match carrier {
             Carrier::Log if stamp.is_empty() => {
-                let parts =
-                    [&record::opening(publication, data.len(), false), &peers.route.envelope[..], data];
+                let parts = [&opening(data.len(), false), &peers.route.envelope[..], data];
                 log.append(member.slot, head, hint, epoch, &peers.route.slots, parts)?
             }
             Carrier::Log => {
-                let parts = [
-                    &record::opening(publication, data.len(), false),
-                    &peers.route.envelope[..],
-                    stamp,
-                    data,
-                ];
+                let parts = [&opening(data.len(), false), &peers.route.envelope[..], stamp, data];
                 log.append(member.slot, head, hint, epoch, &peers.route.slots, parts)?
             }
             Carrier::BlockToCome => return Ok(Some(SendOutcome::NeedsBlock)),
@@ -197,11 +197,12 @@ impl Sender {
                 });
                 failpoint("block.addressed");
                 let name = record::block_data(block.name, block.length);
-                let opening = record::opening(publication, size_of_val(&name), true);
+                let opening = opening(size_of_val(&name), true);
                 let parts = [&opening[..], &peers.route.envelope, stamp, name.as_flattened()];
                 let commit = log.append(member.slot, head, hint, epoch, &peers.route.slots, parts);
                 if commit == Ok(Commit::Done) {
                     block.note_published(member, backpressure::channel_hash(publication), hint.place());
+                    blocks.end_shortage(block.length);
                     // Only now, so that a reader that misses an old block finds the record that makes up for it.
                     peers.for_each_recipient(|peer, _| {
                         while let Some(old) = peer.room.blocks.replaced.pop() {

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Message,
     broker::{
-        Borrower, Broker, Large, MailboxId, Payload, Uncounted,
+        Broker, Large, Payload, Uncounted,
         pacing::{BucketSet, Pace, RateBuckets},
     },
     local::{
@@ -52,25 +52,11 @@ pub(crate) struct Drain {
     pub traffic_counter: Option<TrafficCounter>,
 }
 
-pub(crate) enum DrainMode<'a> {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum DrainMode {
     Plain,
     /// Ends early rather than feed a paced mailbox faster than its reader is promised.
     Paced,
-    /// Moves one record, and shows it to this mailbox's reader in place if no one else needs it.
-    Lending(MailboxId, Borrower<'a>),
-}
-
-impl DrainMode<'_> {
-    /// Returns whether the message has been read in place.
-    #[inline]
-    fn lend(&mut self, broker: &mut Broker, message: &Message<&[u8]>) -> bool {
-        if let Self::Lending(mailbox, read) = self { broker.lend(*mailbox, message, read) } else { false }
-    }
-}
-
-pub(crate) struct Drained {
-    pub records: usize,
-    pub is_caught_up: bool,
 }
 
 impl Drain {
@@ -97,16 +83,15 @@ impl Drain {
         self.buckets.in_debt(self.awaited) != 0
     }
 
-    /// Moves one batch.
+    /// Moves one batch, and says whether that was the last.
     pub fn batch(
         &mut self,
         me: &Arc<Member>,
         broker: &mut Broker,
         versions: &Versions<'_>,
-        mut mode: DrainMode<'_>,
-    ) -> Result<Drained, Damaged> {
+        mode: DrainMode,
+    ) -> Result<bool, Damaged> {
         let (mut records, mut bytes, mut place) = (0, 0, 0);
-        let most_records = if matches!(mode, DrainMode::Lending(..)) { 1 } else { BATCH_RECORDS };
         let routed = Addressee::new(me.slot, versions.routed);
         let other = versions.other.map(|(version, skip)| (Addressee::new(me.slot, version), skip));
         let visit = |record: &[u8]| {
@@ -130,29 +115,27 @@ impl Drain {
                     BlockReader::look_ahead(me, block);
                 }
                 match self.blocks.keep(me, block, length) {
-                    Some(kept) => bytes += deliver_block(me, broker, message, kept, skip, &mut mode),
+                    Some(kept) => bytes += deliver_block(me, broker, message, kept, skip, mode),
                     None => broker.report_loss(message, skip),
                 }
             } else {
                 bytes += payload + message.channel.len();
-                if !mode.lend(broker, message) {
-                    broker.deliver(message, skip);
-                }
+                broker.deliver(message, skip);
             }
             if let Some(traffic_counter) = &mut self.traffic_counter {
                 traffic_counter.count(message, payload);
             }
             (records, self.fan_out) = (records + 1, record.fan_out());
-            if matches!(mode, DrainMode::Paced) && record.is_paced {
+            if mode == DrainMode::Paced && record.is_paced {
                 let behind = broker.pace(message.sharded, message.channel, None).awaited;
                 // Holding an answering reader's log back would make the others who answer wait for it.
                 self.awaited = behind & !me.log().memory.buckets(me.slot).answering(behind);
                 if self.awaited != 0 {
                     self.buckets.charge(Pace::of(self.awaited), payload.min(MOST_CHARGED));
-                    return self.buckets.in_debt(self.awaited) == 0 && records < most_records;
+                    return self.buckets.in_debt(self.awaited) == 0 && records < BATCH_RECORDS;
                 }
             }
-            records < most_records && bytes < BATCH_BYTES
+            records < BATCH_RECORDS && bytes < BATCH_BYTES
         };
         let mut read = match &mut self.copies {
             None => me.log().read(me.slot, &mut self.cursor, visit)?,
@@ -171,7 +154,7 @@ impl Drain {
         if read == Read::Overrun {
             broker.report_unknown_gap();
         }
-        Ok(Drained { records, is_caught_up: read == Read::CaughtUp })
+        Ok(read == Read::CaughtUp)
     }
 }
 
@@ -183,16 +166,13 @@ fn deliver_block(
     envelope: &Message<&[u8]>,
     kept: KeptBlock,
     skip: Option<&Uncounted<'_>>,
-    mode: &mut DrainMode<'_>,
+    mode: DrainMode,
 ) -> usize {
     let message = Message { data: kept.as_ref(), ..*envelope };
     let (length, right_behind) = (message.data.len(), &|| block_reader::addressed_bytes(me));
     let is_small = length <= LARGEST_IN_LOG;
-    if is_small && mode.lend(broker, &message) {
-        return length;
-    }
     // A reader that has fallen behind would keep very many small blocks.
-    if !kept.may_stay(me, broker.memory_limit()) || is_small && matches!(mode, DrainMode::Paced) {
+    if !kept.may_stay(me, broker.memory_limit()) || is_small && mode == DrainMode::Paced {
         broker.deliver_large(&message, &Large { payload: None, right_behind }, skip);
         return length;
     }

@@ -10,11 +10,11 @@ use std::{
 
 use super::{
     block_reader,
-    drain::{Drain, DrainMode, Drained, Versions},
+    drain::{Drain, DrainMode, Versions},
 };
 use crate::{
     Result, Scope,
-    broker::{Borrower, Broker, Change, MailboxId, PacingReport, SharedBroker, Uncounted, pacing::BucketSet},
+    broker::{Broker, Change, MailboxId, PacingReport, SharedBroker, Uncounted, pacing::BucketSet},
     bus::{Bell, Pull},
     local::{
         log::Damaged,
@@ -127,8 +127,8 @@ impl Receiver {
             if matches!(how_much, Pull::For(mailbox) if locked.is_readable(mailbox)) {
                 return Ok(());
             }
-            let drained = self.drain.batch(&self.member, &mut locked, versions, DrainMode::Plain)?;
-            if drained.is_caught_up || self.sequence() > last || matches!(how_much, Pull::OneBatch) {
+            let is_caught_up = self.drain.batch(&self.member, &mut locked, versions, DrainMode::Plain)?;
+            if is_caught_up || self.sequence() > last || matches!(how_much, Pull::OneBatch) {
                 return Ok(());
             }
             if !matches!(how_much, Pull::For(mailbox) if locked.is_readable(mailbox)) {
@@ -138,29 +138,11 @@ impl Receiver {
         }
     }
 
-    /// One batch, which ends early rather than swamp a reader.
-    pub fn pull_paced(&mut self, broker: &SharedBroker) -> Result<Drained> {
+    /// One batch, which ends early rather than swamp a reader. Says whether the member has caught up.
+    pub fn pull_paced(&mut self, broker: &SharedBroker) -> Result<bool> {
         let versions = Versions { routed: self.file.version, other: None };
         let drained = self.drain.batch(&self.member, &mut broker.lock_in_turn(), &versions, DrainMode::Paced);
         drained.map_err(|Damaged| self.member.report_damage())
-    }
-
-    /// See [`Feed::lend`](crate::bus::Feed::lend).
-    pub fn lend(&mut self, broker: &SharedBroker, mailbox: MailboxId, read: Borrower<'_>) -> Result<()> {
-        let versions = Versions { routed: self.file.version, other: None };
-        let mut locked = broker.lock();
-        // Leaving a segment and finding the next are a step each.
-        for _ in 0..3 {
-            if locked.is_readable(mailbox) || self.is_caught_up() {
-                break;
-            }
-            let drained =
-                self.drain.batch(&self.member, &mut locked, &versions, DrainMode::Lending(mailbox, read));
-            if drained.map_err(|Damaged| self.member.report_damage())?.records > 0 {
-                break;
-            }
-        }
-        Ok(())
     }
 
     pub fn reset_bell(&mut self, broker: &SharedBroker) -> Result<()> {

@@ -231,7 +231,7 @@ mod tests {
         file.set_length(file_length(1) as u64).unwrap();
         let (memory, mut envelope) = (Memory::map(file, 1).unwrap(), Vec::new());
         record::envelope(&mut envelope, [record::Addressee::new(3, 7)].into_iter(), b"channel");
-        let opening = record::opening(&Publication::new(b"channel", b"data", false), 4, false);
+        let opening = record::opening(&Publication::new(b"channel", b"data", false), None, 4, false);
         let record = [&opening[..], &envelope, b"data"].concat();
         memory.write(0, 64, &record);
         assert!(memory.read(0, 64, <[u8]>::to_vec) == record);

@@ -9,6 +9,8 @@
 //! | 8 | for a message from the outbox only: its stamp |
 //! | | the data: the payload, or 16 bytes that name its block and give its length |
 
+use std::num::NonZeroU64;
+
 use super::layout::BlockUse;
 use crate::{Message, Publication};
 
@@ -47,14 +49,22 @@ impl Addressee {
     }
 }
 
+/// Numbers a message from the store's outbox, so that it is delivered once even if it is published twice in a row.
+pub(crate) type Stamp = Option<NonZeroU64>;
+
 /// The first word, which differs from message to message.
 #[inline]
-pub(crate) fn opening(publication: &Publication<'_>, data_length: usize, is_in_block: bool) -> [u8; 4] {
+pub(crate) fn opening(
+    publication: &Publication<'_>,
+    stamp: Stamp,
+    data_length: usize,
+    is_in_block: bool,
+) -> [u8; 4] {
     let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
     let flags = flag(publication.sharded, SHARDED)
         | flag(publication.paced, PACED)
         | flag(is_in_block, IN_BLOCK)
-        | flag(publication.stamp.is_some(), STAMPED);
+        | flag(stamp.is_some(), STAMPED);
     (data_length as u32 | flags).to_ne_bytes()
 }
 

@@ -1,6 +1,6 @@
 //! What one process keeps for the keys of a host bus.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::file::KeyFile;
 use crate::{
@@ -16,8 +16,6 @@ pub(crate) struct LocalKeys {
     pub interest: KeyEventInterest,
     pub contention: Contention,
     pub is_durable: AtomicBool,
-    /// That of the outbox's first message, between attempts to publish it.
-    pub outbox_progress: AtomicU64,
 }
 
 impl LocalKeys {

@@ -67,6 +67,8 @@ impl BlockingCalls {
             let (token, (answer, _)) = (commands.token, commands.submit(outgoing));
             state.running.insert(token, commands);
             state.run(token, Commands::flush_all);
+            // A reply that is there already needs no other thread to bring it.
+            state.run(token, Commands::advance);
             (token, answer)
         });
         let cancellation = Cancellation { calls: self.clone(), token, answer };

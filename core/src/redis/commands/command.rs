@@ -58,11 +58,12 @@ impl KeptCommand {
         }
     }
 
+    /// `buffer` is empty.
     #[inline]
-    pub fn of(outgoing: Outgoing<'_>, recipient: Recipient) -> Self {
+    pub fn of(outgoing: Outgoing<'_>, recipient: Recipient, buffer: Vec<u8>) -> Self {
         // Another destination has another queue, so it does not wait behind the commands that the script holds up.
         let destination = if outgoing.stops_a_script() { Destination::Addressed } else { Destination::Home };
-        let mut command = Self::new(recipient, Vec::new(), destination);
+        let mut command = Self::new(recipient, buffer, destination);
         outgoing.encode(&mut command.bytes);
         command.leading_replies = outgoing.leading_replies();
         command.needs_database = outgoing.needs_database();

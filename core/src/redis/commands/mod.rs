@@ -129,7 +129,8 @@ impl Commands {
         if version != self.routed_version {
             self.reroute();
         }
-        let mut command = KeptCommand::of(outgoing, Recipient::Caller(answer.clone()));
+        let buffer = self.queues.spare_buffers.pop().unwrap_or_default();
+        let mut command = KeptCommand::of(outgoing, Recipient::Caller(answer.clone()), buffer);
         if mode == Mode::Unknown || !self.undecided.is_empty() {
             self.undecided_bytes += command.bytes.len();
             self.undecided.push((command, outgoing.route()));
@@ -252,6 +253,7 @@ impl Commands {
     }
 
     pub fn tick(&mut self) {
+        self.queues.spare_buffers = Vec::new();
         self.for_each_connection(|connection, _| connection.server.tick());
         self.advance();
     }

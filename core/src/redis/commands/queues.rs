@@ -17,6 +17,9 @@ use crate::{
     },
 };
 
+const MOST_SPARE_BUFFERS: usize = 4096;
+const LARGEST_SPARE_BUFFER: usize = 1 << 10;
+
 struct DestinationQueue {
     node: Node,
     /// The topology's version when `node` was chosen.
@@ -38,6 +41,8 @@ pub(super) struct CommandQueues {
     waiting_count: usize,
     /// The size of the commands that are waiting or in flight.
     pub unanswered_bytes: usize,
+    /// The emptied buffers of small commands. Allocating one for each slows a pipeline measurably.
+    pub spare_buffers: Vec<Vec<u8>>,
     /// Callers who have been answered, and are still to be woken.
     pub wakers: Vec<Waker>,
 }
@@ -45,7 +50,16 @@ pub(super) struct CommandQueues {
 impl CommandQueues {
     pub fn new(network: &Arc<Network>, token: Token) -> Self {
         let (network, queues, wakers) = (network.clone(), HashMap::default(), Vec::new());
-        Self { network, token, queues, last_serial: 0, waiting_count: 0, unanswered_bytes: 0, wakers }
+        Self {
+            network,
+            token,
+            queues,
+            last_serial: 0,
+            waiting_count: 0,
+            unanswered_bytes: 0,
+            spare_buffers: Vec::new(),
+            wakers,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -181,9 +195,13 @@ impl CommandQueues {
     }
 
     #[inline]
-    fn deliver(&mut self, command: KeptCommand, outcome: Result<Reply>) {
+    fn deliver(&mut self, mut command: KeptCommand, outcome: Result<Reply>) {
         self.unanswered_bytes -= command.bytes.len();
         self.wakers.extend(command.recipient.deliver(outcome));
+        if command.bytes.capacity() <= LARGEST_SPARE_BUFFER && self.spare_buffers.len() < MOST_SPARE_BUFFERS {
+            command.bytes.clear();
+            self.spare_buffers.push(command.bytes);
+        }
     }
 
     /// Retries a command whose node could not be reached, if another can take that node's place.

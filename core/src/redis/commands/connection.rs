@@ -32,8 +32,6 @@ pub(super) struct CommandConnection {
     last_borrowed: Option<Instant>,
     /// When the requests that are being gathered are written at the latest.
     pub gathers_until: Option<Instant>,
-    /// The answer to the previous request. While no one has collected it, requests count as a burst.
-    previous: Option<Arc<AnswerCell>>,
     transaction: TransactionProgress,
     is_for_blocking: bool,
     /// It takes no more requests, and is closed when it has answered those that it has.
@@ -67,7 +65,6 @@ impl CommandConnection {
             borrower: None,
             last_borrowed: None,
             gathers_until: None,
-            previous: None,
             transaction: TransactionProgress::default(),
             is_for_blocking: false,
             is_retired: false,
@@ -158,9 +155,8 @@ impl CommandConnection {
 
     /// Returns whether the request is alone on the connection, and has been written.
     #[inline]
-    pub fn send(&mut self, answer: &Arc<AnswerCell>, command: KeptCommand) -> bool {
-        let previous = self.previous.replace(answer.clone());
-        let is_alone = self.server.awaited.is_empty() && previous.is_none_or(|answer| answer.is_collected());
+    pub fn send(&mut self, command: KeptCommand, queues: &CommandQueues) -> bool {
+        let is_alone = self.server.awaited.is_empty() && queues.is_last_answer_collected();
         self.push(command);
         // The background thread writes once the connection is made, or has room again.
         if !self.server.is_writable() {

@@ -61,8 +61,7 @@ impl SharedCommands {
     pub fn with<R>(&self, work: impl FnOnce(&mut Commands) -> R) -> R {
         let mut commands = self.commands.lock();
         let result = work(&mut commands);
-        let is_gathering = commands.connections.iter().any(|connection| connection.gathers_until.is_some());
-        self.is_gathering.store(is_gathering, Relaxed);
+        self.is_gathering.store(commands.is_gathering(), Relaxed);
         let wakers = mem::take(&mut commands.queues.wakers);
         drop(commands);
         wakers.into_iter().for_each(Waker::wake);
@@ -82,6 +81,8 @@ pub(super) struct Commands {
     undecided_bytes: usize,
     /// The topology's version at the last `reroute`.
     routed_version: u64,
+    /// The topology's mode at the last `read_topology`.
+    mode: Mode,
 }
 
 impl Commands {
@@ -95,6 +96,7 @@ impl Commands {
             undecided: Vec::new(),
             undecided_bytes: 0,
             routed_version: 0,
+            mode: Mode::Unknown,
         }
     }
 
@@ -105,6 +107,11 @@ impl Commands {
     #[inline]
     pub fn is_congested(&self) -> bool {
         self.queues.unanswered_bytes + self.undecided_bytes >= MAX_UNANSWERED
+    }
+
+    #[inline]
+    fn is_gathering(&self) -> bool {
+        self.connections.iter().any(|connection| connection.gathers_until.is_some())
     }
 
     pub fn is_idle(&self) -> bool {
@@ -120,15 +127,12 @@ impl Commands {
     /// Also returns the node if the request is alone on its connection, and has been written.
     pub fn submit(&mut self, outgoing: Outgoing<'_>) -> (Arc<AnswerCell>, Option<Node>) {
         let answer = AnswerCell::new();
-        let mut topology = self.network.topology.lock();
-        let (mode, version) = (topology.mode, topology.version);
-        if let Outgoing::Publish(publication) = outgoing {
-            topology.note_channel(publication.channel);
+        // The burst that it joins is routed already, and is written within a millisecond.
+        let joins_a_burst = self.mode == Mode::Single && self.is_gathering();
+        if !joins_a_burst {
+            self.read_topology(outgoing);
         }
-        drop(topology);
-        if version != self.routed_version {
-            self.reroute();
-        }
+        let (mode, version) = (self.mode, self.routed_version);
         let buffer = self.queues.spare_buffers.pop().unwrap_or_default();
         let mut command = KeptCommand::of(outgoing, Recipient::Caller(answer.clone()), buffer);
         if mode == Mode::Unknown || !self.undecided.is_empty() {
@@ -147,10 +151,23 @@ impl Commands {
             }
         }
         let solo_node = self.queues.enqueue(command, version).and_then(|(node, command)| {
-            let connection = self.connection(&node, command.needs_database);
-            connection.send(&answer, command).then_some(node)
+            let index = self.connection_index(&node, command.needs_database);
+            self.connections[index].send(command, &self.queues).then_some(node)
         });
         (answer, solo_node)
+    }
+
+    fn read_topology(&mut self, outgoing: Outgoing<'_>) {
+        let mut topology = self.network.topology.lock();
+        if let Outgoing::Publish(publication) = outgoing {
+            topology.note_channel(publication.channel);
+        }
+        self.mode = topology.mode;
+        let has_changed = topology.version != self.routed_version;
+        drop(topology);
+        if has_changed {
+            self.reroute();
+        }
     }
 
     /// Queues a command, or its parts, for the next write.
@@ -193,8 +210,14 @@ impl Commands {
         self.connection(node, command.needs_database).push(command);
     }
 
-    #[inline]
     fn connection(&mut self, node: &Node, needs_database: bool) -> &mut CommandConnection {
+        let index = self.connection_index(node, needs_database);
+        &mut self.connections[index]
+    }
+
+    /// Opens a connection if there is none that can be used.
+    #[inline]
+    fn connection_index(&mut self, node: &Node, needs_database: bool) -> usize {
         if self.block.is_some() {
             // The one command is in hand, so a connection to another node is left from an earlier attempt.
             self.connections.retain(|connection| connection.server.node == *node);
@@ -216,7 +239,7 @@ impl Commands {
         let connection = &mut self.connections[index];
         connection.server.needs_database |= needs_database;
         self.block.inspect(|&block| connection.allow_block(block));
-        connection
+        index
     }
 
     pub fn advance(&mut self) {

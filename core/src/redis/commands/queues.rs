@@ -7,10 +7,11 @@ use std::{collections::BTreeMap, mem, sync::Arc, task::Waker, time::Instant};
 
 use foldhash::HashMap;
 
-use super::command::KeptCommand;
+use super::{combining::Recipient, command::KeptCommand};
 use crate::{
     Error, Reply, Result,
     redis::{
+        answer::AnswerCell,
         net::{Network, Role, Token, is_replicas_refusal},
         node::{Destination, Node, NodeAddress, Redirect},
         topology::Mode,
@@ -41,6 +42,7 @@ pub(super) struct CommandQueues {
     waiting_count: usize,
     /// The size of the commands that are waiting or in flight.
     pub unanswered_bytes: usize,
+    last_answer: Option<Arc<AnswerCell>>,
     /// The emptied buffers of small commands. Allocating one for each slows a pipeline measurably.
     pub spare_buffers: Vec<Vec<u8>>,
     /// Callers who have been answered, and are still to be woken.
@@ -57,6 +59,7 @@ impl CommandQueues {
             last_serial: 0,
             waiting_count: 0,
             unanswered_bytes: 0,
+            last_answer: None,
             spare_buffers: Vec::new(),
             wakers,
         }
@@ -69,6 +72,11 @@ impl CommandQueues {
     #[inline]
     pub fn any_waiting(&self) -> bool {
         self.waiting_count > 0
+    }
+
+    /// While no one has collected the last answer, requests count as a burst.
+    pub fn is_last_answer_collected(&self) -> bool {
+        self.last_answer.as_ref().is_none_or(|answer| answer.is_collected())
     }
 
     /// Returns the command and the node to send it to, unless it has to wait. `version` is the topology's.
@@ -198,6 +206,9 @@ impl CommandQueues {
     fn deliver(&mut self, mut command: KeptCommand, outcome: Result<Reply>) {
         self.unanswered_bytes -= command.bytes.len();
         self.wakers.extend(command.recipient.deliver(outcome));
+        if let Recipient::Caller(answer) = command.recipient {
+            self.last_answer = Some(answer);
+        }
         if command.bytes.capacity() <= LARGEST_SPARE_BUFFER && self.spare_buffers.len() < MOST_SPARE_BUFFERS {
             command.bytes.clear();
             self.spare_buffers.push(command.bytes);
@@ -231,7 +242,7 @@ impl CommandQueues {
     }
 
     fn retry(&mut self, mut command: KeptCommand, failure: Result<Reply>) {
-        match command.retries.next(&self.network) {
+        match command.retries.next(self.network.retry_limit()) {
             None => self.deliver(command, failure),
             not_before => self.hold(command, not_before),
         }

@@ -6,15 +6,12 @@ use std::{
     time::Instant,
 };
 
-use foldhash::HashMap;
-
 use super::{
     Network, Retries, Token,
     cluster_view::{self, ClusterView},
     first_answer::first_answer,
     sentinel::SentinelWatch,
     session::{Purpose, Session, is_from_server},
-    timing::RETRY_PAUSE,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -22,19 +19,8 @@ use crate::{
         node::{Location, Node},
         topology::{AddressedNode, Mode},
     },
-    sys::{Lock, Thread},
+    sys::Thread,
 };
-
-/// For each node whose last attempt to connect failed: when, and with what.
-#[derive(Default)]
-pub struct FailedAttempts(Lock<HashMap<Node, (Instant, Error)>>);
-
-impl FailedAttempts {
-    /// Whether the last attempt reached a server that would not let it in, as one with too many clients does.
-    pub fn was_turned_away(&self, node: &Node) -> bool {
-        self.0.lock().get(node).is_some_and(|(_, error)| is_from_server(error))
-    }
-}
 
 /// The reactor schedules the token when the attempt has succeeded or failed.
 pub(super) fn start(
@@ -62,16 +48,12 @@ pub(super) fn start(
 
 /// Pauses after a failed attempt, so that a caller who retries at once does not spin, and waits out passing errors.
 fn connect_patiently(network: &Network, node: &Node, purpose: Purpose) -> Result<Session> {
-    let (failures, mut retries) = (&network.attempts.0, Retries::default());
+    let mut retries = Retries::default();
     loop {
-        let failed_at = failures.lock().get(node).map(|(time, _)| *time);
-        failed_at.inspect(|time| thread::sleep(RETRY_PAUSE.saturating_sub(time.elapsed())));
+        thread::sleep(network.attempts.time_until_next(node));
         let outcome = connect(network, node, purpose);
-        match &outcome {
-            Ok(_) => failures.lock().remove(node),
-            Err(error) => failures.lock().insert(node.clone(), (Instant::now(), error.clone())),
-        };
-        if !outcome.as_ref().is_err_and(Error::is_passing) || retries.next(network).is_none() {
+        network.attempts.note(node, outcome.as_ref().err());
+        if !outcome.as_ref().is_err_and(Error::is_passing) || retries.next(network.retry_limit()).is_none() {
             return outcome;
         }
     }

@@ -4,6 +4,7 @@ mod cluster_view;
 mod cluster_watch;
 mod connect;
 mod connection;
+mod failed_attempts;
 mod first_answer;
 mod monitor;
 mod monitor_control;
@@ -18,11 +19,8 @@ mod timing;
 mod transport;
 pub mod wire;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use self::{
-    connect::FailedAttempts, monitor_control::MonitorControl, polling::BackgroundPolling, reactor::Reactor,
-};
 pub(super) use self::{
     connection::ServerConnection,
     polling::PollSchedule,
@@ -31,6 +29,10 @@ pub(super) use self::{
     role::{Role, is_replicas_refusal},
     session::{Purpose, is_withheld},
     timing::{ANSWER_TIME, CLUSTER_LAG, PING_AFTER_TICKS},
+};
+use self::{
+    failed_attempts::FailedAttempts, monitor_control::MonitorControl, polling::BackgroundPolling,
+    reactor::Reactor,
 };
 use super::{settings::ServerSettings, topology::Topology};
 use crate::{Result, step::ReplyReader, sys::Lock};
@@ -50,6 +52,13 @@ impl Network {
         let topology = Lock::new(Topology::new(&settings.seeds));
         let (polling, monitor, attempts) = Default::default();
         Ok(Self { settings, topology, reactor: Reactor::new()?, polling, monitor, attempts })
+    }
+
+    /// How long a request is retried. With no failover to wait for, a shorter response timeout applies.
+    pub fn retry_limit(&self) -> Duration {
+        let ServerSettings { connect_timeout, response_timeout, .. } = *self.settings;
+        let shorter = response_timeout.filter(|_| !self.topology.lock().can_fail_over());
+        shorter.map_or(connect_timeout, |limit| limit.min(connect_timeout))
     }
 
     fn change_topology(&self, change: impl FnOnce(&mut Topology)) {

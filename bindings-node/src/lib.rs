@@ -17,7 +17,7 @@ mod values;
 use napi_derive::napi;
 // napi registers nothing in a test build, where these would count as unused.
 pub use {
-    options::{describe_address, server_address, uses_tls},
+    options::{check_setting, describe_address, find_misspelt, sentinel_address, server_address, uses_tls},
     serve::run_command,
 };
 

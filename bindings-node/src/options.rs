@@ -1,32 +1,24 @@
-//! A client's settings, as `lib/engine/settings.js` has checked them.
+//! Hands core the settings and the address that `lib/engine/settings.js` has gathered.
 
-use std::{path::Path, time::Duration};
+use std::{collections::HashMap, path::Path, time::Duration};
 
+use napi::bindgen_prelude::Either3;
 use napi_derive::napi;
-use nearcast::{Client, Error, Options, Pem, SentinelOptions, ServerOptions, Tls};
+use nearcast::{
+    Client, Error, ErrorKind, Pem, Tls,
+    bindings::{self, Setting, Value},
+};
 
 use crate::values::{CodedError, coded_error};
 
 #[napi(object, object_to_js = false)]
 pub struct Settings {
     pub address: String,
-    pub db: Option<u32>,
-    pub mailbox_limit: Option<f64>,
-    pub memory_limit: Option<f64>,
-    pub pacing: Option<bool>,
-    pub durable: Option<bool>,
-    pub keep_latest: Option<f64>,
-    pub username: Option<String>,
-    pub password: Option<String>,
+    /// Under core's names.
+    pub values: HashMap<String, Either3<bool, f64, String>>,
     pub tls: Option<TlsSettings>,
-    pub extra_roots: Option<String>,
-    pub sentinel_username: Option<String>,
-    pub sentinel_password: Option<String>,
     pub sentinel_tls: Option<TlsSettings>,
-    pub client_name: Option<String>,
-    pub connect_timeout: Option<f64>,
-    pub command_timeout: Option<f64>,
-    pub heartbeat: Option<f64>,
+    pub extra_roots: Option<String>,
 }
 
 #[napi(object, object_to_js = false)]
@@ -38,23 +30,55 @@ pub struct TlsSettings {
     pub server_name: Option<String>,
 }
 
+#[napi(object, object_to_js = false)]
+pub struct Sentinel {
+    pub host: Option<String>,
+    pub port: Option<i64>,
+}
+
+/// What the setting must be, if `value` will not do.
+#[napi(catch_unwind)]
+pub fn check_setting(name: String, value: Option<Either3<bool, f64, String>>) -> Option<&'static str> {
+    set(&mut bindings::Settings::default(), &name, value.as_ref()).err()
+}
+
+/// The first of `given` that looks like a slip for one of `known`, and that one.
+#[napi(catch_unwind)]
+pub fn find_misspelt(given: Vec<String>, known: Vec<String>) -> Option<Vec<String>> {
+    given.into_iter().filter(|name| !known.contains(name)).find_map(|name| {
+        // Two slips in a short name make another word: "pacing" and "caching".
+        let (folded, slips) = (bindings::folded_name(&name), if name.len() < 8 { 1 } else { 2 });
+        let is_near = |known: &&String| strsim::osa_distance(&bindings::folded_name(known), &folded) <= slips;
+        Some(vec![name, known.iter().find(is_near)?.clone()])
+    })
+}
+
+#[napi(catch_unwind)]
+pub fn sentinel_address(sentinels: Vec<Sentinel>, name: String) -> Result<String, CodedError> {
+    let sentinels: Vec<_> = sentinels.into_iter().map(|Sentinel { host, port }| (host, port)).collect();
+    bindings::sentinel_address(&sentinels, &name).map_err(coded_error)
+}
+
 /// The address that these options name, or an empty string.
 #[napi(catch_unwind)]
-pub fn server_address(host: Option<String>, port: Option<i64>, path: Option<String>) -> napi::Result<String> {
-    let address = nearcast::bindings::server_address(host.as_deref(), port, path.as_deref().map(Path::new));
-    address.map_err(|error| napi::Error::from_reason(error.message()))
+pub fn server_address(
+    host: Option<String>,
+    port: Option<i64>,
+    path: Option<String>,
+) -> Result<String, CodedError> {
+    bindings::server_address(host.as_deref(), port, path.as_deref().map(Path::new)).map_err(coded_error)
 }
 
 /// The address as a client shows it, without any password.
 #[napi(catch_unwind)]
 pub fn describe_address(address: String) -> Result<String, CodedError> {
-    nearcast::bindings::describe_address(&address).map_err(coded_error)
+    bindings::describe_address(&address).map_err(coded_error)
 }
 
 /// Whether the address asks for TLS.
 #[napi(catch_unwind)]
 pub fn uses_tls(address: String) -> bool {
-    nearcast::bindings::uses_tls(&address)
+    bindings::uses_tls(&address)
 }
 
 /// `None`, which waits for ever, if the time is infinite.
@@ -62,11 +86,30 @@ pub fn duration(milliseconds: Option<f64>) -> Option<Duration> {
     Duration::try_from_secs_f64(milliseconds? / 1e3).ok()
 }
 
+fn set(
+    settings: &mut bindings::Settings,
+    name: &str,
+    value: Option<&Either3<bool, f64, String>>,
+) -> Result<(), &'static str> {
+    let value = match value {
+        Some(&Either3::A(flag)) => Value::Flag(flag),
+        Some(&Either3::B(number)) if number.fract() == 0.0 => Value::Integer(number as i128),
+        Some(&Either3::B(number)) => Value::Fraction(number),
+        Some(Either3::C(text)) => Value::Text(text),
+        None => Value::Other,
+    };
+    Setting::named(name).ok_or("left out")?.set(settings, value)
+}
+
 impl TryFrom<Settings> for Client {
     type Error = Error;
 
-    fn try_from(settings: Settings) -> Result<Self, Error> {
-        let defaults = Options::default();
+    fn try_from(given: Settings) -> Result<Self, Error> {
+        let mut settings = bindings::Settings::default();
+        for (name, value) in &given.values {
+            let refuse = |expected| Error::new(ErrorKind::Argument, format!("{name} must be {expected}"));
+            set(&mut settings, name, Some(value)).map_err(refuse)?;
+        }
         let pem = |text: Option<String>| text.map(|text| Pem::Text(text.into_bytes()));
         let tls = |tls: TlsSettings| Tls {
             ca: pem(tls.ca),
@@ -75,29 +118,10 @@ impl TryFrom<Settings> for Client {
             insecure: tls.insecure,
             server_name: tls.server_name,
         };
-        let options = Options {
-            mailbox_limit: settings.mailbox_limit.map_or(defaults.mailbox_limit, |bytes| bytes as usize),
-            memory_limit: settings.memory_limit.map(|bytes| bytes as usize),
-            pacing: settings.pacing.unwrap_or(defaults.pacing),
-            durable: settings.durable.unwrap_or(defaults.durable),
-            keep_latest: settings.keep_latest.map(|messages| messages as usize),
-            db: settings.db.unwrap_or(defaults.db),
-            server: ServerOptions {
-                username: settings.username,
-                password: settings.password,
-                tls: settings.tls.map(tls),
-                extra_roots: pem(settings.extra_roots),
-                sentinel: SentinelOptions {
-                    username: settings.sentinel_username,
-                    password: settings.sentinel_password,
-                    tls: settings.sentinel_tls.map(tls),
-                },
-                client_name: settings.client_name,
-                connect_timeout: duration(settings.connect_timeout),
-                response_timeout: duration(settings.command_timeout),
-                heartbeat: duration(settings.heartbeat),
-            },
-        };
-        Client::connect_with(&settings.address, options)
+        let server = &mut settings.options.server;
+        server.tls = given.tls.map(tls);
+        server.sentinel.tls = given.sentinel_tls.map(tls);
+        server.extra_roots = pem(given.extra_roots);
+        Client::connect_with_settings(&given.address, settings)
     }
 }

@@ -54,10 +54,16 @@ impl Client {
         Self::default()
     }
 
-    fn _connect(&self, py: Python<'_>, address: &str, settings: &Bound<'_, PyDict>) -> PyResult<()> {
+    fn _connect(
+        &self,
+        py: Python<'_>,
+        address: &str,
+        settings: &Bound<'_, PyDict>,
+        codec: Codec,
+    ) -> PyResult<()> {
         protect_thread();
-        let (options, codec) = (options::read(settings)?, settings.extract()?);
-        let client = nearcast::Client::connect_with(address, options).or_raise_configuration(py)?;
+        let client = nearcast::Client::connect_with_settings(address, options::read(settings)?)
+            .or_raise_configuration(py)?;
         self.set_state(ClientState::new(py, client, codec)?)
     }
 

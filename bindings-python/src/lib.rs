@@ -34,7 +34,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(listener::open_session, module)?)?;
     module.add_function(wrap_pyfunction!(listener::session_commands, module)?)?;
     module.add_function(wrap_pyfunction!(listener::run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(options::check_settings, module)?)?;
     module.add_function(wrap_pyfunction!(options::server_address, module)?)?;
+    module.add_function(wrap_pyfunction!(options::take_options, module)?)?;
     module.add_function(wrap_pyfunction!(options::uses_tls, module)?)?;
     module.add_function(wrap_pyfunction!(wait::monotonic, module)?)?;
     module.add_function(wrap_pyfunction!(requests::convert_replies, module)?)?;

@@ -1,11 +1,13 @@
-//! Reads the settings that `nearcast._settings` has validated.
+//! Hands core the settings and the address that `nearcast._settings` has gathered.
 
 use std::path::PathBuf;
 
-use nearcast::{Options, Pem, ServerOptions, Tls, bindings};
+use nearcast::bindings::{self, Setting, Settings, Value};
 use pyo3::{exceptions::PyTypeError, prelude::*, types::PyDict};
 
-use crate::{error::OrRaise, wait::duration};
+use crate::error::OrRaise;
+
+pyo3::import_exception!(nearcast.exceptions, _BadValueError);
 
 /// The setting `name`, unless it is absent or `None`.
 pub fn setting<'py, T: FromPyObjectOwned<'py>>(
@@ -19,39 +21,38 @@ pub fn setting<'py, T: FromPyObjectOwned<'py>>(
     })
 }
 
-pub fn read(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
-    let defaults = Options::default();
-    let seconds = |name| duration(setting(settings, name)?);
-    Ok(Options {
-        mailbox_limit: setting(settings, "mailbox_limit")?.unwrap_or(defaults.mailbox_limit),
-        memory_limit: setting(settings, "memory_limit")?,
-        pacing: setting(settings, "pacing")?.unwrap_or(defaults.pacing),
-        keep_latest: None,
-        db: setting(settings, "db")?.unwrap_or(defaults.db),
-        durable: setting(settings, "durable")?.unwrap_or(defaults.durable),
-        server: ServerOptions {
-            username: setting(settings, "username")?,
-            password: setting(settings, "password")?,
-            tls: setting(settings, "ssl")?.unwrap_or(false).then(|| tls(settings)).transpose()?,
-            client_name: setting(settings, "client_name")?,
-            connect_timeout: seconds("socket_connect_timeout")?,
-            response_timeout: seconds("socket_timeout")?,
-            heartbeat: seconds("health_check_interval")?,
-            ..ServerOptions::default()
-        },
-    })
+pub fn read(keywords: &Bound<'_, PyDict>) -> PyResult<Settings> {
+    let mut settings = Settings::default();
+    for (name, given) in keywords {
+        let unknown = || PyTypeError::new_err(format!("Redis() got an unexpected keyword argument '{name}'"));
+        let setting = Setting::named(name.extract()?).ok_or_else(unknown)?;
+        let path = given.extract::<PathBuf>();
+        let value = match () {
+            () if given.is_none() => continue,
+            () if let Ok(flag) = given.extract() => Value::Flag(flag),
+            () if let Ok(number) = given.extract() => Value::Integer(number),
+            () if let Ok(number) = given.extract() => Value::Fraction(number),
+            () if let Ok(text) = given.extract() => Value::Text(text),
+            () if let Some(text) = given.extract().ok().and_then(|bytes| str::from_utf8(bytes).ok()) => {
+                Value::Text(text)
+            }
+            () => path.as_deref().map_or(Value::Other, Value::Path),
+        };
+        let refuse = |expected| _BadValueError::new_err(format!("{name} must be {expected}"));
+        setting.set(&mut settings, value).map_err(refuse)?;
+    }
+    Ok(settings)
 }
 
-fn tls(settings: &Bound<'_, PyDict>) -> PyResult<Tls> {
-    let file = |name| setting::<PathBuf>(settings, name).map(|path| path.map(Pem::File));
-    let ca_text = setting::<String>(settings, "ssl_ca_data")?.map(|text| Pem::Text(text.into_bytes()));
-    Ok(Tls {
-        ca: file("ssl_ca_certs")?.or(ca_text),
-        certificate: file("ssl_certfile")?,
-        key: file("ssl_keyfile")?,
-        insecure: setting(settings, "insecure")?.unwrap_or(false),
-        server_name: None,
-    })
+/// Raises what a client with these settings would.
+#[pyfunction]
+pub fn check_settings(keywords: &Bound<'_, PyDict>) -> PyResult<()> {
+    read(keywords).map(drop)
+}
+
+#[pyfunction]
+pub fn take_options(address: &str, names: Vec<String>) -> (String, Vec<(String, String)>) {
+    bindings::take_options(address, &names)
 }
 
 /// The address that these options name, or `""`.

@@ -1,7 +1,10 @@
 //! What only the C, Python and Node bindings use. It may change in any release.
 
 pub use crate::{
-    address::{describe_address, server_address, uses_tls},
+    address::{
+        Setting, Settings, Value, check_keep_latest, describe_address, folded_name, sentinel_address,
+        server_address, take_options, uses_tls,
+    },
     broker::Payload,
     client::{Connection, Dispatcher, Items, Progress, Task},
     limits::copy,

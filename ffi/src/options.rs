@@ -2,14 +2,15 @@
 
 use std::{ffi::c_char, mem::MaybeUninit, time::Duration};
 
-use nearcast::{Error, ErrorKind, Pem, Result};
+use nearcast::{Pem, Result, bindings::check_keep_latest};
 
 use crate::{
     boundary::{create, free, given, guard, path, text},
     status::Status,
 };
 
-/// Settings for nearcast_connect_with(). One thread at a time may change them.
+/// Settings for nearcast_connect_with(). Those in the address's query win over them.
+/// One thread at a time may change them.
 pub struct Options(pub(crate) nearcast::Options);
 
 /// Makes options that hold the defaults.
@@ -46,15 +47,7 @@ pub extern "C" fn nearcast_options_set_pacing(options: Option<&mut Options>, pac
 /// replace is no gap. 0 is refused. Default: all are kept.
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_options_set_keep_latest(options: Option<&mut Options>, messages: usize) -> Status {
-    let checked = match messages {
-        0 => Err(Error::new(ErrorKind::Argument, "keep_latest must be at least 1")),
-        // A negative number arrives as a huge one.
-        _ if messages > isize::MAX as usize => {
-            Err(Error::new(ErrorKind::Argument, "keep_latest is negative or too large"))
-        }
-        _ => Ok(Some(messages)),
-    };
-    set(options, checked, |options| &mut options.keep_latest)
+    set(options, check_keep_latest(messages).map(Some), |options| &mut options.keep_latest)
 }
 
 /// The database of key commands, unless the address names one. Default: 0.

@@ -32,6 +32,41 @@ def test_options_in_the_url_win(memory_url):
     assert nearcast.from_url(url, decode_responses=False).echo("é") == "é"
 
 
+@pytest.mark.parametrize(
+    "query", ["mailbox_limit=1mb&keep_latest=1", " Mailbox_Limit = 1 MB&KEEP_LATEST=1\r\n"]
+)
+def test_the_environments_address_holds_settings(monkeypatch, memory_url, query):
+    monkeypatch.setenv("NEARCAST_URL", f"{memory_url}?Decode_Responses=true&{query}")
+    client = nearcast.Redis(mailbox_limit=1)
+    with client.pubsub(ignore_subscribe_messages=True) as pubsub:
+        pubsub.subscribe("c")
+        for message in "abc":
+            client.publish("c", message)
+        assert next(pubsub.listen())["data"] == "c"
+
+
+def test_a_size_may_have_a_unit(memory_url):
+    client = nearcast.from_url(memory_url, mailbox_limit="1kb", pacing=False)
+    with client.pubsub() as pubsub:
+        pubsub.subscribe("c")
+        pubsub.get_message()
+        for _ in range(10):
+            client.publish("c", bytes(400))
+        assert pubsub.backlog().messages == 3
+
+
+def test_parse_url_keeps_every_setting(redis_url):
+    query = "mailbox_limit=1mb&memory_limit=1gb&pacing=off&keep_latest=1&durable=no&socket_timeout=60"
+    assert nearcast.Redis(**nearcast.connection.parse_url(f"{redis_url}?{query}")).ping()
+
+
+@pytest.mark.parametrize("name", ["keepLatest", "mailbox_limt", "ssl_ca_cert"])
+@pytest.mark.parametrize("value", [1, None])
+def test_a_misspelt_setting_is_named(memory_url, name, value):
+    with pytest.raises(TypeError, match=name):
+        nearcast.from_url(memory_url, **{name: value})
+
+
 def test_a_connection_pool_carries_options(memory_url):
     pool = nearcast.ConnectionPool.from_url(memory_url, decode_responses=True, max_connections=5)
     for client in (nearcast.Redis(connection_pool=pool), nearcast.StrictRedis.from_pool(pool)):

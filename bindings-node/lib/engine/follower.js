@@ -20,7 +20,9 @@ const { isBytes, viewAsBytes, warnOfGap } = require("./common.js");
 const ENTRIES_PER_CLOCK_CHECK = 16;
 
 /** @param {Record<string, any>} options */
-function settingsOf({ after, group, consumer, claimAfter, onGap }) {
+function settingsOf({ after, group, consumer, claimAfter, onGap, signal: _, ...unknown }) {
+  const [stray] = Object.keys(unknown);
+  if (stray) throw new TypeError(`follow has no option '${stray}'`);
   if (claimAfter !== undefined && !(typeof claimAfter === "number" && claimAfter > 0)) {
     throw new TypeError("the option 'claimAfter' must be a number of milliseconds above zero");
   }

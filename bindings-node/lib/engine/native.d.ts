@@ -13,23 +13,11 @@ export interface TlsSettings {
 
 export interface Settings {
   address: string;
-  db?: number;
-  mailboxLimit?: number;
-  memoryLimit?: number;
-  pacing?: boolean;
-  durable?: boolean;
-  keepLatest?: number;
-  username?: string;
-  password?: string;
+  /** Under core's names. */
+  values: Record<string, boolean | number | string>;
   tls?: TlsSettings;
-  extraRoots?: string;
-  sentinelUsername?: string;
-  sentinelPassword?: string;
   sentinelTls?: TlsSettings;
-  clientName?: string;
-  connectTimeout?: number;
-  commandTimeout?: number;
-  heartbeat?: number;
+  extraRoots?: string;
 }
 
 export interface Reactor {
@@ -91,6 +79,9 @@ export interface Addon {
     ): Listener;
   };
   serverAddress(host?: string, port?: number, path?: string): string;
+  sentinelAddress(sentinels: { host?: string; port?: number }[], name: string): string;
+  checkSetting(name: string, value?: boolean | number | string): string | null;
+  findMisspelt(given: string[], known: string[]): [string, string] | null;
   describeAddress(address: string): string;
   usesTls(address: string): boolean;
   runCommand(args: string[]): number;

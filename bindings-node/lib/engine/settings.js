@@ -1,4 +1,4 @@
-// Checks the options that both client styles have, and turns them into the addon's settings.
+// Gives ioredis's options the names under which core reads them.
 "use strict";
 
 const { addon } = require("./addon.js");
@@ -8,7 +8,10 @@ const { nodeRoots, tlsOf } = require("./tls.js");
 /** @import { Settings } from "./native.js" */
 /** @typedef {Record<string, any>} Options */
 
-const SENTINEL_PORT = 26379;
+const OWN_OPTIONS = ["durable", "heartbeat", "keepLatest", "mailboxLimit", "memoryLimit", "pacing"];
+
+/** @param {unknown} given */
+const text = (given) => (given ? String(given) : undefined);
 
 /**
  * @param {Options} options
@@ -33,36 +36,25 @@ function wholeNumber(options, name, most = Number.MAX_SAFE_INTEGER) {
 }
 
 /**
- * @param {Options} options
- * @param {string} name
- * @returns {boolean | undefined}
- */
-function flag(options, name) {
-  if (typeof (options[name] ?? true) === "boolean") return options[name] ?? undefined;
-  throw new TypeError(`the option '${name}' must be true or false`);
-}
-
-/**
  * A host, a port or a path means a server. With none of them and no URL, the address is blank.
  * @param {Options} options
  */
 function addressOf(options) {
-  const { url, host, path, sentinels } = options;
-  if (sentinels) return sentinelAddressOf(options);
-  if (url) return String(url);
-  const port = wholeNumber(options, "port", 65535);
+  const { url, host, path, sentinels, name } = options;
+  if (sentinels) checkSentinels(options);
+  else if (url) return String(url);
   try {
-    return addon.serverAddress(host ? String(host) : undefined, port, path ? String(path) : undefined);
+    if (!sentinels) return addon.serverAddress(text(host), wholeNumber(options, "port", 65535), text(path));
+    /** @param {Options} one */
+    const place = (one) => ({ host: text(one.host), port: wholeNumber(one, "port", 65535) || undefined });
+    return addon.sentinelAddress(sentinels.map(place), String(name));
   } catch (error) {
     throw new TypeError(/** @type {Error} */ (error).message);
   }
 }
 
-/**
- * @param {Options} options
- * @returns {string}
- */
-function sentinelAddressOf(options) {
+/** @param {Options} options */
+function checkSentinels(options) {
   const { url, sentinels, name, role, tls, enableTLSForSentinelMode } = options;
   refuse(options, ["natMap"]);
   if ((role ?? "master") !== "master") refuse(options, ["role"]);
@@ -74,43 +66,48 @@ function sentinelAddressOf(options) {
   // ioredis would send the password in the clear.
   if (tls && !enableTLSForSentinelMode)
     throw new TypeError("with 'sentinels', 'tls' needs 'enableTLSForSentinelMode'");
-  const hosts = sentinels.map(
-    ({ host, port }) => addressOf({ host, port: port || SENTINEL_PORT }).split("//")[1],
-  );
-  return `redis+sentinel://${hosts.join(",")}/${encodeURIComponent(name)}`;
 }
-
-/** @param {unknown} given */
-const text = (given) => (given ? String(given) : undefined);
 
 /**
  * @param {Options} options Under ioredis's names.
  * @returns {Settings}
  */
 function settingsOf(options) {
-  const address = addressOf(options);
-  const { keepLatest, username, password, tls, connectionName } = options;
-  if (!Number.isSafeInteger(keepLatest ?? 1) || (keepLatest ?? 1) < 1) {
-    throw new TypeError("the option 'keepLatest' must be a whole number of at least 1");
-  }
-  return {
-    address,
-    db: wholeNumber(options, "db", 2 ** 31 - 1),
-    mailboxLimit: wholeNumber(options, "mailboxLimit"),
-    memoryLimit: wholeNumber(options, "memoryLimit"),
-    pacing: flag(options, "pacing"),
-    durable: flag(options, "durable"),
-    keepLatest: keepLatest ?? undefined,
-    username: text(username),
-    password: text(password),
-    tls: tlsOf(tls),
+  // Other unknown names are passed over, as in ioredis and node-redis: frameworks mix in their own.
+  const [given, meant] = addon.findMisspelt(Object.keys(options), OWN_OPTIONS) ?? [];
+  if (given) throw new TypeError(`nearcast has no option '${given}'; write '${meant}'`);
+  /** @param {string} name */
+  const seconds = (name) => (wholeNumber(options, name) ?? 0) / 1000 || undefined;
+  /** @type {Settings["values"]} */
+  const values = {};
+  for (const [name, value] of Object.entries({
+    db: options.db,
+    durable: options.durable,
+    keepLatest: options.keepLatest,
+    mailboxLimit: options.mailboxLimit,
+    memoryLimit: options.memoryLimit,
+    pacing: options.pacing,
+    username: text(options.username),
+    password: text(options.password),
     sentinelUsername: text(options.sentinelUsername),
     sentinelPassword: text(options.sentinelPassword),
+    clientName: text(options.connectionName),
+    socketConnectTimeout: seconds("connectTimeout"),
+    socketTimeout: seconds("commandTimeout"),
+    healthCheckInterval: seconds("heartbeat"),
+  })) {
+    if (value === undefined || value === null) continue;
+    const inCore = name.replace(/[A-Z]/g, "_$&").toLowerCase();
+    const isPlain = ["boolean", "number", "string"].includes(typeof value);
+    const expected = addon.checkSetting(inCore, isPlain ? value : undefined);
+    if (expected) throw new TypeError(`the option '${name}' must be ${expected}`);
+    values[inCore] = value;
+  }
+  return {
+    address: addressOf(options),
+    values,
+    tls: tlsOf(options.tls),
     sentinelTls: tlsOf(options.sentinelTLS),
-    clientName: text(connectionName),
-    connectTimeout: wholeNumber(options, "connectTimeout") || undefined,
-    commandTimeout: wholeNumber(options, "commandTimeout") || undefined,
-    heartbeat: wholeNumber(options, "heartbeat") || undefined,
   };
 }
 

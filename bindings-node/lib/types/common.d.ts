@@ -13,9 +13,9 @@ export interface BusOptions {
    */
   url?: string | undefined;
   /** Unread bytes that this client holds before messages are dropped and a `gap` is reported: 128 MiB. */
-  mailboxLimit?: number | undefined;
+  mailboxLimit?: number | string | undefined;
   /** Unread bytes that all of this process's subscribers on the bus hold together: 1 GiB. */
-  memoryLimit?: number | undefined;
+  memoryLimit?: number | string | undefined;
   /** Whether publishers slow down for a reader that has fallen behind. On by default. */
   pacing?: boolean | undefined;
   /** Keeps only this many of the newest unread messages of each channel. What they replace is no `gap`. */

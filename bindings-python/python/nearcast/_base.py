@@ -41,8 +41,8 @@ class BaseRedis(metaclass=ClientType):
         password: str | bytes | None = None,
         *,
         decode_responses: bool = False,
-        mailbox_limit: int | None = None,
-        memory_limit: int | None = None,
+        mailbox_limit: int | str | None = None,
+        memory_limit: int | str | None = None,
         pacing: bool = True,
         **options: Any,
     ) -> None:
@@ -53,6 +53,7 @@ class BaseRedis(metaclass=ClientType):
 
         - `mailbox_limit`: the unread bytes that a `PubSub` holds before it loses messages (128 MiB).
         - `memory_limit`: the same for all of this process's subscribers on the bus (1 GiB).
+        - `keep_latest`: the default for `pubsub()`.
         - `pacing`: whether publishers slow down for a reader that has fallen behind (`True`).
         - `durable`: whether writes to keys are on disk before they return. It needs `local:///a/folder`.
         """

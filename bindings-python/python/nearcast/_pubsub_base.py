@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import operator
 import os
-import sys
 from _thread import RLock
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +12,7 @@ import nearcast
 
 from ._arguments import flattened
 from ._missing import MissingFromPubSub
-from ._native import Client, Reader, Requests
+from ._native import Client, Reader, Requests, check_settings
 from ._types import Backlog, Encodable, Event, GapHandler, Handler
 
 if TYPE_CHECKING:
@@ -46,17 +44,6 @@ def log_gap(lost: int | None) -> None:
     )
 
 
-def _checked_keep_latest(value: Any) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"keep_latest must be an int or None, not {type(value).__name__}")
-    messages = operator.index(value)
-    if not 1 <= messages <= sys.maxsize:
-        raise nearcast.ConfigurationError(f"keep_latest must be from 1 to {sys.maxsize}, not {messages}")
-    return messages
-
-
 class BasePubSub(MissingFromPubSub):
     PUBLISH_MESSAGE_TYPES = ("message", "pmessage", "smessage")
     UNSUBSCRIBE_MESSAGE_TYPES = tuple(_UNSUBSCRIBED)
@@ -72,7 +59,9 @@ class BasePubSub(MissingFromPubSub):
         copy: bool = True,
     ) -> None:
         self._copies = bool(copy)
-        self._keep_latest = _checked_keep_latest(keep_latest)
+        if keep_latest is not None:
+            check_settings({"keep_latest": keep_latest})
+        self._keep_latest = keep_latest
         self._retry = retry
         self._client = client
         self._reader: Reader | None = None

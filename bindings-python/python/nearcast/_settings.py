@@ -1,4 +1,4 @@
-"""Turns redis-py's constructor and URL options into an address and the settings that core takes."""
+"""Handles the options that only redis-py has. Core reads the address and all other settings."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import Any
 
 import nearcast
 
-from ._native import Client, server_address, uses_tls
+from ._native import Client, server_address, take_options, uses_tls
 
 
-def _flag(text: str) -> bool:
+def read_flag(text: str) -> bool:
     return text.strip().lower() not in ("", "0", "f", "false", "n", "no", "off")
 
 
@@ -20,35 +20,6 @@ def _error_classes(text: str) -> list[type[Exception]]:
     named = (getattr(nearcast.exceptions, name.strip(" []"), None) for name in text.split(","))
     return [kind for kind in named if isinstance(kind, type) and issubclass(kind, Exception)]
 
-
-# Each option that is honoured, with how to read it from a URL.
-_HONOURED: dict[str, Callable[[str], Any]] = {
-    "client_name": str,
-    "db": int,
-    "decode_responses": _flag,
-    "durable": _flag,
-    "encoding": str,
-    "encoding_errors": str,
-    "health_check_interval": float,
-    "mailbox_limit": int,
-    "memory_limit": int,
-    "pacing": _flag,
-    "password": str,
-    "retry": str,
-    "retry_on_error": _error_classes,
-    "retry_on_timeout": _flag,
-    "socket_connect_timeout": float,
-    "socket_timeout": float,
-    "ssl": _flag,
-    "ssl_ca_certs": str,
-    "ssl_ca_data": str,
-    "ssl_cert_reqs": str,
-    "ssl_certfile": str,
-    "ssl_check_hostname": _flag,
-    "ssl_keyfile": str,
-    "ssl_min_version": int,
-    "username": str,
-}
 
 # These bear on security, so they are refused unless they are off.
 _REFUSED = (
@@ -88,39 +59,39 @@ _WITHOUT_EFFECT = (
     "timeout",
 )
 
-_KNOWN = {*_HONOURED, *_REFUSED, *_WITHOUT_EFFECT}
-_CERTIFICATES = ("ssl_ca_certs", "ssl_ca_data", "ssl_certfile", "ssl_keyfile")
+# Each option that Python handles, with how to read it from a URL.
+OWN_OPTIONS: dict[str, Callable[[str], Any]] = {
+    **{name: read_flag if "ocsp" in name else str for name in (*_REFUSED, *_WITHOUT_EFFECT)},
+    "decode_responses": read_flag,
+    "encoding": str,
+    "encoding_errors": str,
+    "retry": str,
+    "retry_on_error": _error_classes,
+    "retry_on_timeout": read_flag,
+    "ssl": read_flag,
+    "ssl_min_version": int,
+}
+
+_CERTIFICATES = ("ssl_ca_certs", "ssl_ca_data", "ssl_certfile", "ssl_keyfile", "ssl_server_name")
+_VERIFY_MODES = {None: "none", 0: "none", 1: "optional", 2: "required"}
 _TLS_1_2 = 0x0303
 
 
 def connect(client: Client, options: dict[str, Any]) -> None:
     """Join `client` to the bus that `options` name. It modifies `options`."""
-    address = _take_address(options)
-    if unknown := options.keys() - _KNOWN:
-        raise TypeError(f"Redis() got an unexpected keyword argument {min(unknown)!r}")
+    address = take_query(_take_address(options), options, OWN_OPTIONS)
     for name in _REFUSED:
         if options.get(name):
             raise nearcast.ConfigurationError(f"nearcast cannot honour {name}")
+    settings = {name: value for name, value in options.items() if name not in OWN_OPTIONS}
     encoding = codecs.lookup(options.get("encoding", "utf-8")).name
-    client._connect(
-        address,
-        {
-            **options,
-            **_tls(address, options),
-            "db": int(options.get("db") or 0),
-            "username": _credential(options.get("username")),
-            "password": _credential(options.get("password")),
-            "health_check_interval": options.get("health_check_interval") or None,
-            "decode_responses": bool(options.get("decode_responses")),
-            "encoding": encoding,
-            "encoding_errors": options.get("encoding_errors", "strict"),
-            "is_utf8": encoding == "utf-8",
-        },
-    )
-
-
-def _credential(value: str | bytes | None) -> str | None:
-    return (value.decode() if isinstance(value, bytes) else value) or None
+    codec = {
+        "decode_responses": bool(options.get("decode_responses")),
+        "encoding": encoding,
+        "encoding_errors": options.get("encoding_errors", "strict"),
+        "is_utf8": encoding == "utf-8",
+    }
+    client._connect(address, {**settings, **_tls(address, options), "db": options.get("db") or 0}, codec)
 
 
 def _take_address(options: dict[str, Any]) -> str:
@@ -130,53 +101,36 @@ def _take_address(options: dict[str, Any]) -> str:
     if url is not None:
         if not isinstance(url, str):
             raise TypeError(f"the address must be a str, not {type(url).__name__}")
-        return take_query(url, options) if "?" in url else url
+        return url
     return server_address(
         host, None if port is None else int(port), None if path is None else os.fsencode(path)
     )
 
 
-def take_query(url: str, options: dict[str, Any]) -> str:
-    """Move redis-py's options from `url` to `options`, where they win. Core validates the rest."""
-    from urllib.parse import unquote_plus
-
-    address, _, query = url.strip().partition("?")
-    rest = []
-    for pair in query.split("&"):
-        name, _, text = map(unquote_plus, pair.partition("="))
-        if name in ("db", "durable") or name not in _KNOWN or "#" in pair:
-            rest.append(pair)
-            continue
+def take_query(url: str, options: dict[str, Any], readers: dict[str, Callable[[str], Any]]) -> str:
+    """Move the options that `readers` name from `url` to `options`, where they win."""
+    rest, taken = take_options(url, list(readers))
+    for name, text in taken:
         try:
-            options[name] = _HONOURED.get(name, _flag if "ocsp" in name else str)(text)
+            options[name] = readers[name](text)
         except ValueError:
             raise nearcast.ConfigurationError(f"Invalid value for {name!r} in connection URL.") from None
-    remainder = f"{address}?{'&'.join(rest)}" if rest else address
-    if uses_tls(url) and not uses_tls(remainder):
+    if any(name.startswith("ssl_") for name, _ in taken) and not uses_tls(rest):
         options["ssl"] = True
-    return remainder
+    return rest
 
 
 def _tls(address: str, options: dict[str, Any]) -> dict[str, Any]:
+    """In redis-py, unlike in an address, no keyword but `ssl` turns TLS on."""
     certificates = {name: options.get(name) or None for name in _CERTIFICATES}
     if not (options.get("ssl") or uses_tls(address)):
         if given := [name for name, value in certificates.items() if value]:
             raise nearcast.ConfigurationError(f"{given[0]} needs ssl=True or a rediss:// address")
-        return {"ssl": False}
-    insecure = not _verifies(options.get("ssl_cert_reqs", "required"))
-    if not insecure and not options.get("ssl_check_hostname", True):
-        raise nearcast.ConfigurationError("nearcast cannot verify a certificate with ssl_check_hostname off")
+        return {name: None for name in options if name.startswith("ssl_") and name not in OWN_OPTIONS}
     if (options.get("ssl_min_version") or 0) > _TLS_1_2:
         raise nearcast.ConfigurationError("nearcast cannot honour an ssl_min_version above TLS 1.2")
     if certificates["ssl_ca_certs"] and certificates["ssl_ca_data"]:
         raise nearcast.ConfigurationError("give ssl_ca_certs or ssl_ca_data, not both")
-    return {"ssl": True, "insecure": insecure, **certificates}
-
-
-def _verifies(requirement: Any) -> bool:
-    """Read `ssl_cert_reqs`: a word, an `ssl.VerifyMode` or `None`. To a client, optional is required."""
-    if isinstance(requirement, str):
-        requirement = requirement.strip().lower().removeprefix("cert_")
-    if requirement not in (None, "none", "optional", "required", 0, 1, 2):
-        raise nearcast.ConfigurationError("ssl_cert_reqs must be 'required', 'optional' or 'none'")
-    return requirement not in (None, "none", 0)
+    mode = options.get("ssl_cert_reqs", "required")
+    checks_host = bool(options.get("ssl_check_hostname", True))
+    return {**certificates, "ssl_cert_reqs": _VERIFY_MODES.get(mode, mode), "ssl_check_hostname": checks_host}

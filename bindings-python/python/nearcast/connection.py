@@ -10,10 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 import nearcast
 
-from ._settings import take_query
+from ._settings import OWN_OPTIONS, read_flag, take_query
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+# `parse_url` gives these with their types, as keywords need them.
+_URL_OPTIONS = {
+    **OWN_OPTIONS,
+    **dict.fromkeys(("health_check_interval", "socket_connect_timeout", "socket_timeout"), float),
+    **dict.fromkeys(("durable", "pacing", "ssl_check_hostname"), read_flag),
+    **dict.fromkeys(("ssl_ca_certs", "ssl_ca_data", "ssl_certfile", "ssl_keyfile"), str),
+    **dict.fromkeys(("ssl_cert_reqs", "ssl_server_name"), str),
+    "keep_latest": int,
+}
 
 
 class Connection:
@@ -73,7 +83,7 @@ def parse_url(url: str) -> dict[str, Any]:
     from urllib.parse import parse_qsl, unquote, urlsplit
 
     options: dict[str, Any] = {}
-    parts = urlsplit(address := take_query(url, options))
+    parts = urlsplit(address := take_query(url, options, _URL_OPTIONS))
     has_one_host = not parts.scheme.endswith("+sentinel") and "," not in parts.netloc.rpartition("@")[2]
     if parts.scheme in ("memory", "local") or not has_one_host:
         return {**options, "url": address}

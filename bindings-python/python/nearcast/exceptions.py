@@ -63,6 +63,10 @@ class ConfigurationError(DataError, ValueError):
     """An address or option is invalid, or cannot be honoured."""
 
 
+class _BadValueError(ConfigurationError, TypeError):
+    """An option's value has the wrong type or is out of range."""
+
+
 @_mirrored
 class PubSubError(RedisError):
     """A subscription needs a handler and has none."""

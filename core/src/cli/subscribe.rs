@@ -57,7 +57,8 @@ pub(super) fn run(client: &Client, scope: Scope, names: &[OsString], options: Pr
     let (mut output, is_terminal) = (StandardStream::output(), io::stdout().is_terminal());
     // Someone who is only watching must not slow the bus down.
     let client = client.adjusted(|own| {
-        (own.pacing, own.keep_latest) = (!is_terminal, options.keep_latest.map(usize::from));
+        own.pacing &= !is_terminal;
+        own.keep_latest = options.keep_latest.map(usize::from).or(own.keep_latest);
     });
     let mut subscriber = client.subscriber()?;
     client.run(Request::subscribe(&subscriber, scope, names.iter().map(|name| name.as_encoded_bytes())))?;

@@ -26,7 +26,7 @@ pub use subscriber::{EventStream, Idle, Subscriber, SubscriberHandle, Wake};
 
 use crate::{
     Error, ErrorKind, Loan, Options, Publication, Result, Scope, Step,
-    address::{Address, Place},
+    address::{Address, Place, Settings, check_keep_latest},
     bus::Bus,
     limits,
     local::directory,
@@ -59,19 +59,15 @@ impl Client {
         Self::connect_with(address, Options::default())
     }
 
-    /// Like [`Client::connect`], with settings.
-    pub fn connect_with(address: &str, mut options: Options) -> Result<Self> {
-        let (address, given) = Address::parse(address)?;
-        options.db = given.db.unwrap_or(options.db);
-        options.durable = given.durable.unwrap_or(options.durable);
-        if options.server.bears_on_security() && !matches!(address, Address::Server(_)) {
-            let refusal = format!("{address} has no server, so it cannot use a username, password or TLS");
-            return Err(Error::new(ErrorKind::Argument, refusal));
-        }
-        if options.mailbox_limit == 0 || options.memory_limit == Some(0) {
-            return Err(Error::new(ErrorKind::Argument, "a mailbox or memory limit must be above zero"));
-        }
-        check_keep_latest(options.keep_latest)?;
+    /// Like [`Client::connect`], with settings. Those in the address's query win over them.
+    pub fn connect_with(address: &str, options: Options) -> Result<Self> {
+        Self::connect_with_settings(address, options.into())
+    }
+
+    /// For the bindings, which read settings by name.
+    #[doc(hidden)]
+    pub fn connect_with_settings(address: &str, settings: Settings) -> Result<Self> {
+        let (address, options) = Address::with_options(address, settings)?;
         let client = Self::unattached(address, options, Notifier::new());
         client.bus()?;
         if client.options().durable {
@@ -114,7 +110,7 @@ impl Client {
 
     /// Like [`Client::detached`], with [`Options::keep_latest`] set for its subscribers.
     pub fn keeping_latest(&self, messages: usize) -> Result<Self> {
-        check_keep_latest(Some(messages))?;
+        check_keep_latest(messages)?;
         Ok(self.adjusted(|options| options.keep_latest = Some(messages)))
     }
 
@@ -217,7 +213,7 @@ impl Client {
 
 /// This host's buses, and the one at `address` if that is a folder. It joins none.
 pub(crate) fn host_buses(address: &str) -> Result<Directory> {
-    Ok(match Address::parse(address)?.0 {
+    Ok(match Address::parse(address)? {
         Address::Local(Place::Folder(path)) => directory::list(Some(&path)),
         _ => directory::list(None),
     })
@@ -225,20 +221,13 @@ pub(crate) fn host_buses(address: &str) -> Result<Directory> {
 
 /// The address, if it names a host bus that does not exist.
 pub(crate) fn missing_bus(address: &str) -> Result<Option<String>> {
-    let (address, _) = Address::parse(address)?;
+    let address = Address::parse(address)?;
     Ok(matches!(&address, Address::Local(place) if directory::is_missing(place)).then(|| address.to_string()))
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Client({})", self.0.address)
-    }
-}
-
-fn check_keep_latest(messages: Option<usize>) -> Result<()> {
-    match messages {
-        Some(0) => Err(Error::new(ErrorKind::Argument, "keep_latest must be at least 1")),
-        _ => Ok(()),
     }
 }
 

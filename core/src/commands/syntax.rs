@@ -27,25 +27,6 @@ pub(crate) fn matching_settings(
     Ok(matching)
 }
 
-/// A size such as `100mb`.
-pub(crate) fn memory_size(text: &[u8]) -> Option<u64> {
-    let (digits, unit) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
-    let unit: u64 = match &*unit.to_ascii_lowercase() {
-        b"" | b"b" => 1,
-        b"k" => 1_000,
-        b"m" => 1_000_000,
-        b"g" => 1_000_000_000,
-        b"kb" => 1 << 10,
-        b"mb" => 1 << 20,
-        b"gb" => 1 << 30,
-        _ => return None,
-    };
-    let number = digits
-        .iter()
-        .fold(0u64, |number, digit| number.saturating_mul(10).saturating_add((digit - b'0').into()));
-    Some(number.saturating_mul(unit))
-}
-
 pub(crate) fn is(word: &[u8], known: &str) -> bool {
     word.eq_ignore_ascii_case(known.as_bytes())
 }

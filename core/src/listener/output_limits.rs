@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{commands::syntax::memory_size, limits::STALL_LIMIT_MS};
+use crate::{limits::STALL_LIMIT_MS, number::memory_size};
 
 /// The kinds of client that Redis tells apart. There are no replicas here.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,4 +1,4 @@
-//! A server's address and options, checked and merged. Where they differ, the address wins.
+//! A server's address and options, in the form that connections use.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,20 +10,15 @@ use super::{
     tls::TlsConnector,
 };
 use crate::{
-    Error, Options, Pem, Result, ServerOptions,
-    address::{DEFAULT_PORT, Parts, invalid},
+    Options, Result,
+    address::{DEFAULT_PORT, DEFAULT_SENTINEL_PORT, Parts, invalid, unescaped_password},
     sys,
 };
 
-const DEFAULT_SENTINEL_PORT: u16 = 26379;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(10);
 /// Longer times are cut to this, so that adding one to the clock cannot overflow.
 pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 86_400);
-
-/// Options of other clients that tune what has no counterpart here, and change no result.
-const IGNORED_OPTIONS: [&str; 6] =
-    ["family", "max_connections", "protocol", "retry_on_timeout", "socket_keepalive", "socket_read_size"];
 
 pub(super) struct ServerSettings {
     /// The hosts in the address: a server, some nodes of a cluster, or Sentinels. Never empty.
@@ -56,7 +51,7 @@ impl ServerSettings {
         let url = &Parts::of(url).ok_or_else(|| invalid("it must look like redis://host:6379"))?;
         let (user, hosts) = url.authority.rsplit_once('@').unwrap_or(("", url.authority));
         let (username, password) = user.split_once(':').unwrap_or((user, ""));
-        let server = merge(url, options.server.clone())?;
+        let server = &options.server;
         let seeds = seeds(url, hosts)?;
         let connector = |tls: Option<_>| {
             tls.map(|tls| TlsConnector::new(tls, server.extra_roots.as_ref(), &seeds)).transpose()
@@ -86,54 +81,12 @@ impl ServerSettings {
                 tls: connector(server.tls.as_ref())?,
             },
             seeds,
-            client_name: server.client_name,
+            client_name: server.client_name.clone(),
             connect_timeout: time(server.connect_timeout).unwrap_or(DEFAULT_CONNECT_TIMEOUT),
             response_timeout: time(server.response_timeout),
             heartbeat: time(server.heartbeat).unwrap_or(DEFAULT_HEARTBEAT),
         })
     }
-}
-
-/// Adds what the address's scheme and query say to the options given in code.
-fn merge(url: &Parts<'_>, mut server: ServerOptions) -> Result<ServerOptions> {
-    // What follows a raw '#', '/' or '?' in a password lands in these, and must not be shown.
-    let has_at_after_authority = url.query.contains('@') && !url.authority.contains('@');
-    if url.has_fragment || url.options().any(|(name, _)| name.contains('@')) {
-        return Err(unescaped_password());
-    }
-    for (name, value) in url.options() {
-        match apply(&mut server, &name, &value)? {
-            true if name.starts_with("sentinel_") && !url.is_sentinel() => {
-                return Err(invalid(format!(
-                    "{name} needs an address like redis+sentinel://host:26379/name"
-                )));
-            }
-            true => {}
-            false if has_at_after_authority => return Err(unescaped_password()),
-            false if url.options().any(|(name, _)| name.ends_with("password")) => {
-                return Err(invalid("it has an unknown option; write '&' in a password as %26"));
-            }
-            false => return Err(invalid(format!("a server's address has no option {name:?}"))),
-        }
-    }
-    if url.has_tls_scheme() {
-        let tls = server.tls.get_or_insert_default();
-        server.sentinel.tls.get_or_insert_with(|| tls.clone());
-    }
-    if url.scheme == "unix" && server.tls.is_some() {
-        return Err(invalid("unix:// cannot use TLS"));
-    }
-    let is_true = |value: &str| matches!(&*value.trim().to_ascii_lowercase(), "1" | "true" | "yes");
-    if url.options().any(|(name, value)| name == "ssl_check_hostname" && !is_true(&value))
-        && server.tls.as_ref().is_some_and(|tls| !tls.insecure)
-    {
-        return Err(invalid("ssl_check_hostname can be turned off only with ssl_cert_reqs=none"));
-    }
-    Ok(server)
-}
-
-fn unescaped_password() -> Error {
-    invalid("write '#', '/' and '?' in a password as %23, %2F and %3F")
 }
 
 fn seeds(url: &Parts<'_>, hosts: &str) -> Result<Vec<Location>> {
@@ -177,39 +130,4 @@ fn primary_name(url: &Parts<'_>) -> Result<Option<String>> {
         name if name.contains('@') => Err(unescaped_password()),
         name => Ok(Some(percent_decode_str(name).decode_utf8_lossy().into_owned())),
     }
-}
-
-/// Applies one query parameter of the address, and says whether it is known. Most names are redis-py's.
-fn apply(server: &mut ServerOptions, name: &str, value: &str) -> Result<bool> {
-    let seconds = || {
-        let time = value.trim().parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
-        time.map(Some).ok_or_else(|| invalid(format!("{name} must be a number of seconds")))
-    };
-    let file = || Some(Pem::File(value.into()));
-    match name {
-        "db" => {}
-        "username" => server.username = Some(value.to_owned()),
-        "password" => server.password = Some(value.to_owned()),
-        "sentinel_username" => server.sentinel.username = Some(value.to_owned()),
-        "sentinel_password" => server.sentinel.password = Some(value.to_owned()),
-        "client_name" => server.client_name = Some(value.to_owned()),
-        "socket_connect_timeout" => server.connect_timeout = seconds()?,
-        "socket_timeout" => server.response_timeout = seconds()?,
-        "health_check_interval" => server.heartbeat = seconds()?,
-        "ssl_ca_certs" => server.tls.get_or_insert_default().ca = file(),
-        "ssl_certfile" => server.tls.get_or_insert_default().certificate = file(),
-        "ssl_keyfile" => server.tls.get_or_insert_default().key = file(),
-        "ssl_server_name" => server.tls.get_or_insert_default().server_name = Some(value.to_owned()),
-        "ssl_cert_reqs" => {
-            server.tls.get_or_insert_default().insecure =
-                match value.trim().to_ascii_lowercase().trim_start_matches("cert_") {
-                    "none" => true,
-                    "optional" | "required" => false,
-                    _ => return Err(invalid("ssl_cert_reqs must be required or none")),
-                }
-        }
-        "ssl_check_hostname" => _ = server.tls.get_or_insert_default(),
-        _ => return Ok(IGNORED_OPTIONS.contains(&name)),
-    }
-    Ok(true)
 }

@@ -4,7 +4,12 @@ use nearcast::{Client, ErrorKind, Options, Scope::Channel};
 
 use crate::fixture::*;
 
-on_every_bus!(spellings_of_an_address_meet_on_one_bus, a_limit_of_zero_is_refused);
+on_every_bus!(
+    spellings_of_an_address_meet_on_one_bus,
+    a_limit_of_zero_is_refused,
+    every_setting_can_stand_in_the_query_and_wins,
+    a_bad_setting_in_the_query_is_refused_by_name
+);
 
 fn spellings_of_an_address_meet_on_one_bus(bus: &Bus) {
     let _subscriber = bus.listen(Channel, &["c"]);
@@ -24,6 +29,44 @@ fn a_limit_of_zero_is_refused(bus: &Bus) {
     let no_memory = Options { memory_limit: Some(0), ..Options::default() };
     for options in [no_mailbox, no_memory] {
         assert_eq!(Client::connect_with(&bus.address, options).unwrap_err().kind(), ErrorKind::Argument);
+    }
+}
+
+fn every_setting_can_stand_in_the_query_and_wins(bus: &Bus) {
+    let in_code = Options { mailbox_limit: 1, keep_latest: Some(9), db: 1, ..Options::default() };
+    for query in [
+        "mailbox_limit=67108864&memory_limit=2147483648&pacing=false&keep_latest=2&durable=false&db=3",
+        "mailbox_limit=64mb&memory_limit=2gb&pacing=0&keep_latest=2&durable=no&db=3&socket_timeout=60&",
+        "MAILBOX_LIMIT=64MB&Memory_Limit=2GiB&PACING=False&KEEP_LATEST=2&DB=3\r\n",
+        " mailbox_limit = 64 MiB & memory_limit=2%20GB & pacing = OFF & keep_latest= 2 & db = 3 ",
+        "mailboxLimit=65536kb&memoryLimit=2gb&pacing=off&keep-latest=2&db=3",
+    ] {
+        let client = Client::connect_with(&format!("{}?{query}", bus.address), in_code.clone()).unwrap();
+        let Options { mailbox_limit, memory_limit, pacing, keep_latest, db, .. } = *client.options();
+        let expected = (64 << 20, Some(2 << 30), false, Some(2), 3);
+        assert_eq!((mailbox_limit, memory_limit, pacing, keep_latest, db), expected, "{query}");
+        let mut subscriber = listen(&client, Channel, &["c"]);
+        assert_eq!(bus.client().publish("c", "x"), Ok(1));
+        assert_eq!(payload(next(&mut subscriber)), b"x");
+    }
+}
+
+fn a_bad_setting_in_the_query_is_refused_by_name(bus: &Bus) {
+    for (query, cause) in [
+        ("mailbox_limt=1", "no option \"mailbox_limt\""),
+        ("mailbox_limit=lots", "mailbox_limit must be a size"),
+        ("mailbox_limit=-1", "mailbox_limit must be a size"),
+        ("mailbox_limit=1.5gb", "mailbox_limit must be a size"),
+        ("mailbox_limit=6 4", "mailbox_limit must be a size"),
+        ("memory_limit=99999999999999999999gb", "memory_limit must be a size"),
+        ("memory_limit", "memory_limit must be a size"),
+        ("memory_limit=0", "memory_limit must be above zero"),
+        ("keep_latest=0", "keep_latest must be a whole number of at least 1"),
+        ("pacing=maybe", "pacing must be true or false"),
+        ("db=one", "db must be a database number"),
+    ] {
+        let error = Client::connect(&format!("{}?{query}", bus.address)).unwrap_err();
+        assert!(error.message().contains(cause), "{query}: {error}");
     }
 }
 

@@ -21,6 +21,7 @@ fn every_form_of_address_reaches_the_server() {
     let port = server.port;
     let addresses = [
         format!("127.0.0.1:{port}"),
+        format!("127.0.0.1:{port}?mailbox_limit=1mb&client_name=a/b"),
         format!("valkey://127.0.0.1:{port}/0"),
         format!("redis://:{port}"),
         format!("redis://:secret@:{port}/0"),

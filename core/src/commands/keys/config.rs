@@ -2,8 +2,9 @@
 
 use crate::{
     Error, Reply, Result,
-    commands::syntax::{config_failed, help, is, matching_settings, memory_size, ok, quoted, syntax_error},
+    commands::syntax::{config_failed, help, is, matching_settings, ok, quoted, syntax_error},
     keyspace::{Flags, Keys, KeyspaceSettings, Policy},
+    number::memory_size,
 };
 
 struct Parameter {

@@ -7,7 +7,7 @@
 # make bench          speed beside the peers; options go in BENCH="--only Python"
 # make sanitize       the broker and the log under AddressSanitizer
 # make install        the C library and the command, under PREFIX (and DESTDIR); SMALL=1 for only Pub/Sub
-# make dist           this platform's wheel, sdist, npm packages and C archive, in dist/
+# make dist           this platform's wheel, sdist, npm package and C archive, in dist/
 # make install-check  installs each package outside the checkout and exchanges messages
 # make header         regenerates include/nearcast.h
 #
@@ -189,7 +189,7 @@ dist: .venv/.group-build
 	$(foreach python,$(VENV)/python $(ALSO_PYTHON), \
 		$(VENV)/maturin build --release --interpreter $(python) $(call abi3,$(python)) --out dist &&) true
 	$(VENV)/maturin sdist --out dist
-	.github/pack-npm.sh $(PLATFORM) dist
+	.github/pack-npm.sh dist
 	$(MAKE) install PROFILE=release DESTDIR= PREFIX=build/$(C_PACKAGE)
 	tar -czf dist/$(C_PACKAGE).tar.gz -C build $(C_PACKAGE)
 	rm LICENSE-THIRD-PARTY

@@ -12,7 +12,7 @@ export PYTHONUTF8=1
 "$1" -m maturin build --release --interpreter "$2" --out dist
 
 # Python and a C program bring the Visual C++ runtime with them, and Node does not.
-RUSTFLAGS=-Ctarget-feature=+crt-static .github/pack-npm.sh win32-x64 dist
+RUSTFLAGS=-Ctarget-feature=+crt-static .github/pack-npm.sh dist
 
 # One at a time, since the command and the library both write nearcast.pdb.
 cargo build --release --package nearcast --bin nearcast

@@ -104,8 +104,10 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           path: artifacts
-      # Several platforms make the sdist and the main npm package, so one copy of each is kept.
+      # Several platforms make the sdist, so one copy is kept.
       - run: mkdir dist && find artifacts -type f -exec cp {} dist \;
+      - name: Put every platform's binary in one npm package
+        run: .github/pack-npm.sh dist artifacts/*/nearcast-*.tgz
       - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --repo "$GITHUB_REPOSITORY" --notes "See CHANGELOG.md."
         env:
           GH_TOKEN: ${{ github.token }}

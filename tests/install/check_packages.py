@@ -4,6 +4,7 @@ It makes several release builds, so `make install-check` runs it and `make test`
 """
 
 import functools
+import json
 import os
 import shutil
 import sys
@@ -39,10 +40,16 @@ def with_pip(source, folder):
     return [folder / "bin" / "python", shutil.copy(PEERS / "peer.py", folder)]
 
 
-def with_npm(sources, folder):
+def with_npm(sources, folder, *, is_file=True):
     folder.mkdir()
     (folder / "package.json").write_text("{}")
-    run("npm", "install", "--no-audit", *sources, cwd=folder)
+    # With no cache and no network, an install fails if it needs anything from a registry.
+    alone = ["--offline", "--cache", folder / "cache"] if is_file else []
+    run("npm", "install", "--no-audit", *alone, *sources, cwd=folder)
+    run("npm", "ci", "--no-audit", *alone, cwd=folder)
+    locked = json.loads((folder / "package-lock.json").read_text())["packages"]
+    assert list(locked) == ["", "node_modules/nearcast"]
+    assert not [key for key in locked["node_modules/nearcast"] if key.lower().endswith("dependencies")]
     modules = folder / "node_modules"
     assert list(modules.glob("nearcast/**/index.d.ts")) and (modules / "nearcast" / "LICENSE-MIT").exists()
     assert run("node", "-p", 'typeof require("nearcast/node-redis").createClient', cwd=folder) == "function\n"
@@ -91,7 +98,7 @@ def installed(clone, tmp_path_factory):
         with_pip(f"git+file://{clone}", place / "pip-git"),
         with_npm(place.glob("*.tgz"), place / "npm-tarball"),
         with_npm(clone.glob("dist/*.tgz"), place / "npm-release"),
-        with_npm([f"git+file://{clone}"], place / "npm-git"),
+        with_npm([f"git+file://{clone}"], place / "npm-git", is_file=False),
         with_pkg_config(place / "prefix", place / "shared"),
         with_pkg_config(place / "prefix", place / "static", static=True),
         *with_cmake(place / c_archive.name.removesuffix(".tar.gz"), place / "cmake"),
@@ -101,6 +108,20 @@ def installed(clone, tmp_path_factory):
 def test_every_installation_is_heard_by_every_other(installed, private_bus, tmp_path):
     for publisher in installed:
         exchange(publisher, installed, tmp_path)
+
+
+def test_the_packages_of_several_platforms_merge_into_one(installed, clone, tmp_path):
+    [own] = clone.glob("dist/*.tgz")
+    run("tar", "-xzf", own, cwd=tmp_path)
+    [binary] = tmp_path.glob("package/bindings-node/*.node")
+    binary.rename(binary.with_name("nearcast.other.node"))
+    run("tar", "-czf", "other.tgz", "package", cwd=tmp_path)
+    run(clone / ".github/pack-npm.sh", tmp_path, own, tmp_path / "other.tgz")
+    files = run("tar", "-tzf", tmp_path / own.name).split()
+    assert sorted(os.path.basename(name) for name in files if name.endswith(".node")) == [
+        binary.name,
+        "nearcast.other.node",
+    ]
 
 
 def test_the_crate_packages_and_builds_alone(clone):

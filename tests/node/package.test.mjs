@@ -1,7 +1,7 @@
 // What the npm package holds, and how it finds its binary.
 
 import assert from "node:assert/strict";
-import { cpSync, mkdirSync, readFileSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -114,7 +114,7 @@ test("every method that the types declare exists", () => {
   }
 });
 
-test("the loader explains a missing binary, and finds one in a platform's package", async (t) => {
+test("the loader explains a missing binary, and finds the one in its package", async (t) => {
   const modules = join(newFolder(), "node_modules");
   for (const part of ["package.json", "bindings-node/lib"]) {
     cpSync(join(ROOT, part), join(modules, "nearcast", part), { recursive: true });
@@ -122,10 +122,9 @@ test("the loader explains a missing binary, and finds one in a platform's packag
   const source = `new (require(${JSON.stringify(join(modules, "nearcast"))}))().ping().then(console.log)`;
   const without = node(t, memoryBus(), "--eval", source);
   assert.equal(await without.ended(), "1");
-  assert.match(without.stderr, new RegExp(`no binary for ${PLATFORM}.*nearcast-${PLATFORM}.*npm run build`));
+  assert.match(without.stderr, new RegExp(`no binary for ${PLATFORM}.*nearcast.${PLATFORM}.node.*npm run build`));
 
   const file = `nearcast.${PLATFORM}.node`;
-  mkdirSync(join(modules, `nearcast-${PLATFORM}`));
-  cpSync(join(ROOT, "bindings-node", file), join(modules, `nearcast-${PLATFORM}`, file));
+  cpSync(join(ROOT, "bindings-node", file), join(modules, "nearcast/bindings-node", file));
   assert.equal(await node(t, memoryBus(), "--eval", source).output(), "PONG\n");
 });

@@ -11,5 +11,5 @@ function isMusl() {
   }
 }
 
-/** Names the addon's file, `nearcast.PLATFORM.node`, and its package, `nearcast-PLATFORM`. */
+/** Names the addon's file, `nearcast.PLATFORM.node`. */
 exports.platform = `${process.platform}-${process.arch}${isMusl() ? "-musl" : ""}`;

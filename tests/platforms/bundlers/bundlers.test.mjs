@@ -24,15 +24,12 @@ const ROUND_TRIP = `
     return heard.finally(() => redis.disconnect());
   }`;
 
-// The two packages of a release, beside the bundlers' own as in any project.
-const [binary, main, own] = [`nearcast.${platform}.node`, "nearcast", `nearcast-${platform}`];
-const installed = (...parts) => join(HERE, "node_modules", ...parts);
-for (const name of [main, own]) rmSync(installed(name), { recursive: true, force: true });
-for (const part of ["package.json", "bindings-node/lib"]) {
-  cpSync(join(ROOT, part), installed(main, part), { recursive: true });
+// The package of a release, beside the bundlers' own as in any project.
+const installed = join(HERE, "node_modules/nearcast");
+rmSync(installed, { recursive: true, force: true });
+for (const part of ["package.json", "bindings-node/lib", `bindings-node/nearcast.${platform}.node`]) {
+  cpSync(join(ROOT, part), join(installed, part), { recursive: true });
 }
-cpSync(join(ROOT, "bindings-node", binary), installed(own, binary));
-writeFileSync(installed(own, "package.json"), JSON.stringify({ name: own }));
 
 function project(files) {
   const folder = mkdtempSync(join(HERE, "app-"));

@@ -162,6 +162,8 @@ pub(crate) struct Process {
     /// As the process sees it, which differs in another container.
     pub pid: Option<u32>,
     pub program: Vec<u8>,
+    /// The release of nearcast that it runs.
+    pub version: Option<String>,
     pub is_this_one: bool,
     /// Only a host bus counts these two.
     pub published: Option<u64>,

@@ -22,12 +22,12 @@ impl From<PackedEntry> for StreamEntry {
     }
 }
 
-pub(super) fn unexpected() -> Error {
+pub(crate) fn unexpected() -> Error {
     Error::new(ErrorKind::Response, "ERR the server's reply is not of the type that the command has")
 }
 
 /// Nil has none, and an error inside a transaction's reply becomes one.
-pub(super) fn items(reply: Reply) -> Result<Vec<Reply>> {
+pub(crate) fn items(reply: Reply) -> Result<Vec<Reply>> {
     match reply {
         Reply::Array(items) => Ok(items),
         Reply::Nil => Ok(Vec::new()),
@@ -36,20 +36,20 @@ pub(super) fn items(reply: Reply) -> Result<Vec<Reply>> {
     }
 }
 
-pub(super) fn bytes(reply: Reply) -> Result<Vec<u8>> {
+pub(crate) fn bytes(reply: Reply) -> Result<Vec<u8>> {
     if let Reply::Bulk(bytes) = reply { Ok(bytes) } else { Err(unexpected()) }
 }
 
-pub(super) fn text(reply: Reply) -> Result<String> {
+pub(crate) fn text(reply: Reply) -> Result<String> {
     String::from_utf8(bytes(reply)?).map_err(|_| unexpected())
 }
 
-pub(super) fn pair(reply: Reply) -> Result<[Reply; 2]> {
+pub(crate) fn pair(reply: Reply) -> Result<[Reply; 2]> {
     items(reply)?.try_into().map_err(|_| unexpected())
 }
 
 /// The reply to `XRANGE`, or a run of entries that an embedded bus has packed.
-pub(super) fn packed_entries(reply: Reply) -> Result<Vec<PackedEntry>> {
+pub(crate) fn packed_entries(reply: Reply) -> Result<Vec<PackedEntry>> {
     let mut run = Vec::new();
     for item in items(reply)? {
         if let Reply::Bulk(packed) = item {
@@ -63,17 +63,17 @@ pub(super) fn packed_entries(reply: Reply) -> Result<Vec<PackedEntry>> {
     Ok(PackedEntry::all_in(run).collect())
 }
 
-pub(super) fn entries(reply: Reply) -> Result<Vec<StreamEntry>> {
+pub(crate) fn entries(reply: Reply) -> Result<Vec<StreamEntry>> {
     Ok(packed_entries(reply)?.into_iter().map(StreamEntry::from).collect())
 }
 
 /// The entries in the reply to `XREAD` of one stream.
-pub(super) fn only_stream(reply: Reply) -> Result<Reply> {
+pub(crate) fn only_stream(reply: Reply) -> Result<Reply> {
     items(reply)?.pop().map_or(Ok(Reply::Nil), |stream| pair(stream).map(|[_, entries]| entries))
 }
 
 /// The names and values of an `XINFO` reply.
-pub(super) struct Description(Vec<Reply>);
+pub(crate) struct Description(Vec<Reply>);
 
 impl Description {
     pub fn new(reply: Reply) -> Result<Self> {
@@ -100,7 +100,7 @@ impl Description {
 }
 
 /// An id, or that of an entry.
-pub(super) fn id_in(reply: &Reply) -> Option<StreamId> {
+pub(crate) fn id_in(reply: &Reply) -> Option<StreamId> {
     match reply {
         Reply::Bulk(id) => StreamId::parse(id, 0),
         Reply::Array(entry) => id_in(entry.first()?),

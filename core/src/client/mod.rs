@@ -3,7 +3,7 @@
 mod async_client;
 mod conversation;
 mod drivers;
-mod entry;
+pub(crate) mod entry;
 mod methods;
 mod operations;
 mod registry;

@@ -101,6 +101,7 @@ impl Bus for MemoryBus {
             id: PROCESS_ID,
             pid,
             program,
+            version: Some(crate::VERSION.into()),
             is_this_one: true,
             published: None,
             unheard: None,

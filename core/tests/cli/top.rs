@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use nearcast::{Client, Options};
+use nearcast::{Client, Options, VERSION};
 use rustix::process::Signal;
 
 use crate::{
@@ -80,11 +80,17 @@ fn top_shows_a_paused_process_and_one_that_only_publishes() {
     let reader = bus.subscribe(&["subscribe", "a"]);
     let publisher = Running::start(&mut bus.command(&["publish", "a"]));
     let (reader_pid, publisher_pid) = (reader.child.id().to_string(), publisher.child.id().to_string());
-    screen_with(&bus, |row| row == [&publisher_pid, "publisher", "-", "-", "-", "-", "nearcast", "publish"]);
+    screen_with(&bus, |row| {
+        row == [&publisher_pid, "publisher", "-", "-", "-", "-", VERSION, "nearcast", "publish"]
+    });
     reader.signal(Signal::STOP);
-    screen_with(&bus, |row| row == [&reader_pid, "paused", "-", "-", "-", "-", "nearcast", "subscribe"]);
+    screen_with(&bus, |row| {
+        row == [&reader_pid, "paused", "-", "-", "-", "-", VERSION, "nearcast", "subscribe"]
+    });
     reader.signal(Signal::CONT);
-    screen_with(&bus, |row| row == [&reader_pid, "running", "1", "0", "0", "0", "nearcast", "subscribe"]);
+    screen_with(&bus, |row| {
+        row == [&reader_pid, "running", "1", "0", "0", "0", VERSION, "nearcast", "subscribe"]
+    });
 }
 
 #[test]

@@ -114,7 +114,8 @@ fn process_table(processes: &[Process]) -> TextTable {
         {
             program += &format!(" ({} replaced by newer)", abbreviate(report.backlogs.replaced));
         }
-        row([&pid(process), state, &readers, &messages, &bytes, &lost], &program)
+        let version = name(process.version.as_deref().unwrap_or("?").as_bytes());
+        row([&pid(process), state, &readers, &messages, &bytes, &lost, &version], &program)
     };
     let mut processes: Vec<_> = processes.iter().collect();
     processes.sort_by_key(|process| match &process.status {
@@ -122,7 +123,7 @@ fn process_table(processes: &[Process]) -> TextTable {
         ProcessStatus::Running(_) => (1, process.pid),
         ProcessStatus::Publisher => (2, process.pid),
     });
-    let heading = row(["PID", "STATE", "READERS", "MSG/S", "BYTES/S", "LOST"], "PROGRAM");
+    let heading = row(["PID", "STATE", "READERS", "MSG/S", "BYTES/S", "LOST", "VERSION"], "PROGRAM");
     TextTable { heading, rows: processes.into_iter().map(describe).collect() }
 }
 

@@ -42,6 +42,7 @@ fn process(process: &Process, snapshot: &Snapshot) -> Value {
     let object = json!({
         "id": format!("{:016x}", process.id),
         "pid": process.pid,
+        "version": process.version,
         "state": process.status.word(),
         "published": process.published,
         "unheard": process.unheard,

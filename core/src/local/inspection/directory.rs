@@ -2,12 +2,12 @@
 
 use std::{io, path::Path};
 
-use super::snapshot;
 use crate::{
     address::{Address, Place},
     local::members::{
         arena,
         folder::{DURABLE_STORE, MemberFile},
+        signature::Signature,
     },
     snapshot::{BusListing, Directory},
     sys::{FileStatus, User, listing},
@@ -61,7 +61,8 @@ fn describe(address: String, user: Option<String>, folder: &Path) -> Option<BusL
         .iter()
         .filter(|(name, _)| MemberFile::is_lock(name))
         .filter_map(|(_, path)| listing::read_if_locked(path, LONGEST_SIGNATURE));
-    let mut members: Vec<_> = signatures.map(|signature| snapshot::read_signature(&signature)).collect();
+    let mut members: Vec<_> =
+        signatures.map(|bytes| Signature::parse(&bytes)).map(|one| (one.pid, one.program)).collect();
     members.sort_unstable();
     files.iter().any(|(name, _)| name == arena::NAME).then_some(BusListing { address, user, members })
 }

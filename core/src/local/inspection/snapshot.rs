@@ -17,7 +17,7 @@ use crate::{
     Result, Scope,
     local::{
         LocalBus,
-        members::{folder::MemberFile, member::Member},
+        members::{folder::MemberFile, member::Member, signature::Signature},
         publishing::{sender::Sender, unheard},
         shared::memory::SEGMENT_BYTES,
     },
@@ -91,27 +91,21 @@ fn ask(me: &Member, slot: usize, id: u64) -> Process {
         );
         let _ = me.folder.ring(&MemberFile::HelperBell.of(id), QUESTION);
     }
-    let ((pid, program), counts) =
-        (read_signature(&read(me, MemberFile::Lock, id)), me.log().memory.counts(slot));
+    let Signature { pid, version, program } = Signature::parse(&read(me, MemberFile::Lock, id));
+    let counts = me.log().memory.counts(slot);
     let (heard, unheard) = (counts.heard.load(Relaxed), counts.unheard.load(Relaxed));
     let published = Some(heard.wrapping_add(unheard));
     Process {
         id,
         pid,
         program,
+        version,
         is_this_one: id == me.id,
         published,
         unheard: Some(unheard),
         waits: counts.waits.read(),
         status,
     }
-}
-
-/// The process id and the program.
-pub(crate) fn read_signature(signature: &[u8]) -> (Option<u32>, Vec<u8>) {
-    let mut parts = signature.splitn(2, |&byte| byte == b' ');
-    let pid = parts.next().and_then(|pid| str::from_utf8(pid).ok()?.parse().ok());
-    (pid, parts.next().unwrap_or_default().to_vec())
 }
 
 /// Empty if the file is not there yet, or no longer.

@@ -5,14 +5,14 @@
 
 use std::{
     collections::BTreeSet,
-    io, process,
+    io,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 use super::{
     arena::Arena,
     folder::{self, MemberFile},
-    takeover,
+    signature, takeover,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -25,7 +25,6 @@ use crate::{
             table::{BlockTable, Owner},
         },
     },
-    snapshot,
     sys::{File, Folder, Generation, clock, failpoint},
 };
 
@@ -49,7 +48,7 @@ impl Member {
         let folder = folder::open(place)?;
         takeover::replace_earlier_arena(&folder, new_id()?)?;
         let (id, lock) = lock_new_id(&folder)?;
-        sign(&lock);
+        signature::sign(&lock);
         let arena = Arena::open(&folder, id).inspect_err(|_| folder::remove_files_of(&folder, id))?;
         let mut member = Self {
             folder,
@@ -276,10 +275,4 @@ fn lock_new_id(folder: &Folder) -> Result<(u64, File)> {
             }
         }
     }
-}
-
-/// Writes the process's id and program, so that a member is known even while it is paused.
-fn sign(lock_file: &File) {
-    // With no space, the member goes unnamed.
-    let _ = lock_file.write_at(format!("{} {}", process::id(), snapshot::own_program()).as_bytes(), 0);
 }

@@ -6,6 +6,7 @@ pub(super) mod folder;
 pub(super) mod mapped_file;
 pub(super) mod member;
 pub(super) mod side_file;
+pub(super) mod signature;
 pub(super) mod subscriber_watch;
 pub(super) mod subscription_file;
 pub(super) mod subscription_table;

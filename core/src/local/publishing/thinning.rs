@@ -99,7 +99,11 @@ fn thin(
         let records: Vec<_> = side_file::records(file.bytes(range.start, range.len())?).collect();
         let mut wanted = Vec::new();
         for (number, bytes) in records.into_iter().rev() {
-            let Message { sharded, channel, .. } = Record::parse(bytes)?.message;
+            let Record { message: Message { sharded, channel, .. }, is_message, .. } = Record::parse(bytes)?;
+            if !is_message {
+                wanted.push((number, bytes, false));
+                continue;
+            }
             let (demand, newer) =
                 channels.entry((sharded, channel)).or_insert_with(|| (demand(sharded, channel), 0));
             match *demand {

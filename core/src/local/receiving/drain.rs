@@ -99,6 +99,9 @@ impl Drain {
                 broker.report_unknown_gap();
                 return false;
             };
+            if !record.is_message {
+                return true;
+            }
             // Any other version is that of an earlier member in this slot.
             let skip = match (record.recipient(me.slot, &mut place), other) {
                 (Some(named), _) if named == routed => None,

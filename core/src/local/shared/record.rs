@@ -2,12 +2,14 @@
 //!
 //! | Bytes | Holds |
 //! |---|---|
-//! | 4 | the data's length, and flags in the top byte |
+//! | 4 | the data's length, then four flags, and the record's kind in the top four bits |
 //! | 4 | the channel's length, and the number of recipients in the top 12 bits |
 //! | 8 each | the recipients: a member slot, and the version of its subscriptions that was counted |
 //! | | the channel |
 //! | 8 | for a message from the outbox only: its stamp |
 //! | | the data: the payload, or 16 bytes that name its block and give its length |
+//!
+//! Kind 0 is a message. The others are for later releases: they have this shape, and name no block.
 
 use std::num::NonZeroU64;
 
@@ -18,6 +20,7 @@ const SHARDED: u32 = 1 << 24;
 const PACED: u32 = 1 << 25;
 const IN_BLOCK: u32 = 1 << 26;
 const STAMPED: u32 = 1 << 27;
+pub(crate) const KIND_SHIFT: u32 = 28;
 const CHANNEL_BITS: u32 = 20;
 const SLOT_BITS: u32 = 10;
 pub(crate) const HEADER_BYTES: usize = 8;
@@ -111,6 +114,8 @@ pub(crate) fn block_data(block: BlockUse, length: usize) -> [[u8; 8]; 2] {
 
 pub(crate) struct Record<'a> {
     pub message: Message<&'a [u8]>,
+    /// A reader passes over any other kind, and a side file keeps it.
+    pub is_message: bool,
     is_in_block: bool,
     pub stamp: Option<&'a [u8; 8]>,
     pub is_paced: bool,
@@ -129,6 +134,7 @@ impl<'a> Record<'a> {
         let message = Message { channel, data, pattern: None, sharded: opening & SHARDED != 0 };
         Some(Self {
             message,
+            is_message: opening >> KIND_SHIFT == 0,
             is_in_block: opening & IN_BLOCK != 0,
             stamp,
             is_paced: opening & PACED != 0,

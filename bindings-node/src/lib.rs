@@ -21,6 +21,12 @@ pub use {
     serve::run_command,
 };
 
+/// Counts a call that did not wait. After `true`, let the event loop turn.
+#[napi]
+pub fn is_time_slice_over() -> bool {
+    nearcast::bindings::is_time_slice_over()
+}
+
 /// The version of core that was built in.
 #[napi]
 pub const VERSION: &str = nearcast::VERSION;

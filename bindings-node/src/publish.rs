@@ -11,7 +11,7 @@ use napi::{
     bindgen_prelude::{Env, FromNapiValue, ToNapiValue},
     check_status, sys,
 };
-use nearcast::Publication;
+use nearcast::{Publication, bindings::is_time_slice_over};
 
 use crate::{
     driver::{CLOSED, SharedDriver},
@@ -27,6 +27,7 @@ struct Publisher {
 /// Makes `publish(data, channel, sharded)`. Given only `data`, it uses the last channel again.
 ///
 /// It returns the number of deliveries, or an error, or nothing if the reply will come in the stream.
+/// The number has its bits inverted when the time slice is over, which spares JavaScript a call to ask.
 pub fn function(env: &Env, driver: SharedDriver) -> napi::Result<sys::napi_value> {
     let publisher = Box::into_raw(Box::new(Publisher { driver, channel: Vec::new(), sharded: false }));
     let (env, data, name) = (env.raw(), publisher.cast(), c"publish".as_ptr());
@@ -72,6 +73,7 @@ unsafe fn publish(env: sys::napi_env, info: sys::napi_callback_info) -> napi::Re
         let driver = driver.as_mut().ok_or_else(|| napi::Error::from_reason(CLOSED))?;
         match with_bytes(env, arguments[0], |data| driver.publish(Publication::new(channel, data, *sharded)))?
         {
+            Some(Ok(count)) if is_time_slice_over() => i32::to_napi_value(env, !(count as i32)),
             Some(Ok(count)) => u32::to_napi_value(env, count as u32),
             Some(Err(error)) => Value::to_napi_value(env, Value::Error(error)),
             None => Ok(ptr::null_mut()),

@@ -38,13 +38,13 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(options::server_address, module)?)?;
     module.add_function(wrap_pyfunction!(options::take_options, module)?)?;
     module.add_function(wrap_pyfunction!(options::uses_tls, module)?)?;
+    module.add_function(wrap_pyfunction!(poller::is_time_slice_over, module)?)?;
     module.add_function(wrap_pyfunction!(wait::monotonic, module)?)?;
     module.add_function(wrap_pyfunction!(requests::convert_replies, module)?)?;
     module.add_class::<follow::Follower>()?;
     module.add_class::<requests::Requests>()?;
     module.add_class::<listener::Listener>()?;
     module.add_class::<poller::Poller>()?;
-    module.add_class::<poller::TimeSlice>()?;
     module.add_class::<poller::Watch>()?;
     module.add_class::<dispatcher::Dispatcher>()?;
     module.add_class::<task::Task>()?;

@@ -1,11 +1,6 @@
 //! Support for event loops: one descriptor to watch, and a time slice that says when to yield.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Instant,
-};
-
-use nearcast::bindings::{RawHandle, Selectable};
+use nearcast::bindings::{self, RawHandle, Selectable};
 use pyo3::prelude::*;
 
 use crate::{error::OrRaise, protect_thread};
@@ -47,38 +42,7 @@ impl Poller {
 }
 
 /// A call whose result is ready does not suspend, which could starve the loop. This says when to yield.
-#[pyclass(frozen, module = "nearcast._native")]
-pub struct TimeSlice {
-    created: Instant,
-    calls: AtomicU64,
-    began_us: AtomicU64,
-}
-
-const CALLS_PER_CLOCK_CHECK: u64 = 8;
-const SLICE_US: u64 = 1_000;
-
-#[pymethods]
-impl TimeSlice {
-    #[new]
-    fn new() -> Self {
-        Self { created: Instant::now(), calls: AtomicU64::new(0), began_us: AtomicU64::new(0) }
-    }
-
-    /// Counts a call. After `True`, suspend and then call `restart`.
-    fn is_over(&self) -> bool {
-        // A lost update only delays the next clock check, so this needs no atomic increment.
-        let calls = self.calls.load(Relaxed) + 1;
-        self.calls.store(calls, Relaxed);
-        calls.is_multiple_of(CALLS_PER_CLOCK_CHECK) && self.now_us() >= self.began_us.load(Relaxed) + SLICE_US
-    }
-
-    fn restart(&self) {
-        self.began_us.store(self.now_us(), Relaxed);
-    }
-}
-
-impl TimeSlice {
-    fn now_us(&self) -> u64 {
-        self.created.elapsed().as_micros() as u64
-    }
+#[pyfunction]
+pub fn is_time_slice_over() -> bool {
+    bindings::is_time_slice_over()
 }

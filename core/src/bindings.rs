@@ -13,4 +13,5 @@ pub use crate::{
         Deadline, LONGEST_SLEEP_BEFORE_SIGNALS, RawHandle, Relay, Selectable, host_function, into_raw_handle,
         park_if_ended_in_here, path_from_bytes, raw_handle, wait,
     },
+    wait::is_time_slice_over,
 };

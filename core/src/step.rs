@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use crate::wait::Source as ReplyReader;
 use crate::{
     Result,
     wait::{self, Source},

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from servers import Server
+from steady import share_of_a_core
 from workers import alone, beside_busy_loops, round_trip, served, stored, throughput, to_a_sleeper
 
 KIB = 1024
@@ -53,6 +54,13 @@ class Setting:
             address = f"127.0.0.1:{self.nats.port}"
         return Contender(language, library, address)
 
+    def both_servers(self, library):
+        """A C client of the listener, and the same client of Redis."""
+        servers = {"nearcast": self.listener, "Redis": self.redis}
+        return [
+            Contender("C", library, server.url, label, server=server) for label, server in servers.items()
+        ]
+
     def case(self, name, measure, language, ours, peers, target=None, **options):
         ours, *peers = (self.on_this_host(language, library) for library in (ours, *peers))
         return Case(f"{language}, {name}", measure, ours, peers, target, **options)
@@ -80,6 +88,23 @@ def between_processes(setting):
         "to a sleeping reader", to_a_sleeper, "Python", "nearcast", ["iceoryx2", "pyzmq"], 1, unit="µs"
     )
     yield case("asyncio", throughput, "Python", "nearcast asyncio", ["redis-py asyncio"], 50)
+
+
+def at_a_steady_rate(setting):
+    def case(language, rate, peer, style=""):
+        name, measure = f"{rate:,} a second{style and ','}{style}", partial(share_of_a_core, rate=rate)
+        return setting.case(name, measure, language, "nearcast" + style, [peer + style], 1, unit="%")
+
+    for rate in (10_000, 20_000, 100_000):
+        yield case("Python", rate, "redis-py")
+    yield case("Python", 20_000, "redis-py", " asyncio")
+    yield case("Node", 20_000, "ioredis")
+    yield case("C", 20_000, "hiredis")
+    measure = partial(share_of_a_core, rate=20_000)
+    ours, theirs = (Contender("Python", name, setting.redis.url) for name in ("nearcast", "redis-py"))
+    yield Case("Python, 20,000 a second, redis://", measure, ours, [theirs], 1, "%")
+    ours, theirs = setting.both_servers("hiredis")
+    yield Case("Listener, 20,000 a second", measure, ours, [theirs], 1, "%")
 
 
 def in_place(setting):
@@ -141,6 +166,13 @@ def in_frameworks(setting):
         yield setting.case(name, measure, "Python", "nearcast Connection", ["redis-py"], target)
     name = "redis-py on Connection at both ends, 64 B"
     yield setting.case(name, throughput, "Python", "nearcast Connection", ["redis-py"], 2)
+    name, measure = (
+        "redis-py on Connection, publish and then read it",
+        partial(alone, work="publish-and-read"),
+    )
+    yield setting.case(name, measure, "Python", "nearcast Connection", ["redis-py"], 2)
+    name, measure = "Channels layer, a group of five in one process", partial(alone, work="group-of-five")
+    yield setting.case(name, measure, "Python", "nearcast ChannelLayer", ["channels_redis Pub/Sub"], 5)
     peers = ["channels_redis Pub/Sub", "channels_redis"]
     yield setting.case(
         "Channels layer", throughput, "Python", "nearcast ChannelLayer", peers, 5, against_best=True
@@ -168,10 +200,7 @@ def through_a_server(setting):
         ("100 subscribers, unpipelined", "hiredis", hundred, 1, "/CPU-s"),
         ("1 subscriber, unpipelined", "hiredis", throughput, 1, "/s"),
     ]:
-        ours, theirs = (
-            Contender("C", library, server.url, label, server=server)
-            for label, server in (("nearcast", setting.listener), ("Redis", setting.redis))
-        )
+        ours, theirs = setting.both_servers(library)
         yield Case(f"Listener, {name}", measure, ours, [theirs], target, unit)
 
 
@@ -262,6 +291,7 @@ def other_shapes(setting):
 
 GROUPS = {
     "Between two processes": between_processes,
+    "Share of a core at a steady rate": at_a_steady_rate,
     "Read in place": in_place,
     "Within a process": within_a_process,
     "Keys and streams": keys_and_streams,

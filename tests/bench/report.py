@@ -22,7 +22,7 @@ def figure(value, unit):
         return f"{value / 1000:.3g} ms"
     if unit == "B" and value >= 1e6:
         return f"{value / 1e6:.3g} MB"
-    return short(value) + (unit if unit.startswith("/") else " " + unit)
+    return short(value) + (unit if unit.startswith(("/", "%")) else " " + unit)
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Outcome:
         ratios = []
         for ours, *peers in self.rounds:
             faster = [ours["value"] / peer["value"] for peer in peers]
-            better = [1 / ratio for ratio in faster] if self.case.unit == "µs" else faster
+            better = [1 / ratio for ratio in faster] if self.case.unit in ("µs", "%") else faster
             ratios.append(min(better) if self.case.against_best else better[0])
         return ratios
 

@@ -37,9 +37,9 @@ def new_channel():
     return "orders-" + secrets.token_hex(3)
 
 
-def play(contender, roles, size, seconds, channel=None, meanwhile=lambda: None):
+def play(contender, roles, size, seconds, channel=None, meanwhile=lambda workers: None):
     """Runs one worker for each role, all at once, and returns what each printed."""
-    arguments = [contender.address, channel or new_channel(), size, seconds, roles.count("send")]
+    arguments = [contender.address, channel or new_channel(), size, seconds, roles.count("send") or 1]
     with ExitStack() as stack:
         workers = []
         watchdog = threading.Timer(DEADLINE_SECONDS, lambda: [worker.kill() for worker in workers])
@@ -54,7 +54,7 @@ def play(contender, roles, size, seconds, channel=None, meanwhile=lambda: None):
                 raise RuntimeError(f"{contender} did not start")
         for worker in workers:
             worker.stdin.write(b"go\n")
-        meanwhile()
+        meanwhile(workers)
         return [json.loads(worker.stdout.readline()) for worker in workers]
 
 
@@ -116,7 +116,7 @@ def served(contender, seconds, subscribers):
             selector.register(link, selectors.EVENT_READ)
         received = 0
 
-        def count_bytes():
+        def count_bytes(_workers):
             nonlocal received
             buffer = bytearray(1 << 20)
             while selector.get_map() and (ready := selector.select(DEADLINE_SECONDS)):

@@ -3,7 +3,7 @@
 
 const { callAddon } = require("./realm.js");
 const { Tasks } = require("./task.js");
-const { now, turnOfLoop } = require("./time-slice.js");
+const { isSliceOver, turnOfLoop } = require("./time-slice.js");
 const { isBytes, viewAsBytes, warnOfGap } = require("./common.js");
 
 /** @import { Bytes, NativeConnection, NativeError } from "./native.js" */
@@ -16,8 +16,6 @@ const { isBytes, viewAsBytes, warnOfGap } = require("./common.js");
  * @property {() => boolean} isClosed
  * @property {(error: NativeError) => Error} convert
  */
-
-const ENTRIES_PER_CLOCK_CHECK = 16;
 
 /** @param {Record<string, any>} options */
 function settingsOf({ after, group, consumer, claimAfter, onGap, signal: _, ...unknown }) {
@@ -83,11 +81,8 @@ class Follower {
    */
   async *#read(onGap, shape) {
     try {
-      for (let taken = 1, lastTurn = now(); ; taken++) {
-        if (taken % ENTRIES_PER_CLOCK_CHECK === 0 && now() > lastTurn + 1) {
-          await turnOfLoop();
-          lastTurn = now();
-        }
+      for (;;) {
+        if (isSliceOver()) await turnOfLoop();
         // Taking comes first, since it is what acknowledges the entry before.
         const item = this.#native.take();
         if (this.#isOver) return this.#signal?.throwIfAborted();

@@ -84,6 +84,7 @@ export interface Addon {
   findMisspelt(given: string[], known: string[]): [string, string] | null;
   describeAddress(address: string): string;
   usesTls(address: string): boolean;
+  isTimeSliceOver(): boolean;
   runCommand(args: string[]): number;
   NativeConnection: { open(reactor: Reactor, token: number, settings: Settings): NativeConnection };
 }

@@ -1,10 +1,11 @@
 // Most publishes finish at once. If their promises always did too, `for (;;) await publish()` would
-// starve the event loop. So about once a millisecond, they resolve only in its next iteration.
+// starve the event loop. So when core's time slice is over, they resolve only in its next iteration.
 "use strict";
 
 // A test's fake timers replace the globals and `node:timers`, perhaps before this is loaded, but not these.
 const { performance } = require("node:perf_hooks");
 const { scheduler } = require("node:timers/promises");
+const { addon } = require("./addon.js");
 
 const now = () => Math.floor(performance.now());
 /**
@@ -13,33 +14,25 @@ const now = () => Math.floor(performance.now());
  */
 const sleep = (Object.getPrototypeOf(scheduler).wait ?? scheduler.wait).bind(scheduler);
 
-const PUBLISHES_PER_CLOCK_CHECK = 16;
 const RESOLVED = Array.from({ length: 64 }, (_, count) => Promise.resolve(count));
 
-let untilClockCheck = PUBLISHES_PER_CLOCK_CHECK;
-let lastYield = -1;
 /** @type {(() => void)[]} */
 let deferred = [];
 let deferredCount = -1;
 let deferredPromise = RESOLVED[0];
 
 /**
- * A promise of `count`. Calls in a row with the same count share one.
- * @param {number} count
+ * A promise of a publish's count. Calls in a row with the same count share one.
+ * @param {number} outcome The count, with its bits inverted if the time slice is over.
  */
-function promiseOf(count) {
+function promiseOf(outcome) {
+  const count = outcome < 0 ? ~outcome : outcome;
   if (deferred.length === 0) {
-    if (--untilClockCheck > 0 || !isSliceOver())
-      return count < RESOLVED.length ? RESOLVED[count] : Promise.resolve(count);
+    if (outcome >= 0) return count < RESOLVED.length ? RESOLVED[count] : Promise.resolve(count);
     scheduler.yield().then(resolveDeferred);
   }
   if (count !== deferredCount) defer(count);
   return deferredPromise;
-}
-
-function isSliceOver() {
-  untilClockCheck = PUBLISHES_PER_CLOCK_CHECK;
-  return now() !== lastYield;
 }
 
 /** @param {number} count */
@@ -54,9 +47,10 @@ function resolveDeferred() {
   for (const resolve of deferred) resolve();
   deferred = [];
   deferredCount = -1;
-  lastYield = now();
 }
 
+/** Counts a call that did not wait. A publish that no one awaits may have met the end of the slice first. */
+const isSliceOver = () => deferred.length > 0 || addon.isTimeSliceOver();
 const turnOfLoop = () => scheduler.yield();
 
-module.exports = { now, promiseOf, resolveDeferred, sleep, turnOfLoop };
+module.exports = { isSliceOver, now, promiseOf, resolveDeferred, sleep, turnOfLoop };

@@ -1,7 +1,6 @@
 //! The public API: clients, subscribers, requests and operations, and the drivers that hosts run those with.
 
 mod async_client;
-mod conversation;
 mod drivers;
 pub(crate) mod entry;
 mod methods;
@@ -206,7 +205,7 @@ impl Client {
         limits::check_name(Scope::Channel, publication.channel)?;
         limits::check_payload(publication.data)?;
         publication.paced = self.0.options.pacing;
-        conversation::note_publish();
+        wait::spin::note_publish();
         self.bus()?.try_publish(publication)
     }
 }

@@ -14,10 +14,7 @@ use super::{
     },
     shared::record::{LARGEST_IN_LOG, Stamp},
 };
-use crate::{
-    Error, Publication, Result, Step,
-    sys::{clock, spin},
-};
+use crate::{Error, Publication, Result, Step, sys::clock};
 
 const SPINS_BEFORE_YIELDING: u32 = 32;
 const NO_SPACE_WAIT: Duration = Duration::from_micros(500);
@@ -66,15 +63,13 @@ impl LocalBus {
             match sender.send(&self.broker, publication, stamp, carrier)? {
                 SendOutcome::Sent(deliveries) => return Ok(Step::Done(deliveries)),
                 SendOutcome::NotYet(Duration::ZERO) => {
-                    // Several readers may take long to have their turns, which is no sign of a busy host.
+                    // Several readers may need this core. With one, a yield only risks losing it to a busy process.
                     let has_several_readers = sender.peers.route.slots.len() > 1;
                     drop(sender);
                     attempts += 1;
-                    if attempts < SPINS_BEFORE_YIELDING {
-                        hint::spin_loop();
-                    } else if has_several_readers {
+                    if has_several_readers && attempts >= SPINS_BEFORE_YIELDING {
                         thread::yield_now();
-                    } else if !spin::give_way() {
+                    } else {
                         hint::spin_loop();
                     }
                 }

@@ -41,8 +41,8 @@ use crate::{
     bus::{Bell, Bus, Feed, Pull, Reusable},
     commands::Call,
     limits,
-    step::ReplyReader,
     sys::PerProcess,
+    wait::Source,
 };
 
 pub(crate) struct RedisBus {

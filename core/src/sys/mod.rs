@@ -14,7 +14,6 @@ pub(crate) mod prefetch;
 mod refusal;
 mod relay;
 mod selectable;
-pub(crate) mod spin;
 mod status;
 #[cfg(any(feature = "redis", feature = "listener"))]
 mod tcp;

@@ -7,11 +7,13 @@
 mod current;
 mod notifier;
 mod sleep;
+pub(crate) mod spin;
 mod thread;
 mod time_slice;
 mod timer;
 mod worker;
 
+pub use time_slice::is_time_slice_over;
 pub(crate) use worker::Worker;
 pub(crate) use {
     current::{Source, ThreadWaker, listen_to, may_block, poll_for_loop, polled_by, read_in_place},

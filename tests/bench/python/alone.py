@@ -69,4 +69,40 @@ def keys():
     return rate(run_block)
 
 
-print({"start-up": start_up, "in-process": in_process, "keys": keys}[work]())
+def publish_and_read():
+    link = __import__("links").LINKS[library](address, "bench", "bench", len(PAYLOAD))
+
+    def run_block():
+        for _ in range(BLOCK):
+            link.send(PAYLOAD)
+            assert link.pubsub.get_message(timeout=10)["data"] == PAYLOAD
+
+    return rate(run_block)
+
+
+def group_of_five():
+    link = __import__("links").LINKS[library](address, None, None, len(PAYLOAD))
+    layer, message = link.layer, {"type": "chat.message", "text": PAYLOAD.decode()}
+    channels = [link.run(layer.new_channel()) for _ in range(5)]
+    for channel in channels:
+        link.run(layer.group_add("bench", channel))
+
+    async def send_and_receive():
+        for _ in range(BLOCK):
+            await layer.group_send("bench", message)
+            for channel in channels:
+                assert await layer.receive(channel) == message
+
+    figure = rate(lambda: link.run(send_and_receive()))
+    link.run(layer.flush())
+    return figure
+
+
+WORK = {
+    "start-up": start_up,
+    "in-process": in_process,
+    "keys": keys,
+    "publish-and-read": publish_and_read,
+    "group-of-five": group_of_five,
+}
+print(WORK[work]())

@@ -25,7 +25,6 @@ class Follower:
     def __init__(self, native: _native.Follower, on_gap: GapHandler | None) -> None:
         self._native = native
         self._on_gap = on_gap or log_gap
-        self._time_slice = _native.TimeSlice()
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
@@ -42,9 +41,8 @@ class Follower:
 
     async def __anext__(self) -> Entry:
         # Yield before taking the entry, so that a cancellation here loses nothing.
-        if self._time_slice.is_over():
+        if _native.is_time_slice_over():
             await sleep(0)
-            self._time_slice.restart()
         while True:
             if (item := self._native.take()) is None:
                 if not await finish(self._native.wait()):

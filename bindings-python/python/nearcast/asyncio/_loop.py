@@ -9,7 +9,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary, finalize
 
-from .._native import Client, Dispatcher, Task, TimeSlice
+from .._native import Client, Dispatcher, Task
 from .._poller import LoopPoller, Notifier
 from ._timer import Timer, call_later, resolve
 
@@ -139,25 +139,22 @@ class AsyncQueue(AsyncioNotifier):
 
 
 class RequestSender:
-    """Holds a queue on the running loop, and keeps a flood of calls from starving that loop."""
+    """Holds a queue on the running loop."""
 
     _client: Client
     _request_queue: AsyncQueue | None = None
     _retry: AbstractRetry | None
-    _time_slice: TimeSlice
+    # Marks its queues, which must not keep it alive.
+    _identity: object
 
     def _queue_for_loop(self) -> AsyncQueue:
         queue = self._request_queue
         if queue is None or queue.loop is not get_running_loop():
             # A loop on another thread may have replaced a queue that still has requests.
-            fresh = AsyncQueue(self._client, owner=self._time_slice)
+            fresh = AsyncQueue(self._client, owner=self._identity)
             queued = (other for other in fresh.poller.busy_queues if other.owner is fresh.owner)
             queue = self._request_queue = next(queued, fresh)
         return queue
-
-    async def _yield_to_loop(self) -> None:
-        await sleep(0)
-        self._time_slice.restart()
 
     def _retried(self, attempt: Callable[..., Awaitable[_T]], *args: Any) -> Awaitable[_T]:
         if self._retry is None:

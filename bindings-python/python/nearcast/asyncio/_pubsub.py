@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from asyncio import CancelledError, Future, get_running_loop
+from asyncio import CancelledError, Future, get_running_loop, sleep
 from collections.abc import AsyncGenerator, Callable
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
 from .._arguments import flattened
-from .._native import Reader, Requests, TimeSlice, monotonic
+from .._native import Reader, Requests, is_time_slice_over, monotonic
 from .._pubsub_base import CHANNEL, PATTERN, SHARD, BasePubSub
 from .._replies import checked
 from .._types import Encodable, Event, Handler, Names, Subscriptions
@@ -29,7 +29,7 @@ class PubSub(RequestSender, BasePubSub):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._time_slice = TimeSlice()
+        self._identity = object()
 
     async def __aenter__(self) -> Self:
         return self
@@ -82,10 +82,10 @@ class PubSub(RequestSender, BasePubSub):
 
     async def listen(self) -> AsyncGenerator[Event, None]:
         """Yield each item as it comes, until the last subscription has ended."""
-        reader, time_slice = self._reader, self._time_slice
+        reader = self._reader
         while reader is not None and reader is self._reader and self._is_subscribed:
-            if time_slice.is_over():
-                await self._yield_to_loop()
+            if is_time_slice_over():
+                await sleep(0)
             elif (event := reader.take() or await self._receive(reader, None)) is not None:
                 handler, message = self._route(event, False)
                 if handler is not None:
@@ -105,8 +105,8 @@ class PubSub(RequestSender, BasePubSub):
                 "pubsub connection not set: did you forget to call subscribe() or psubscribe()?"
             )
         # Yield before taking the event, so that a cancellation here loses nothing.
-        if self._time_slice.is_over():
-            await self._yield_to_loop()
+        if is_time_slice_over():
+            await sleep(0)
         if (event := reader.take() or await self._receive(reader, timeout)) is None:
             return None
         handler, message = self._route(event, ignore_subscribe_messages)
@@ -163,7 +163,7 @@ class PubSub(RequestSender, BasePubSub):
     async def _receive(self, reader: Reader, timeout: float | None) -> Event | None:
         """Suspend at least once, even with no time to wait, so that a polling loop lets others run."""
         if timeout is not None and not timeout > 0:
-            await self._yield_to_loop()
+            await sleep(0)
             return reader.take()
         notifier, interruptions = self._read_notifier, self._interruptions
         if notifier is None or notifier.loop is not get_running_loop():

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from asyncio import get_running_loop
+from asyncio import get_running_loop, sleep
 from collections.abc import AsyncIterator, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from .. import _native, _replies
 from .._base import BaseRedis
 from .._commands import Commands
-from .._native import Client, Loan, Requests, TimeSlice
+from .._native import Client, Loan, Requests, is_time_slice_over
 from .._pipeline import BasePipeline, CommandBatch
 from .._types import Encodable, GapHandler
 from ._follow import Follower
@@ -44,7 +44,7 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
     def __new__(cls, *args: Any, **options: Any) -> Self:
         self = super().__new__(cls)
         self._client = Client()
-        self._time_slice = TimeSlice()
+        self._identity = object()
         self._uses_execute_command = False
         return self
 
@@ -81,7 +81,7 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
         if (queue := self._request_queue) is None or queue.loop is not get_running_loop():
             queue = self._queue_for_loop()
         deliveries = queue.requests.publish(channel, message, False)
-        if deliveries is None or self._time_slice.is_over():
+        if deliveries is None or is_time_slice_over():
             return await self._finish_publish(queue, deliveries)
         return deliveries
 
@@ -91,7 +91,7 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
             return await self.execute_command("SPUBLISH", shard_channel, message)  # type: ignore[no-any-return]
         queue = self._queue_for_loop()
         deliveries = queue.requests.publish(shard_channel, message, True)
-        if deliveries is None or self._time_slice.is_over():
+        if deliveries is None or is_time_slice_over():
             return await self._finish_publish(queue, deliveries)
         return deliveries
 
@@ -188,15 +188,15 @@ class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool]
     async def _finish_publish(self, queue: AsyncQueue, deliveries: int | None) -> int:
         if deliveries is None:
             return int(_replies.checked((await queue.expect_replies())[0]))
-        await self._yield_to_loop()
+        await sleep(0)
         return deliveries
 
     async def _run(self, requests: Requests) -> list[Any]:
         queue = self._queue_for_loop()
         work = queue.requests.submit(requests) or queue.expect_replies()
         # Yield before a task runs, so that a cancellation cannot come between a blocked read and its caller.
-        if self._time_slice.is_over():
-            await self._yield_to_loop()
+        if is_time_slice_over():
+            await sleep(0)
         replies: list[Any] = await (finish(work) if isinstance(work, _native.Task) else work)
         return replies
 

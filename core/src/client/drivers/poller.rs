@@ -7,15 +7,17 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::{Context, Wake, Waker},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use crate::{
     Client, Error, ErrorKind, Result,
     bus::{Bell, Bus, Pull},
-    client::conversation::Conversation,
-    sys::{self, Doorbell, Generation, Lock, WaitSet, spin},
-    wait,
+    sys::{self, Doorbell, Generation, Lock, WaitSet},
+    wait::{
+        self,
+        spin::{self, LoopSpin},
+    },
 };
 
 /// One for each event loop.
@@ -42,7 +44,7 @@ struct Due {
     /// A turn collects what it wakes itself, with no need for the pipe.
     is_turning: bool,
     pipe_is_readable: bool,
-    conversation: Conversation,
+    spin: LoopSpin,
 }
 
 /// A bus whose bell is among the sources.
@@ -79,31 +81,28 @@ impl Poller {
 
     /// Does a bounded amount of work and appends the tokens that are due, even if it also fails.
     pub fn turn(&self, tokens: &mut Vec<u64>) -> Result<()> {
-        self.turn_at(None, tokens)
+        self.take_turn(false, tokens)
     }
 
     /// Like [`Poller::turn`], but during a quick exchange of messages the descriptor stays readable
     /// for some microseconds, so that the loop is still awake when the answer comes.
     #[doc(hidden)]
     pub fn turn_eagerly(&self, tokens: &mut Vec<u64>) -> Result<()> {
-        self.turn_at(Some(Instant::now()), tokens)
+        self.take_turn(true, tokens)
     }
 
-    /// Without the time, the loop is never kept awake.
-    fn turn_at(&self, now: Option<Instant>, tokens: &mut Vec<u64>) -> Result<()> {
+    fn take_turn(&self, may_spin: bool, tokens: &mut Vec<u64>) -> Result<()> {
         self.check_own()?;
         let mut due = self.0.due.lock();
         due.is_turning = true;
-        let expects_answer = now.is_some_and(|now| due.conversation.expects_answer(now));
-        let is_idle = due.wakers.is_empty();
+        let spinning_since = if may_spin && due.wakers.is_empty() { due.spin.begin_turn() } else { None };
         drop(due);
-        let expects_answer = expects_answer && (!is_idle || spin::give_way());
-        let pulled = self.pull(expects_answer);
+        let is_spinning = spinning_since.is_some_and(|began_us| spin::keep_spinning(began_us, None));
+        let pulled = self.pull(is_spinning);
         let mut due = self.0.due.lock();
         due.is_turning = false;
-        let news_at = now.filter(|_| !due.wakers.is_empty());
-        let is_quick = news_at.is_some_and(|now| due.conversation.note_news(now));
-        let stays_awake = expects_answer || is_quick && spin::is_worthwhile();
+        let has_news = !due.wakers.is_empty();
+        let stays_awake = may_spin && due.spin.end_turn(has_news, is_spinning);
         match (mem::replace(&mut due.pipe_is_readable, stays_awake), stays_awake) {
             (true, false) => _ = self.0.pipe.clear(),
             (false, true) => _ = self.0.pipe.ring(),

@@ -5,13 +5,14 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use super::{subscriptions::Subscriptions, wait_history::WaitHistory};
+use super::subscriptions::Subscriptions;
 use crate::{
     Client, Error, ErrorKind, Result, Scope, Step,
     broker::MailboxId,
     bus::Bus,
     limits,
     sys::{Generation, Heritable, Lock, PerProcess},
+    wait::spin::SpinPolicy,
 };
 
 /// The part of a [`Subscriber`](crate::Subscriber) that other threads may use while one reads.
@@ -34,7 +35,7 @@ pub(crate) struct OpenMailbox {
     pub bus: Arc<dyn Bus>,
     pub mailbox: MailboxId,
     pub generation: Generation,
-    pub waits: WaitHistory,
+    pub spin_policy: Lock<SpinPolicy>,
     /// Keeps changes in the same order in the subscriptions and on the bus.
     changing: Lock<()>,
 }
@@ -85,7 +86,7 @@ impl SubscriberHandle {
                 bus,
                 mailbox,
                 generation: Generation::now(),
-                waits: WaitHistory::default(),
+                spin_policy: Lock::default(),
                 changing: Lock::default(),
             };
             if let Some(inherited) = inherited {

@@ -1,26 +1,14 @@
 //! Blocks a thread until a subscriber has news.
 
-use std::{
-    hint,
-    sync::atomic::Ordering::Relaxed,
-    task::Waker,
-    time::{Duration, Instant},
-};
+use std::{task::Waker, time::Duration};
 
 use super::{SubscriberHandle, handle::OpenMailbox};
 use crate::{
     Result,
-    bus::{Feed, Pull},
-    sys::{Deadline, Parker, spin},
+    bus::Pull,
+    sys::{Deadline, Parker},
+    wait::spin::{Awaited, spin_until},
 };
-
-/// A wait that ends within this shows traffic dense enough for the next one to spin.
-const SHORT_WAIT: Duration = Duration::from_micros(200);
-const SPIN: Duration = Duration::from_micros(50);
-/// After this much spinning, the sender may be waiting for this very core.
-const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(5);
-/// A yield that takes this long has let another thread run.
-const THREAD_SWITCH: Duration = Duration::from_micros(2);
 
 /// Why [`Idle::wait`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,33 +35,20 @@ impl Idle {
     /// Blocks until there is news since that moment. `None` as the timeout waits for ever.
     pub fn wait(&self, timeout: Option<Duration>) -> Result<Wake> {
         let open = self.handle.open()?;
-        let began = Instant::now();
-        let deadline = Deadline::after(timeout);
-        if self.should_spin(open) && self.spin(open, began, timeout)? {
+        let (deadline, awaited) = (Deadline::after(timeout), Awaited::Message { arrivals: self.seen });
+        if spin_until(&open.spin_policy, awaited, timeout, || self.has_news(open))? {
             return Ok(Wake::News);
         }
-        let wake = loop {
+        loop {
             let undisturbed = self.sleep(open, deadline.remaining())?;
             if self.has_news(open)? {
-                break Wake::News;
+                return Ok(Wake::News);
             } else if !undisturbed {
-                break Wake::Signal;
+                return Ok(Wake::Signal);
             } else if deadline.has_passed() {
-                break Wake::TimedOut;
+                return Ok(Wake::TimedOut);
             }
-        };
-        open.waits.was_short.store(wake == Wake::News && began.elapsed() < SHORT_WAIT, Relaxed);
-        Ok(wake)
-    }
-
-    fn should_spin(&self, open: &OpenMailbox) -> bool {
-        let slow_yield = open.waits.slow_yield.lock().take();
-        // In a flood, a slow yield gathers a batch for each reader, which is quicker than waking them all.
-        if let Some((slow, seen_before)) = slow_yield {
-            let readers = open.bus.feed().map_or(1, Feed::fan_out);
-            slow.count(self.seen.saturating_sub(seen_before).saturating_mul(readers));
         }
-        open.waits.was_short.load(Relaxed)
     }
 
     fn has_news(&self, open: &OpenMailbox) -> Result<bool> {
@@ -81,27 +56,6 @@ impl Idle {
             feed.pull(Pull::For(open.mailbox))?;
         }
         Ok(open.bus.broker().lock().has_news(open.mailbox, self.seen))
-    }
-
-    fn spin(&self, open: &OpenMailbox, began: Instant, timeout: Option<Duration>) -> Result<bool> {
-        let limit = timeout.map_or(SPIN, |timeout| timeout.min(SPIN));
-        let yields_at_once = open.waits.shares_core.load(Relaxed) || !spin::is_worthwhile();
-        let mut has_switched = false;
-        while !self.has_news(open)? {
-            let spun = began.elapsed();
-            if spun >= limit {
-                return Ok(false);
-            } else if spun < SPIN_WITHOUT_YIELDING && !yields_at_once {
-                hint::spin_loop();
-            } else if let Err(slow) = spin::try_to_give_way() {
-                *open.waits.slow_yield.lock() = slow.map(|slow| (slow, self.seen));
-                return self.has_news(open);
-            } else {
-                has_switched = began.elapsed() - spun >= THREAD_SWITCH;
-            }
-        }
-        open.waits.shares_core.store(has_switched, Relaxed);
-        Ok(true)
     }
 
     /// Sleeps once, unless there is news. Returns false if a signal handler ran.

@@ -2,15 +2,12 @@
 
 mod handle;
 mod idle;
-mod read_batching;
 mod ready;
 mod stream;
 mod subscriptions;
-mod wait_history;
 
 use std::{ops::Deref, task::Waker, time::Duration};
 
-use self::read_batching::ReadBatching;
 pub use self::{
     handle::SubscriberHandle,
     idle::{Idle, Wake},
@@ -21,6 +18,7 @@ use crate::{
     broker::{Batch, Payload},
     bus::Pull,
     sys::{self, Deadline, Generation},
+    wait::spin::ReadDelay,
 };
 
 /// One stream of [`Event`]s: messages, confirmations, pongs and gap reports, in order.
@@ -38,7 +36,7 @@ pub struct Subscriber {
     generation: Generation,
     /// The mailbox's arrivals when it was last looked at.
     seen: u64,
-    read_batching: ReadBatching,
+    read_delay: ReadDelay,
     /// Whether the mailbox had another batch at the last look, so that the bus need not be asked for more.
     has_more: bool,
     keeps_latest: bool,
@@ -55,7 +53,7 @@ impl Client {
             next: 0,
             generation,
             seen: 0,
-            read_batching: ReadBatching::default(),
+            read_delay: ReadDelay::default(),
             has_more: false,
             keeps_latest: self.options().keep_latest.is_some(),
         })
@@ -201,9 +199,11 @@ impl Subscriber {
     }
 
     fn refill_batched(&mut self) -> Result<bool> {
-        self.read_batching.let_messages_gather();
+        self.read_delay.let_messages_gather();
         let is_ready = self.refill()?;
-        self.read_batching.note_look(&self.batch);
+        if is_ready {
+            self.read_delay.note_read(self.batch.len(), self.batch.weight());
+        }
         Ok(is_ready)
     }
 

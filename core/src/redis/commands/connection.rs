@@ -19,7 +19,8 @@ use crate::{
         node::{Destination, Node},
         settings::LONGEST_TIMEOUT,
     },
-    sys::Socket,
+    sys::{Lock, Socket},
+    wait::spin::SpinPolicy,
 };
 
 const GATHER_BYTES: usize = 32 << 10;
@@ -29,7 +30,7 @@ pub(super) struct CommandConnection {
     pub server: ServerConnection<KeptCommand>,
     /// The request whose caller sleeps on the socket. No one else may read it meanwhile.
     pub borrower: Option<Arc<AnswerCell>>,
-    last_borrowed: Option<Instant>,
+    spin_policy: Arc<Lock<SpinPolicy>>,
     /// When the requests that are being gathered are written at the latest.
     pub gathers_until: Option<Instant>,
     transaction: TransactionProgress,
@@ -55,7 +56,7 @@ struct TransactionProgress {
 /// A socket that a caller waits on.
 pub(super) struct BorrowedSocket {
     pub socket: Arc<Socket>,
-    pub since_last_borrow: Option<Duration>,
+    pub spin_policy: Arc<Lock<SpinPolicy>>,
 }
 
 impl CommandConnection {
@@ -63,7 +64,7 @@ impl CommandConnection {
         Self {
             server: ServerConnection::open(network, node, Purpose::Commands, token),
             borrower: None,
-            last_borrowed: None,
+            spin_policy: Arc::default(),
             gathers_until: None,
             transaction: TransactionProgress::default(),
             is_for_blocking: false,
@@ -251,8 +252,7 @@ impl CommandConnection {
         self.server.watch(false).ok()?;
         self.borrower = is_awaited.then(|| answer.clone());
         let socket = self.server.socket().filter(|_| is_awaited)?.clone();
-        let since_last_borrow = self.last_borrowed.replace(Instant::now()).map(|time| time.elapsed());
-        Some(BorrowedSocket { socket, since_last_borrow })
+        Some(BorrowedSocket { socket, spin_policy: self.spin_policy.clone() })
     }
 
     fn watch_if_busy(&mut self) -> Result<()> {

@@ -3,19 +3,19 @@
 use std::{
     future::poll_fn,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use super::{Commands, SharedCommands, connection::BorrowedSocket};
 use crate::{
     Pending, Reply,
     redis::{answer::AnswerCell, node::Node},
-    step::ReplyReader,
     sys,
+    wait::{
+        Source,
+        spin::{Awaited, spin_until},
+    },
 };
-
-/// Requests this close together show a tight loop and a server on this host.
-const SPIN: Duration = Duration::from_micros(100);
 
 /// Turns what [`Commands::submit`] returned into the caller's future.
 pub(in crate::redis) fn pending<T: 'static>(
@@ -60,7 +60,7 @@ impl SoloRequest {
     }
 }
 
-impl ReplyReader for SoloRequest {
+impl Source for SoloRequest {
     fn read_in_background(&self) {
         self.commands.network.read_in_background();
     }
@@ -89,14 +89,10 @@ impl BorrowedSocket {
     /// Waking a thread can take as long as a nearby server does, so a tight loop spins first.
     fn wait(&self, timeout: Option<Duration>) {
         let is_silent = |timeout| sys::wait([&*self.socket], timeout) == Some([false]);
-        if self.since_last_borrow.is_some_and(|time| time < SPIN) {
-            let (began, limit) = (Instant::now(), timeout.map_or(SPIN, |timeout| timeout.min(SPIN)));
-            while began.elapsed() < limit && sys::spin::give_way() {
-                if !is_silent(Some(Duration::ZERO)) {
-                    return;
-                }
-            }
+        if spin_until(&self.spin_policy, Awaited::Reply, timeout, || Ok(!is_silent(Some(Duration::ZERO))))
+            != Ok(true)
+        {
+            is_silent(timeout);
         }
-        is_silent(timeout);
     }
 }

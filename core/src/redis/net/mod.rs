@@ -35,7 +35,7 @@ use self::{
     reactor::Reactor,
 };
 use super::{settings::ServerSettings, topology::Topology};
-use crate::{Result, step::ReplyReader, sys::Lock};
+use crate::{Result, sys::Lock, wait::Source};
 
 /// What all the connections of one bus share.
 pub(super) struct Network {
@@ -77,7 +77,7 @@ impl Network {
     }
 }
 
-impl ReplyReader for Network {
+impl Source for Network {
     fn read_in_background(&self) {
         if self.polling.read_in_background() {
             self.reactor.wake();

@@ -30,6 +30,7 @@ mod topology;
 use std::{future::poll_fn, sync::Arc};
 
 use self::{
+    command_filter::Block,
     commands::{Outgoing, pending},
     engine::{Engine, EngineThread},
     settings::ServerSettings,
@@ -68,6 +69,10 @@ impl RedisBus {
     /// Sends a command, unless the server is too far behind with those before it.
     fn try_submit<T: 'static>(&self, outgoing: Outgoing<'_>, convert: fn(Reply) -> T) -> Result<Step<T>> {
         limits::check_memory(outgoing.size())?;
+        if outgoing.needs_own_connection() {
+            let block = self.settings.response_timeout.map_or(Block::ForEver, Block::For);
+            return Ok(Step::Later(self.engine()?.blocking.start(outgoing, block)).map(convert));
+        }
         let shared = &self.engine()?.commands;
         let submitted = shared.with(|commands| (!commands.is_congested()).then(|| commands.submit(outgoing)));
         Ok(submitted.map_or(Step::Wait(pacing::PAUSE), |sent| Step::Later(pending(shared, sent, convert))))

@@ -17,7 +17,7 @@ use nearcast::{
 
 use crate::{
     fixture::{Bus, Child, run},
-    servers::PATIENCE,
+    servers::{PATIENCE, Server},
 };
 
 const LIMIT: usize = 8 << 20;
@@ -297,4 +297,30 @@ fn a_transaction_of_many_tiny_commands_stays_within_the_limit() {
         }
         assert!((16_000..80_000).contains(&most_answered), "{most_answered}");
     });
+}
+
+#[test]
+fn a_listener_in_front_of_a_server_keeps_to_its_limit() {
+    let server = Server::start();
+    Child::fork(|| {
+        let client = Client::connect(&server.url()).unwrap();
+        let listener = Listener::start(&client, Config { port: 0, memory_limit: LIMIT, ..Config::default() }).unwrap();
+        let mut wire = Wire::to(&listener);
+        client.set("k", vec![7; 1 << 20]).unwrap();
+        client.execute(["SETRANGE", "large", &LIMIT.to_string(), "x"]).unwrap();
+        add_entries(&client, "s", 60_000, "v");
+        for lines in ["GET large", "XRANGE s - +", &transaction("GET k", 100), &format!("MGET{}", " k".repeat(100))] {
+            wire.assert_refuses(lines);
+            assert_eq!(wire.call("MGET k no k k k k k"), (6 << 20, None));
+        }
+        assert_eq!(wire.call(&["GET k"; 30].join("\n")), (30 << 20, None));
+        // One that is decoded as it comes has the bytes that the server sent.
+        let lines = "MULTI\nXRANGE s - + COUNT 9000\nGET no\nDECR n\nINCR k\nTYPE k\nXRANGE no - +\nDEL n\nEXEC\nQUIT\n";
+        let [theirs, ours] = [server.port, listener.port().unwrap()].map(|port| {
+            let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            stream.write_all(lines.as_bytes()).and_then(|()| io::read_to_string(stream)).unwrap()
+        });
+        assert!(ours.len() > 200_000 && ours == theirs);
+    })
+    .succeeds();
 }

@@ -123,9 +123,10 @@ impl Session {
             }
             let unanswered = self.connection.unanswered();
             let is_waiting = unanswered > 0;
+            // Any other command may be on a connection of its own, where a publish could overtake it.
             let may_pipeline = busy.pause.is_none()
                 && self.execution.is_none()
-                && !self.is_blocked()
+                && matches!(self.info.last_command.0, "publish" | "spublish")
                 && unanswered < PIPELINE_DEPTH;
             if self.state != SessionState::Open || self.events.awaits_reply || is_waiting && !may_pipeline {
                 return busy;

@@ -29,6 +29,8 @@ pub(super) struct KeptCommand {
     pub leading_replies: usize,
     pub needs_database: bool,
     pub is_publish: bool,
+    /// The most memory that its reply may take.
+    pub room: Option<usize>,
     pub destination: Destination,
     /// The node that an `ASK` redirect named.
     pub ask_target: Option<Location>,
@@ -49,6 +51,7 @@ impl KeptCommand {
             leading_replies: 0,
             needs_database: false,
             is_publish: false,
+            room: None,
             destination,
             ask_target: None,
             serial: 0,
@@ -68,6 +71,7 @@ impl KeptCommand {
         command.leading_replies = outgoing.leading_replies();
         command.needs_database = outgoing.needs_database();
         command.is_publish = matches!(outgoing, Outgoing::Publish(_));
+        command.room = outgoing.room();
         command
     }
 

@@ -226,6 +226,9 @@ impl CommandConnection {
                 }
                 Ok(ControlFlow::Continue(()))
             })?;
+            if let Some(&Some(KeptCommand { room: Some(room), .. })) = server.awaited.front() {
+                server.input.limit_frame(room);
+            }
             Ok(if server.awaited.is_empty() { ControlFlow::Break(()) } else { flow })
         })?;
         if self.server.role.is_demoted && !was_demoted {

@@ -10,6 +10,8 @@ use crate::{
     },
 };
 
+const MOST_SHARING_VALUES: usize = 16;
+
 #[derive(Clone, Copy)]
 pub enum Outgoing<'a> {
     Publish(&'a Publication<'a>),
@@ -48,6 +50,35 @@ impl Outgoing<'_> {
     #[inline]
     pub(super) fn leading_replies(self) -> usize {
         if let Outgoing::Transaction(commands) = self { commands.len() + 1 } else { 0 }
+    }
+
+    /// See [`Call::listener_room`].
+    #[inline]
+    pub(super) fn room(self) -> Option<usize> {
+        match self {
+            Outgoing::Publish(_) => None,
+            Outgoing::Command(call) => call.listener_room,
+            Outgoing::Transaction(calls) => calls.first()?.listener_room,
+        }
+    }
+
+    /// Whether a listener's client is asking one node for many values. A server can have a reply of any
+    /// size ready for that at once, and on the shared connection the other clients would wait while it is read.
+    #[inline]
+    pub(in crate::redis) fn needs_own_connection(self) -> bool {
+        let values = |call: &Call| match call.command.map(|command| command.name) {
+            Some("mget") => call.words.len() - 1,
+            Some("get" | "getex") => 1,
+            _ => 0,
+        };
+        let calls = match self {
+            Outgoing::Command(call) => std::slice::from_ref(call),
+            Outgoing::Transaction(calls) => calls,
+            Outgoing::Publish(_) => &[],
+        };
+        self.room().is_some()
+            && calls.iter().map(values).sum::<usize>() > MOST_SHARING_VALUES
+            && matches!(self.route(), Routing::To(_))
     }
 
     /// Whether its outcome may depend on the selected database.

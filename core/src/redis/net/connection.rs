@@ -54,7 +54,7 @@ pub struct ServerConnection<T> {
     pub network: Arc<Network>,
     token: Token,
     state: ConnectionState,
-    input: FrameReader,
+    pub input: FrameReader,
     /// Requests are appended here, for [`ServerConnection::flush`] to send.
     output: Vec<u8>,
     written: usize,

@@ -6,6 +6,8 @@ mod connect;
 mod connection;
 mod failed_attempts;
 mod first_answer;
+mod large_reply;
+mod lines;
 mod monitor;
 mod monitor_control;
 mod name_lookup;

@@ -1,10 +1,17 @@
 //! RESP2, and as much of RESP3 as a subscriber meets. Counts and messages, the bulk of the traffic, are
 //! read in place; the `redis` crate decodes the rest.
 
-use std::io::{self, Read};
+use std::{
+    cell::Cell,
+    io::{self, Read},
+};
 
 use ::redis::Value;
 
+use super::{
+    large_reply::LargeReply,
+    lines::{line, number},
+};
 use crate::{Error, ErrorKind, Reply, Result, limits};
 
 const FIRST_BUFFER: usize = 1 << 10;
@@ -30,22 +37,6 @@ pub fn encode(out: &mut Vec<u8>, command: &[impl AsRef<[u8]>]) {
     }
 }
 
-/// The type of the value that `bytes` start with, the rest of its first line, and what follows.
-#[inline]
-fn line(bytes: &[u8]) -> Option<(u8, &[u8], &[u8])> {
-    let (&kind, rest) = bytes.split_first()?;
-    let end = rest.iter().position(|&byte| byte == b'\r')?;
-    Some((kind, &rest[..end], rest.get(end + 2..)?))
-}
-
-/// A number that is not negative.
-#[inline]
-fn number(digits: &[u8]) -> Option<usize> {
-    let append =
-        |sum: usize, digit: &u8| sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)? as usize);
-    digits.iter().try_fold(0, append)
-}
-
 /// The strings that an encoded command, array or push starts with.
 #[inline]
 pub fn strings(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -64,12 +55,14 @@ pub struct Frame<'a> {
     bytes: &'a [u8],
     /// How many values it has, at any depth.
     values: usize,
+    /// In the place of the bytes, for one that was decoded as it came. It can be taken once.
+    decoded: Option<&'a Cell<Option<Result<Reply>>>>,
 }
 
 impl<'a> Frame<'a> {
     /// Whether it is a list or a map, and no push.
     pub fn is_collection(self) -> bool {
-        matches!(self.bytes[0], b'*' | b'%')
+        matches!(self.bytes.first(), Some(b'*' | b'%'))
     }
 
     #[inline]
@@ -82,6 +75,7 @@ impl<'a> Frame<'a> {
         match line(self.bytes) {
             Some((b':', digits, _)) if let Some(count) = number(digits) => Ok(Reply::count(count as u64)),
             Some((b'-', text, _)) => Err(server_error(text)),
+            _ if let Some(reply) = self.decoded.and_then(Cell::take) => reply,
             _ => {
                 // Small values take many times their size once they are decoded.
                 limits::check_memory(self.bytes.len() + self.values * size_of::<Value>())?;
@@ -91,6 +85,10 @@ impl<'a> Frame<'a> {
             }
         }
     }
+}
+
+fn protocol_error() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "it does not speak Redis's protocol")
 }
 
 fn server_error(text: &[u8]) -> Error {
@@ -126,6 +124,7 @@ pub struct FrameReader {
     scanned: usize,
     values_scanned: usize,
     values_left: usize,
+    large: Option<Box<LargeReply>>,
 }
 
 impl FrameReader {
@@ -150,8 +149,9 @@ impl FrameReader {
     /// The first frame, if it is whole. It stays the first until [`FrameReader::consume`].
     #[inline]
     pub fn frame(&mut self) -> io::Result<Option<Frame<'_>>> {
-        let protocol_error =
-            || io::Error::new(io::ErrorKind::InvalidData, "it does not speak Redis's protocol");
+        if self.large.is_some() {
+            return self.large_frame();
+        }
         let bytes = &self.buffer[self.start..self.end];
         if self.scanned == 0 {
             (self.values_scanned, self.values_left) = (0, 1);
@@ -173,17 +173,36 @@ impl FrameReader {
             self.values_scanned += 1;
             self.values_left = (self.values_left - 1).saturating_add(items);
         }
-        Ok(Some(Frame { bytes: &bytes[..self.scanned], values: self.values_scanned }))
+        Ok(Some(Frame { bytes: &bytes[..self.scanned], values: self.values_scanned, decoded: None }))
+    }
+
+    /// Call when the first frame is not whole. If it is large, it is decoded as it comes, and may take `room` bytes.
+    #[inline]
+    pub fn limit_frame(&mut self, room: usize) {
+        if self.large.is_none() && self.end - self.start >= BUSY_BUFFER / 2 {
+            (self.large, self.scanned) = (Some(Box::new(LargeReply::new(room))), 0);
+        }
+    }
+
+    #[cold]
+    fn large_frame(&mut self) -> io::Result<Option<Frame<'_>>> {
+        let Some(large) = &mut self.large else { return Ok(None) };
+        let mut bytes = &self.buffer[self.start..self.end];
+        let is_whole = large.take_from(&mut bytes).filter(|&is_whole| is_whole || bytes.len() < LONGEST_LINE);
+        self.start = self.end - bytes.len();
+        let frame = Frame { bytes: &[], values: 0, decoded: Some(&large.outcome) };
+        Ok(is_whole.ok_or_else(protocol_error)?.then_some(frame))
     }
 
     #[inline]
     pub fn consume(&mut self) {
         self.start += std::mem::take(&mut self.scanned);
+        self.large = None;
     }
 
     /// Gives back the memory of a burst, if that has been read.
     pub fn shrink(&mut self) {
-        if self.start == self.end {
+        if self.start == self.end && self.large.is_none() {
             *self = Self::default();
         }
     }

@@ -19,6 +19,7 @@ on_every_bus!(
     a_blocked_read_holds_up_no_other_call_and_ends_with_an_add,
     a_blocked_read_ends_at_its_timeout_and_when_its_group_goes,
     a_transaction_is_never_seen_in_part,
+    a_pipeline_that_has_multi_runs_nothing,
     a_write_can_be_read_by_whoever_hears_its_transactions_message,
     a_follower_starts_where_it_is_told_and_goes_on_live,
     a_follower_reports_what_was_trimmed_before_it_was_read,
@@ -130,6 +131,15 @@ fn a_blocked_read_that_is_given_up_takes_no_entry(bus: &Bus) {
     add(&client, [1]);
     drop(queue);
     assert_eq!(count(run(&client, "XREADGROUP GROUP g other STREAMS s >")), 1);
+}
+
+fn a_pipeline_that_has_multi_runs_nothing(bus: &Bus) {
+    let replies = bus.client().pipeline(["INCR n", "multi", "INCR n", "EXEC"].map(|line| words(line).into()));
+    assert_eq!(replies.len(), 4);
+    assert!(
+        replies.iter().all(|reply| reply.as_ref().is_err_and(|error| error.message().contains("'multi'")))
+    );
+    assert_eq!(bus.client().get("n"), Ok(None));
 }
 
 fn a_transaction_is_never_seen_in_part(bus: &Bus) {

@@ -45,7 +45,8 @@ impl Dispatcher {
     }
 
     /// Queues a batch, or else gives a task that the caller must run itself.
-    pub fn submit(&mut self, requests: Vec<Request>) -> Option<Task<Vec<Result<Reply>>>> {
+    pub fn submit(&mut self, mut requests: Vec<Request>) -> Option<Task<Vec<Result<Reply>>>> {
+        Request::refuse_with_multi(&mut requests);
         let client = &self.others.queue.client;
         if requests.is_empty() || requests.iter().any(Request::may_block) {
             return Some(client.pipeline_task(requests));

@@ -244,6 +244,8 @@ impl<T> Queue<T> {
 
 impl Client {
     /// Runs requests in order, without waiting for a server's answer between them.
+    ///
+    /// A pipeline that has the command `MULTI` is refused whole. Use [`Request::transaction`].
     pub fn pipeline(&self, requests: impl IntoIterator<Item = Request>) -> Vec<Result<Reply>> {
         let (mut queue, mut replies) = (self.queue_of(requests), Vec::new());
         while !queue.is_empty() {
@@ -272,6 +274,8 @@ impl Client {
     }
 
     fn queue_of(&self, requests: impl IntoIterator<Item = Request>) -> Queue<()> {
+        let mut requests = Vec::from_iter(requests);
+        Request::refuse_with_multi(&mut requests);
         Queue {
             waiting: requests.into_iter().map(|request| ((), request)).collect(),
             ..Queue::new(self.clone())

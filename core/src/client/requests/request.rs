@@ -150,6 +150,15 @@ impl Request {
         }
     }
 
+    /// Refuses the whole of a pipeline that has `MULTI`, whose commands would otherwise run one by one.
+    pub(super) fn refuse_with_multi(pipeline: &mut [Self]) {
+        let is_multi = |call: &Call| call.command.is_some_and(|command| command.name == "multi");
+        if pipeline.iter().any(|request| matches!(&request.0, Work::Command(call) if is_multi(call))) {
+            let text = "ERR 'multi' cannot be one of a pipeline's commands, so none of them has run; use a transaction";
+            pipeline.fill_with(|| Self::refused(Error::response(text)));
+        }
+    }
+
     fn refused(error: Error) -> Self {
         Self(Work::Refused(error))
     }

@@ -20,6 +20,20 @@ impl<'a> Fields<'a> {
         iter::from_fn(move || take_word(&mut self.0))
     }
 
+    #[cfg(feature = "keyspace")]
+    pub fn take_word(&mut self) -> Option<&'a [u8]> {
+        take_word(&mut self.0)
+    }
+
+    /// The entries of a run.
+    #[cfg(feature = "keyspace")]
+    pub fn all_in(mut run: &'a [u8]) -> impl Iterator<Item = (StreamId, Self)> {
+        iter::from_fn(move || {
+            let id = StreamId(u128::from_be_bytes(*run.split_off(..16)?.first_chunk()?));
+            Some((id, Self(take_word(&mut run)?)))
+        })
+    }
+
     /// Adds the entry to a run, for [`PackedEntry::all_in`].
     pub fn add_to(self, run: &mut Vec<u8>, id: StreamId) {
         run.extend_from_slice(&id.0.to_be_bytes());

@@ -34,6 +34,7 @@ pub(crate) use batch::{Batch, EVENT_WEIGHT};
 pub(crate) use change::Change;
 pub(crate) use delivery::{Large, Uncounted};
 pub(crate) use demand::Demand;
+pub(crate) use key_waiters::Signal;
 pub(crate) use mailbox::MailboxId;
 pub(crate) use paced::PacingReport;
 pub(crate) use router::Router;

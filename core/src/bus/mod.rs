@@ -8,7 +8,7 @@ pub(crate) use bell::Bell;
 
 use crate::{
     Event, Options, Publication, Reply, Result, Step,
-    broker::{Change, MailboxId, SharedBroker},
+    broker::{Change, MailboxId, SharedBroker, Signal},
     commands::{Call, Embedded},
     loan::SharedBuffer,
     snapshot::Snapshot,
@@ -44,10 +44,9 @@ pub(crate) trait Bus: Send + Sync {
         None
     }
 
-    /// Has the mailbox get a pong whenever a key with one of these signals changes, or no longer.
-    fn watch_keys(&self, mailbox: MailboxId, signals: &[u64], is_on: bool) -> Result<()> {
-        let mut broker = self.broker().lock();
-        signals.iter().for_each(|&signal| _ = broker.watch_key(mailbox, signal, is_on));
+    /// Has the mailbox get a pong whenever the signal is given, or no longer.
+    fn watch_key(&self, mailbox: MailboxId, signal: Signal, is_on: bool) -> Result<()> {
+        self.broker().lock().watch_key(mailbox, signal, is_on);
         Ok(())
     }
 

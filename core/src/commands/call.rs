@@ -8,14 +8,17 @@ pub(crate) struct Call {
     pub words: Vec<Vec<u8>>,
     /// `None` for a name that is not in the table.
     pub command: Option<&'static Command>,
-    /// In a transaction, lets an embedded bus answer a stream read with its entries packed in one string.
+    /// Lets an embedded bus answer a stream read with its entries packed in one string.
     pub packs_entries: bool,
-    /// Set by the listener: the most memory that an embedded bus may take for the reply. Its large parts
+    /// Set by the listener: the most memory that the reply may take. From an embedded bus, its large parts
     /// then come as [stand-ins](super::reply_part).
     #[cfg_attr(not(feature = "keyspace"), allow(dead_code))]
     pub listener_room: Option<usize>,
     #[cfg(feature = "keyspace")]
     pub progress: crate::keyspace::KeyCall,
+    /// Set for a read that is to wait if it finds nothing.
+    #[cfg(feature = "keyspace")]
+    pub blocked_read: Option<std::sync::Arc<super::BlockedRead>>,
 }
 
 impl Call {
@@ -34,6 +37,8 @@ impl Call {
             listener_room: None,
             #[cfg(feature = "keyspace")]
             progress: Default::default(),
+            #[cfg(feature = "keyspace")]
+            blocked_read: None,
         })
     }
 
@@ -70,9 +75,15 @@ impl Call {
             Handler::Bus(run) => run(bus, &self.words).map(Step::Done),
             #[cfg(feature = "keyspace")]
             Handler::Keys { access, run } => {
-                self.progress.attempt(bus.keyspace(), options, access != Access::Reads, |keys| {
-                    keys.budget.listener_room = self.listener_room;
-                    run(keys, &self.words[1..])
+                let writes = access != Access::Reads || self.blocked_read.is_some();
+                self.progress.attempt(bus.keyspace(), options, writes, |keys| {
+                    (keys.packs_entries, keys.budget.listener_room) =
+                        (self.packs_entries, self.listener_room);
+                    let reply = match &self.blocked_read {
+                        Some(read) => read.take_turn(keys, bus, &self.words),
+                        None => run(keys, &self.words[1..]),
+                    };
+                    then_serve(reply, keys, bus, writes)
                 })
             }
             _ => Err(syntax::unknown(&self.words[0], &self.words[1..])),
@@ -98,6 +109,21 @@ impl Call {
     /// For running it again, with the whole of its timeout.
     pub fn restart(&mut self) {
         self.progress = Default::default();
+    }
+}
+
+/// Serves the reads that a command has unblocked, unless the store has failed.
+#[cfg(feature = "keyspace")]
+#[inline]
+pub(super) fn then_serve(
+    reply: Result<Reply>,
+    keys: &mut crate::keyspace::Keys<'_>,
+    bus: &dyn Embedded,
+    is_write: bool,
+) -> Result<Reply> {
+    match reply {
+        Err(fault) if !crate::keyspace::is_refusal(&fault) => Err(fault),
+        reply => super::serve_waiters(keys, bus, is_write).and(reply),
     }
 }
 

@@ -22,6 +22,8 @@ pub use call::may_block;
 #[cfg(feature = "redis")]
 pub(crate) use call::{block_option, stream_options};
 pub(crate) use pubsub::Embedded;
+#[cfg(feature = "keyspace")]
+pub(crate) use streams::blocking::{BlockedRead, serve_waiters};
 pub(crate) use table::{Access, Command, Handler, Kind};
 #[cfg(feature = "keyspace")]
 pub(crate) use transaction::{Transaction, run_ahead};

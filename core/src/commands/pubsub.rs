@@ -15,6 +15,17 @@ const HELP: [(&str, &str); 5] = [
 
 /// A bus that has no server to pass commands to.
 pub(crate) trait Embedded {
+    /// This process's id on the bus, and its slot. A bus of one process needs neither.
+    #[cfg_attr(not(feature = "keyspace"), allow(dead_code))]
+    fn own_place(&self) -> (u64, usize) {
+        (0, 0)
+    }
+
+    #[cfg_attr(not(feature = "keyspace"), allow(dead_code))]
+    fn is_alive(&self, _id: u64) -> bool {
+        true
+    }
+
     /// The live subscriptions on the whole bus to each of `names`.
     fn subscribers(&self, scope: Scope, names: &[Vec<u8>]) -> Result<Vec<u64>>;
 

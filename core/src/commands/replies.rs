@@ -39,7 +39,7 @@ pub(super) fn entry_reply(budget: &ReplyBudget, id: StreamId, fields: Option<Fie
 
 /// An array that may grow very long. For the listener it is built in RESP, which takes a tenth of the memory.
 pub(super) struct ListReply<'a> {
-    budget: &'a ReplyBudget,
+    pub budget: &'a ReplyBudget,
     pub count: usize,
     /// The items, or the finished pieces of RESP.
     items: Vec<Reply>,

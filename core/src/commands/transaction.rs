@@ -1,6 +1,6 @@
 //! Commands that an embedded bus runs in one transaction of its store.
 
-use super::{Access, Call, Embedded, Handler, Kind, replies::charge_for};
+use super::{Access, Call, Embedded, Handler, Kind, call::then_serve, replies::charge_for};
 use crate::{
     Error, Options, Reply, Result, Scope, Step,
     keyspace::{KeyCall, Keys, is_refusal},
@@ -41,8 +41,7 @@ impl Transaction {
                 other => other,
             });
             let replies = replies.collect::<Result<_>>().map(Reply::Array);
-            keys.blocked = None;
-            replies
+            then_serve(replies, keys, bus, true)
         };
         let mut step = self.progress.attempt(bus.keyspace(), options, true, run)?;
         if let Step::Done(Reply::Array(replies)) = &mut step {
@@ -91,7 +90,7 @@ pub(crate) fn run_ahead<'a>(
     if run.len() > 1 {
         let writes = run.iter().any(|call| call.access() != Some(Access::Reads));
         let outcomes = KeyCall::run_many(bus.keyspace(), options, writes, run.len(), |keys, index| {
-            run[index].run_on(keys)
+            then_serve(run[index].run_on(keys), keys, bus, writes)
         });
         run.into_iter().zip(outcomes).for_each(|(call, outcome)| call.progress.set_outcome(outcome));
     }

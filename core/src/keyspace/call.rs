@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Blocked, Keys, KeyspaceOwner, LockedStore, is_refusal, locked_store::Committed};
+use super::{Keys, KeyspaceOwner, LockedStore, is_refusal, locked_store::Committed};
 use crate::{
     Error, ErrorKind, Options, Reply, Result, Step,
     limits::DATABASES,
@@ -55,8 +55,6 @@ pub(crate) struct KeyCall {
     outcome: Option<Committed<Reply>>,
     /// Of the messages that it has published itself, by their numbers in the outbox.
     deliveries: Vec<(u64, u64)>,
-    /// Set once a read has answered that it found nothing, and may wait.
-    pub blocked: Option<Box<Blocked>>,
 }
 
 /// What [`KeyCall::run_many`] gives for each command.
@@ -64,7 +62,7 @@ pub(crate) struct CommittedReply(Committed<Reply>);
 
 impl Default for KeyCall {
     fn default() -> Self {
-        Self { called_ms: coarse_ms(), outcome: None, deliveries: Vec::new(), blocked: None }
+        Self { called_ms: coarse_ms(), outcome: None, deliveries: Vec::new() }
     }
 }
 
@@ -77,7 +75,7 @@ impl KeyCall {
         writes: bool,
         command: impl Fn(&mut Keys<'_>) -> Result<Reply>,
     ) -> Result<Step<Reply>> {
-        let Self { called_ms, outcome, deliveries, blocked } = self;
+        let Self { called_ms, outcome, deliveries } = self;
         if let Some(ready) = outcome.take_if(|outcome| outcome.last_event.is_none()) {
             return ready.result.map(Step::Done);
         }
@@ -104,10 +102,7 @@ impl KeyCall {
         };
         // Once it has run, its reply stands. Any events left are the next turn's to publish.
         match outcome.take() {
-            Some(outcome) => {
-                *blocked = outcome.blocked.map(Box::new);
-                outcome.result.map(Step::Done)
-            }
+            Some(outcome) => outcome.result.map(Step::Done),
             None => Err(failure.unwrap_or_else(timed_out)),
         }
     }
@@ -149,11 +144,8 @@ impl KeyCall {
             let replies = result.unwrap_or_else(|error| vec![Err(error); count]);
             let is_settled = store.settle(options.pacing, &mut |_, _| {}) == Ok(None);
             let last_event = last_event.filter(|_| !is_settled);
-            outcomes.extend(
-                replies
-                    .into_iter()
-                    .map(|result| CommittedReply(Committed { result, last_event, blocked: None })),
-            );
+            outcomes
+                .extend(replies.into_iter().map(|result| CommittedReply(Committed { result, last_event })));
             if is_settled { Ok(()) } else { store.hand_over() }
         });
         outcomes

@@ -18,7 +18,7 @@ pub(crate) fn digest(name: &[u8]) -> Digest {
     Sha256::digest(name).first_chunk().copied().unwrap_or_default()
 }
 
-/// What the readers that are blocked on this key wait for.
+/// What the followers of this key wait for.
 pub(crate) fn wake_hash(db: u8, name: &[u8]) -> u64 {
     KeyId::new(db, name).wake_hash()
 }
@@ -52,7 +52,7 @@ impl KeyId {
         self.0[1..].first_chunk().copied().map_or(0, u64::from_be_bytes)
     }
 
-    /// Wakes the readers that are blocked on this key, and hardly any other.
+    /// Wakes the followers of this key, and hardly any other.
     pub fn wake_hash(self) -> u64 {
         self.place() ^ u64::from(self.db())
     }

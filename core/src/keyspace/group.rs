@@ -21,11 +21,13 @@ const DESCRIPTION_ITEMS: usize = 16;
 const CONSUMER: u8 = 0;
 const PENDING: u8 = 1;
 const PENDING_BY_CONSUMER: u8 = 2;
+/// An entry that a cancelled read gave back after the group had moved past it. The next read gets it first.
+const RETURNED: u8 = 3;
 
 /// Changes last once it is saved.
 pub(crate) struct Group {
     pub name: Vec<u8>,
-    number: u64,
+    pub number: u64,
     pub last_id: StreamId,
     /// How many of all the entries that were ever added it has been given, if that is known.
     pub entries_read: Option<u64>,
@@ -218,7 +220,7 @@ impl Keys<'_> {
         group.consumers += 1;
         group.add_cost(stream, named_cost(name));
         // A follower that joins tells the live members from the gone by who reads next.
-        self.wake_readers(&stream.key);
+        self.wake_followers(&stream.key);
         self.notify(b't', "xgroup-createconsumer", &stream.key).map(|()| id)
     }
 
@@ -243,6 +245,23 @@ impl Keys<'_> {
         group.consumers -= 1;
         group.add_cost(stream, -named_cost(&consumer.name));
         self.table.delete(&group.rows(stream).then(&[CONSUMER]).then(&consumer.id))
+    }
+
+    pub fn return_entries(&mut self, stream: &Stream<'_>, group: &Group, ids: &[StreamId]) -> Result<()> {
+        ids.iter().try_for_each(|&id| self.table.put(&group.rows(stream).then(&[RETURNED]).with_id(id), &[]))
+    }
+
+    pub fn returned_entries(&self, stream: &Stream<'_>, group: &Group) -> Result<Vec<StreamId>> {
+        let (rows, mut ids) = (group.rows(stream).then(&[RETURNED]), Vec::new());
+        self.table
+            .scan(&rows, &mut |(id, _)| id.starts_with(&rows).then(|| ids.push(id_in(id))).is_some())?;
+        Ok(ids)
+    }
+
+    /// Those up to and with `last`.
+    pub fn forget_returned(&mut self, stream: &Stream<'_>, group: &Group, last: StreamId) -> Result<()> {
+        let rows = group.rows(stream).then(&[RETURNED]);
+        self.table.delete_while(&rows, &mut |(id, _)| id.starts_with(&rows) && id_in(id) <= last)
     }
 
     pub fn pending_entry(

@@ -1,6 +1,6 @@
 //! The keys, as commands see them during one transaction.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, collections::VecDeque};
 
 use super::{
     KeyEventSink, KeyspaceSettings, ReplyBudget, StreamState, Table,
@@ -10,7 +10,7 @@ use super::{
     outbox,
     store::{RowId, damaged, kind, pack, unpack, wrong_type},
 };
-use crate::{Result, limits, sys::clock::unix_ms};
+use crate::{Result, broker::Signal, limits, sys::clock::unix_ms};
 
 /// About what a key's rows take beyond its name and value.
 const OVERHEAD: u64 = 160;
@@ -19,7 +19,7 @@ pub(crate) struct Keys<'a> {
     pub(super) table: &'a mut dyn Table,
     sink: &'a dyn KeyEventSink,
     pub(super) state: StoreHeader,
-    db: u8,
+    pub(super) db: u8,
     /// One instant for the whole command.
     pub now_ms: u64,
     /// [`KeyEventSink::listened_since`], once it has been asked.
@@ -27,20 +27,15 @@ pub(crate) struct Keys<'a> {
     have_deadlines_changed: bool,
     /// Set once a transaction has been let in, after which `maxmemory` refuses none of its writes.
     pub(super) has_room: bool,
-    /// The streams that have changed, as signals.
-    changed: Vec<u64>,
-    pub blocked: Option<Blocked>,
+    /// To be given at the commit.
+    changed: Vec<Signal>,
+    /// The streams whose waiters have yet to be served.
+    pub(super) ready: VecDeque<KeyId>,
+    /// Set once this transaction has found that no read is blocked.
+    pub(super) has_no_waiters: bool,
     /// See [`Call::packs_entries`](crate::commands::Call::packs_entries).
     pub packs_entries: bool,
     pub budget: ReplyBudget,
-}
-
-/// What a read that found nothing is to wait for.
-pub(crate) struct Blocked {
-    pub timeout: Option<Duration>,
-    pub signals: Vec<u64>,
-    /// To take the place of the command's last words, so that `$` keeps its meaning.
-    pub ids: Vec<Vec<u8>>,
 }
 
 /// A name that has been looked up, whether or not it has a value.
@@ -51,6 +46,10 @@ pub(crate) struct Key<'a> {
 }
 
 impl Key<'_> {
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
+
     pub fn exists(&self) -> bool {
         self.entry.is_some()
     }
@@ -61,10 +60,6 @@ impl Key<'_> {
 
     pub fn is_stream(&self) -> bool {
         self.entry.is_some_and(|entry| entry.is_stream)
-    }
-
-    pub fn wake_hash(&self) -> u64 {
-        self.key_id.wake_hash()
     }
 
     /// What it would count for with no value.
@@ -81,7 +76,7 @@ impl<'a> Keys<'a> {
         db: u8,
     ) -> Result<(Self, bool)> {
         let ((state, is_outdated), now_ms) = (StoreHeader::load(table)?, unix_ms());
-        let (listened_since, have_deadlines_changed, has_room, changed, blocked) = Default::default();
+        let (listened_since, have_deadlines_changed, has_room, changed, ready) = Default::default();
         Ok((
             Self {
                 table,
@@ -93,7 +88,8 @@ impl<'a> Keys<'a> {
                 have_deadlines_changed,
                 has_room,
                 changed,
-                blocked,
+                ready,
+                has_no_waiters: false,
                 packs_entries: false,
                 budget: ReplyBudget::default(),
             },
@@ -102,14 +98,13 @@ impl<'a> Keys<'a> {
     }
 
     /// Call just before the commit.
-    pub(super) fn finish(&mut self) -> Option<Blocked> {
+    pub(super) fn finish(&mut self) {
         if self.state.is_durable {
             self.table.sync_at_commit();
         }
         self.changed.sort_unstable();
         self.changed.dedup();
         self.changed.iter().for_each(|&signal| self.sink.wake_readers(signal));
-        self.blocked.take()
     }
 
     /// Call between commands that share a transaction only to save time.
@@ -118,9 +113,26 @@ impl<'a> Keys<'a> {
         self.budget.forget_values();
     }
 
+    /// Wakes the stream's followers at the commit. Its blocked reads are not served for this.
+    pub fn wake_followers(&mut self, key: &Key<'_>) {
+        self.signal(Signal::for_key(key.key_id.wake_hash()));
+    }
+
+    /// Also has its blocked reads served after this command.
     pub fn wake_readers(&mut self, key: &Key<'_>) {
-        if self.changed.last() != Some(&key.wake_hash()) {
-            self.changed.push(key.wake_hash());
+        self.mark_ready(key.key_id);
+    }
+
+    fn mark_ready(&mut self, key_id: KeyId) {
+        self.signal(Signal::for_key(key_id.wake_hash()));
+        if !self.has_no_waiters && self.ready.back() != Some(&key_id) {
+            self.ready.push_back(key_id);
+        }
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        if self.changed.last() != Some(&signal) {
+            self.changed.push(signal);
         }
     }
 
@@ -309,6 +321,10 @@ impl<'a> Keys<'a> {
     /// Changes an entry, and the indexes and the total with it.
     pub(super) fn replace(&mut self, key: &mut Key<'_>, new: Option<KeyEntry>) -> Result<()> {
         let old = std::mem::replace(&mut key.entry, new);
+        let last_ms = |entry: KeyEntry| entry.deadline.unwrap_or(u64::MAX);
+        if old.zip(new).is_some_and(|(old, new)| old.is_stream && last_ms(new) < last_ms(old)) {
+            self.wake_members(key.key_id)?;
+        }
         let policy = self.state.settings.policy;
         let [old_ids, new_ids] =
             [old, new].map(|entry| entry.map_or([None, None], |entry| entry.index_ids(policy)));
@@ -338,7 +354,8 @@ impl<'a> Keys<'a> {
     }
 
     fn delete_stream_rows(&mut self, key_id: KeyId) -> Result<()> {
-        self.changed.push(key_id.wake_hash());
+        self.mark_ready(key_id);
+        self.wake_members(key_id)?;
         let rows = self.stream_state(key_id)?.rows();
         self.table.delete_while(&rows, &mut |(id, _)| id.starts_with(&rows))
     }

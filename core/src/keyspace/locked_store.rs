@@ -2,7 +2,7 @@
 
 use std::{error::Error as _, io, sync::atomic::Ordering::SeqCst, time::Duration};
 
-use super::{Blocked, Contention, KeyEventSink, Keys, Store, header::StoreHeader, outbox};
+use super::{Contention, KeyEventSink, Keys, Store, header::StoreHeader, outbox};
 use crate::{
     Error, ErrorKind, Result,
     sys::{clock::unix_ms, failpoint},
@@ -38,7 +38,6 @@ pub(super) struct Committed<T> {
     pub result: Result<T>,
     /// The number of its last event, if it had any.
     pub last_event: Option<u64>,
-    pub blocked: Option<Blocked>,
 }
 
 /// Whether the error is one command's reply, rather than a failure of the store that undoes its transaction.
@@ -130,9 +129,9 @@ impl<'a> LockedStore<'a> {
                 result = advance_alarm(sink, &before, &keys.state).and(result);
                 failpoint("keys.written");
             }
-            let blocked = keys.finish();
+            keys.finish();
             let last_event = Some(keys.state.events_filed).filter(|&last| last != before.events_filed);
-            outcome = Some((keys.state, Committed { result, last_event, blocked }));
+            outcome = Some((keys.state, Committed { result, last_event }));
             Ok(())
         })?;
         failpoint("keys.committed");

@@ -10,7 +10,7 @@ use super::{
     header::StoreHeader,
     store::{damaged, kind, pack, unpack},
 };
-use crate::{Publication, Result, Step, sys::failpoint};
+use crate::{Publication, Result, Step, broker::Signal, sys::failpoint};
 
 /// What all users of one store share outside it. Only the one who has the store writes here.
 pub(crate) trait KeyEventSink {
@@ -29,8 +29,8 @@ pub(crate) trait KeyEventSink {
     /// Publishes event `number`. If its last publisher died in the act, no one gets it twice.
     fn announce(&self, number: u64, publication: Publication<'_>) -> Result<Step<u64>>;
 
-    /// Wakes the readers that are blocked on the key with this signal.
-    fn wake_readers(&self, signal: u64);
+    /// Wakes those who watch for the signal.
+    fn wake_readers(&self, signal: Signal);
 }
 
 /// In the top bit of a channel's length.

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Publication, Result, Step,
-    broker::Change,
+    broker::{Change, Signal},
     keyspace::{Contention, KeyEventSink, KeyspaceOwner, LockedStore},
     sys::{
         self,
@@ -154,7 +154,7 @@ impl KeyEventSink for LocalEventSink<'_> {
         self.bus.publish(&publication, NonZeroU64::new(number))
     }
 
-    fn wake_readers(&self, signal: u64) {
+    fn wake_readers(&self, signal: Signal) {
         watch::signal(self.member, signal);
     }
 }

@@ -34,7 +34,7 @@ pub(crate) use self::{inspection::directory, state::LocalBus};
 use self::{members::folder, publishing::sender::Sender, receiving::receiver::Receiver};
 use crate::{
     Options, Publication, Reply, Result, Scope, Step,
-    broker::{Change, MailboxId, SharedBroker},
+    broker::{Change, MailboxId, SharedBroker, Signal},
     bus::{Bell, Bus, Feed, Pull, Reusable},
     commands::{Call, Embedded},
     loan::SharedBuffer,
@@ -97,15 +97,14 @@ impl Bus for LocalBus {
         Some(self)
     }
 
-    fn watch_keys(&self, mailbox: MailboxId, signals: &[u64], is_on: bool) -> Result<()> {
+    fn watch_key(&self, mailbox: MailboxId, signal: Signal, is_on: bool) -> Result<()> {
         let mut receiver = self.receiver.lock();
         let receiver = match &mut *receiver {
             Some(receiver) => receiver,
             none if is_on => none.insert(self.start_listening()?),
             None => return Ok(()),
         };
-        for &signal in signals.iter().filter(|&&signal| self.broker.lock().watch_key(mailbox, signal, is_on))
-        {
+        if self.broker.lock().watch_key(mailbox, signal, is_on) {
             receiver.keys.count(&receiver.member, signal, is_on);
         }
         Ok(())
@@ -146,6 +145,17 @@ impl Embedded for LocalBus {
 
     fn deliveries(&self, sharded: bool, channel: &[u8]) -> Result<u64> {
         self.sender.lock().deliveries(sharded, channel)
+    }
+
+    fn own_place(&self) -> (u64, usize) {
+        let me = self.member();
+        (me.id, me.slot)
+    }
+
+    /// It probes each time, since a member that was killed a moment ago must not be given an entry.
+    fn is_alive(&self, id: u64) -> bool {
+        let me = self.member();
+        me.occupants().any(|(slot, occupant)| occupant == id && !me.is_gone(slot, id))
     }
 
     fn has_store(&self) -> bool {

@@ -11,7 +11,7 @@ use std::{
 
 use crate::{
     Publication, Result, Step,
-    broker::Change,
+    broker::{Change, Signal},
     bus::Bus,
     keyspace::{
         Contention, ExpiryTimer, HeapStore, KeyEventInterest, KeyEventSink, KeyspaceOwner, LockedStore,
@@ -109,7 +109,7 @@ impl KeyEventSink for MemoryKeys {
         self.bus.upgrade().map_or(Ok(Step::Done(0)), |bus| bus.try_publish(&mut publication))
     }
 
-    fn wake_readers(&self, signal: u64) {
+    fn wake_readers(&self, signal: Signal) {
         self.bus.upgrade().inspect(|bus| bus.broker().lock().wake_for_key(signal));
     }
 }

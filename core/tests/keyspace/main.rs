@@ -2,6 +2,7 @@
 
 #![cfg(feature = "keyspace")]
 
+mod blocked_reads;
 mod durable;
 mod events;
 mod fixture;

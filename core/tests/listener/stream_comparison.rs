@@ -5,7 +5,7 @@
 use fastrand::Rng;
 
 use crate::{
-    servers::{IS_OLDER, Server, comparable},
+    servers::{IS_OLDER, Server, comparable, eventually},
     wire::{Served, Wire, array},
 };
 
@@ -188,4 +188,94 @@ fn streams_answer_as_redis_does_in_resp2() {
 #[test]
 fn streams_answer_as_redis_does_in_resp3() {
     seeds(1).for_each(|seed| compare(seed, 3));
+}
+
+/// The members of one group all wait on the same keys. Redis sends a member that it has nothing for to the back
+/// of its other keys' queues, which would change the order among those that do not.
+const BLOCKED_READS: &str = "xread block 0 streams s $|xread block 0 count 1 streams s t $ $|xread block 0 streams t I|\
+    xreadgroup group g C block 0 ?noack streams s >|xreadgroup group g C count 1 block 0 streams s >|\
+    xreadgroup group h C count 1 block 0 streams s t > >|xreadgroup group h C block 0 streams s t > >";
+const WRITES: &str = "xadd s A F|xadd s A F|xadd s A F|xadd s A F|xadd t A F|xadd t A F|xadd s maxlen 0 A F|xdel s I|\
+    xgroup create s g $ mkstream|xgroup create s h $ mkstream|xgroup create t h $ mkstream|xack s g I I I|\
+    xreadgroup group g C count 1 streams s >|xgroup delconsumer s g C|xpending s g|xpending s h - + 100|xpending t h";
+const ENDINGS: &str =
+    "del s|unlink s t|set t 1|del t|del t|expire s 0|xgroup destroy s g|flushdb|xgroup setid s g I";
+
+/// Which readers are blocked, by their names.
+fn blocked_on_redis(wire: &mut Wire) -> Vec<usize> {
+    let list = wire.call("CLIENT LIST");
+    let names =
+        list.lines().filter(|line| line.contains(" flags=b")).filter_map(|line| line.split_once(" name="));
+    names.map(|(_, rest)| rest[..1].parse().unwrap()).collect()
+}
+
+fn compare_blocked(seed: u64, protocol: u8) {
+    const READERS: usize = 8;
+    let (redis, served) = (Server::start(), Served::start());
+    let mut sides = [redis.port, served.listener.port().unwrap()].map(|port| {
+        let connect = |name| {
+            let mut wire = Wire::to_port(port);
+            wire.call(&format!("HELLO {protocol} SETNAME {name}"));
+            wire
+        };
+        (connect(READERS), Vec::from_iter((0..READERS).map(connect)))
+    });
+    let next = |wire: &mut Wire| {
+        let mut value = Value::parse(&mut &wire.frame()[..]);
+        value.even_out();
+        value
+    };
+    let (mut script, mut blocked) = (Script { random: Rng::with_seed(seed), clock: 1 }, Vec::new());
+    let (mut with_entries, mut with_errors) = (0, 0);
+    for step in 0..STEPS / 2 {
+        let (reader, length) = (script.random.usize(..READERS), script.random.choice([1, 1, 2, 4]).unwrap());
+        let (is_read, is_transaction) = (!blocked.contains(&reader), script.random.u8(..4) == 0);
+        let mut command = |choices| {
+            let choices = if !is_read && script.random.u8(..25) == 0 { ENDINGS } else { choices };
+            script.pick(choices).split(' ').flat_map(|word| script.word(word)).collect::<Vec<_>>()
+        };
+        let mut commands = match is_read {
+            true => vec![command(BLOCKED_READS)],
+            false => (0..length).map(|_| command(WRITES)).collect(),
+        };
+        if is_transaction && !is_read {
+            commands = [vec![vec!["multi".into()]], commands, vec![vec!["exec".into()]]].concat();
+        }
+        let (bytes, context) = (
+            Vec::from_iter(commands.iter().flat_map(|words| array(words))),
+            format!("seed {seed}, step {step}, with {blocked:?} blocked: {commands:.30?}"),
+        );
+        if is_read {
+            sides.iter_mut().for_each(|(_, readers)| readers[reader].send(&bytes));
+            let (writer, readers) = &mut sides[0];
+            while !readers[reader].has_input() && !blocked_on_redis(writer).contains(&reader) {}
+            blocked.push(reader);
+        } else {
+            let [theirs, ours] = sides.each_mut().map(|(writer, _)| {
+                writer.send(&bytes);
+                Vec::from_iter(commands.iter().map(|_| next(writer)))
+            });
+            assert_eq!(ours, theirs, "{context}");
+        }
+        let still_blocked = blocked_on_redis(&mut sides[0].0);
+        for answered in blocked.extract_if(.., |reader| !still_blocked.contains(reader)) {
+            let [theirs, ours] = sides.each_mut().map(|(_, readers)| next(&mut readers[answered]));
+            // An older server refuses in other words.
+            let are_refusals = *IS_OLDER && ours.0.starts_with('-') && theirs.0.starts_with('-');
+            assert!(
+                ours == theirs || are_refusals,
+                "reader {answered}, {context}: {ours:?} against {theirs:?}"
+            );
+            *(if ours.0.starts_with('-') { &mut with_errors } else { &mut with_entries }) +=
+                usize::from(!is_read);
+        }
+        let count = format!("blocked_clients:{}\r", blocked.len());
+        eventually(&context, || sides[1].0.call("INFO clients").contains(&count));
+    }
+    assert!(with_entries > 100 && with_errors > 5, "{with_entries} were served, and {with_errors} refused");
+}
+
+#[test]
+fn blocked_reads_are_served_as_redis_serves_them() {
+    seeds(0).zip([2, 3].into_iter().cycle()).for_each(|(seed, protocol)| compare_blocked(seed, protocol));
 }

@@ -65,6 +65,13 @@ impl Wire {
         self.0.get_ref()
     }
 
+    pub fn has_input(&mut self) -> bool {
+        self.socket().set_nonblocking(true).unwrap();
+        let has_input = self.0.fill_buf().is_ok();
+        self.socket().set_nonblocking(false).unwrap();
+        has_input
+    }
+
     #[track_caller]
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
         self.0.get_mut().write_all(bytes.as_ref()).unwrap();

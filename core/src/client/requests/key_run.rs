@@ -57,7 +57,7 @@ pub(super) async fn run_transaction(client: Client, calls: Vec<Call>) -> Result<
 }
 
 fn writes(call: &Call) -> bool {
-    call.access().is_some_and(|access| access != Access::Reads)
+    call.blocked_read.is_some() || call.access().is_some_and(|access| access != Access::Reads)
 }
 
 /// Whether a command has to go through [`run`], rather than straight to the bus.

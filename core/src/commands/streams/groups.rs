@@ -86,7 +86,8 @@ pub fn set_id(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     }
     group.last_id = if words[3] == b"$" { stream.state.last_id } else { id_or_edge(&words[3], 0)? };
     group.entries_read = entries_read.map(|read| read.min(stream.state.entries_added));
-    keys.wake_readers(&stream.key);
+    keys.forget_returned(&stream, &group, StreamId::MAX)?;
+    keys.wake_followers(&stream.key);
     keys.notify(b't', "xgroup-setid", &stream.key)?;
     keys.save_group(&mut stream, &mut group).map(|()| ok())
 }

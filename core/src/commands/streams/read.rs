@@ -1,18 +1,20 @@
-//! `XREAD` and `XREADGROUP`. One that finds nothing says what it would wait for, and its caller does the waiting.
+//! `XREAD` and `XREADGROUP`, as they run at one instant.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::ops::RangeInclusive;
 
 use super::{
     progress::Progress,
-    words::{at_most, entries_reply, id, number, refusal, stream_and_group, stream_to_read},
+    receipt::Receipt,
+    words::{at_most, entries_reply, id, number, refusal, stream_and_group, stream_to_read, stream_to_write},
 };
 use crate::{
     Reply, Result,
     commands::{
-        replies::entry_reply,
+        replies::{ListReply, entry_reply},
         syntax::{integer, is, syntax_error},
     },
-    keyspace::{Blocked, Group, Keys, PendingEntry, Stream, digest, is_refusal},
+    keyspace::{Group, Keys, PendingEntry, Stream, digest, is_refusal},
+    packed::Fields,
     stream_id::StreamId,
 };
 
@@ -20,14 +22,16 @@ use crate::{
 const LARGEST_RUN: usize = 1 << 20;
 
 #[derive(Default)]
-struct ReadArguments<'a> {
-    block_ms: Option<u64>,
-    count: i64,
+pub(super) struct ReadArguments<'a> {
+    pub block_ms: Option<u64>,
+    pub count: i64,
     /// The group and the consumer.
-    member: Option<(&'a [u8], &'a [u8])>,
+    pub member: Option<(&'a [u8], &'a [u8])>,
     no_ack: bool,
-    names: &'a [Vec<u8>],
-    ids: &'a [Vec<u8>],
+    pub names: &'a [Vec<u8>],
+    pub ids: &'a [Vec<u8>],
+    /// Set to have each stream's entries packed in one run, of up to about this size.
+    largest_run: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +43,7 @@ enum ReadFrom {
 }
 
 impl<'a> ReadArguments<'a> {
-    fn parse(mut words: &'a [Vec<u8>], is_for_group: bool, now_ms: u64) -> Result<Self> {
+    pub fn parse(mut words: &'a [Vec<u8>], is_for_group: bool, now_ms: u64) -> Result<Self> {
         let mut options = Self::default();
         let only_for_groups = |option: &str| match is_for_group {
             true => Ok(()),
@@ -128,121 +132,233 @@ impl<'a> ReadArguments<'a> {
         })
     }
 
-    /// `None` if the stream has no place in the reply.
-    fn read(
+    pub fn packed(self, largest_run: usize) -> Self {
+        Self { largest_run: Some(largest_run), ..self }
+    }
+
+    /// Nil if no stream has anything. A read that may block gets a receipt for what it takes from a group.
+    pub fn run(&self, keys: &mut Keys<'_>, receipts: &mut Vec<Receipt>) -> Result<Reply> {
+        // Every argument is checked before any stream is read.
+        let starts =
+            self.names.iter().zip(self.ids).map(|(name, word)| self.start(&self.open(keys, name)?.0, word));
+        let starts: Vec<ReadFrom> = starts.collect::<Result<_>>()?;
+        let mut streams = Vec::new();
+        for (name, &start) in self.names.iter().zip(&starts) {
+            let (mut stream, group) = self.open(keys, name)?;
+            let entries = match (group.zip(self.member), start) {
+                (None, _) => self.read_alone(keys, &mut stream, start),
+                (Some((group, (_, consumer))), ReadFrom::After(id)) => {
+                    self.read_pending(keys, &mut stream, group, consumer, id).map(Some)
+                }
+                (Some((group, (_, consumer))), _) => {
+                    self.read_new(keys, &mut stream, group, consumer, receipts)
+                }
+            };
+            match entries {
+                Ok(entries) => streams
+                    .extend(entries.map(|entries| Reply::Array(vec![Reply::Bulk(name.clone()), entries]))),
+                // The group has been given the earlier streams' entries, so they must reach it. The rest stay unread.
+                Err(error) if is_refusal(&error) && self.member.is_some() && !streams.is_empty() => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(if streams.is_empty() { Reply::Nil } else { Reply::Array(streams) })
+    }
+
+    /// The ids, with each `$` as what it means now.
+    pub fn fixed_ids(&self, keys: &mut Keys<'_>) -> Result<Vec<Vec<u8>>> {
+        let fixed = |(name, word): (&Vec<u8>, &Vec<u8>)| match &**word {
+            b"$" => stream_to_write(keys, name).map(|stream| stream.state.last_id.text()),
+            _ => Ok(word.clone()),
+        };
+        self.names.iter().zip(self.ids).map(fixed).collect()
+    }
+
+    /// The earliest deadline of a group's streams. Without a group, a read outlasts its stream.
+    pub fn expiry_ms(&self, keys: &mut Keys<'_>) -> Result<Option<u64>> {
+        self.member.iter().flat_map(|_| self.names).try_fold(None, |earliest, name| {
+            Ok(keys.find(name)?.deadline().into_iter().chain(earliest).min())
+        })
+    }
+
+    fn entry_list<'k>(&self, keys: &'k Keys<'_>) -> EntryList<'k> {
+        EntryList::new(
+            keys,
+            at_most(self.count),
+            self.largest_run.or(keys.packs_entries.then_some(LARGEST_RUN)),
+        )
+    }
+
+    fn read_alone(
         &self,
         keys: &mut Keys<'_>,
         stream: &mut Stream<'_>,
-        group: Option<Group>,
         start: ReadFrom,
     ) -> Result<Option<Reply>> {
-        let (most, now_ms) = (at_most(self.count), keys.now_ms);
-        let after = |id: StreamId| {
-            id.next().unwrap_or(id)..=if id == StreamId::MAX { StreamId::MIN } else { StreamId::MAX }
-        };
-        let Some((mut group, (_, consumer))) = group.zip(self.member) else {
-            keys.touch(&mut stream.key)?;
-            let entries = match start {
-                ReadFrom::After(id) => new_entries(keys, stream, after(id), most, |_| {}),
-                _ => entries_reply(keys, stream, StreamId::MIN..=StreamId::MAX, true, 1, |_| {}),
-            };
-            return entries.map(unless_empty);
-        };
-        // The reply is built first, so that one that is too large changes nothing.
-        let entries = if let ReadFrom::After(id) = start {
-            let pending = keys.list_pending(stream, &group, Some(digest(consumer)), after(id), most)?;
-            let entries =
-                pending.iter().map(|old| entry_reply(&keys.budget, old.id, keys.entry(stream, old.id)?));
-            let entries = entries.collect::<Result<_>>()?;
-            keys.see_consumer(stream, &mut group, consumer)?;
-            for old in pending {
-                if keys.entry(stream, old.id)?.is_some() {
-                    let again = PendingEntry { delivered_ms: now_ms, deliveries: old.deliveries + 1, ..old };
-                    keys.put_pending(stream, &mut group, Some(old), again, false)?;
-                }
+        keys.touch(&mut stream.key)?;
+        let ids = match start {
+            ReadFrom::After(id) => after(id),
+            _ if self.largest_run.is_some() => {
+                keys.edge_id(stream, true)?.unwrap_or_default()..=StreamId::MAX
             }
-            Some(Reply::Array(entries))
-        } else {
-            let mut ids = Vec::new();
-            let entries = new_entries(keys, stream, after(group.last_id), most, |id| ids.push(id))?;
-            let consumer = keys.see_consumer(stream, &mut group, consumer)?;
+            _ => {
+                return entries_reply(keys, stream, StreamId::MIN..=StreamId::MAX, true, 1, |_| {})
+                    .map(unless_empty);
+            }
+        };
+        let mut entries = self.entry_list(keys);
+        keys.entries(stream, ids, false, |id, fields| entries.add(id, fields))?;
+        entries.finish().map(unless_empty)
+    }
+
+    fn read_pending(
+        &self,
+        keys: &mut Keys<'_>,
+        stream: &mut Stream<'_>,
+        mut group: Group,
+        consumer: &[u8],
+        last: StreamId,
+    ) -> Result<Reply> {
+        // The reply is built first, so that one that is too large changes nothing.
+        let pending =
+            keys.list_pending(stream, &group, Some(digest(consumer)), after(last), at_most(self.count))?;
+        let entries =
+            pending.iter().map(|old| entry_reply(&keys.budget, old.id, keys.entry(stream, old.id)?));
+        let entries = entries.collect::<Result<_>>()?;
+        keys.see_consumer(stream, &mut group, consumer)?;
+        for old in pending {
+            if keys.entry(stream, old.id)?.is_some() {
+                let again = PendingEntry { delivered_ms: keys.now_ms, deliveries: old.deliveries + 1, ..old };
+                keys.put_pending(stream, &mut group, Some(old), again, false)?;
+            }
+        }
+        keys.save_group(stream, &mut group).map(|()| Reply::Array(entries))
+    }
+
+    fn read_new(
+        &self,
+        keys: &mut Keys<'_>,
+        stream: &mut Stream<'_>,
+        mut group: Group,
+        consumer: &[u8],
+        receipts: &mut Vec<Receipt>,
+    ) -> Result<Option<Reply>> {
+        let (mut entries, mut ids, mut last_returned, mut has_room) =
+            (self.entry_list(keys), Vec::new(), None, true);
+        let mut add = |id, fields: Fields<'_>| {
+            ids.push(id);
+            entries.add(id, fields)
+        };
+        for id in keys.returned_entries(stream, &group)? {
+            if has_room {
+                (last_returned, has_room) =
+                    (Some(id), keys.entry(stream, id)?.is_none_or(|fields| add(id, fields)));
+            }
+        }
+        if has_room && group.last_id < stream.state.last_id {
+            keys.entries(stream, after(group.last_id), false, add)?;
+        }
+        // The reply is built first, so that one that is too large changes nothing.
+        let entries = entries.finish()?;
+        let consumer = keys.see_consumer(stream, &mut group, consumer)?;
+        last_returned.map_or(Ok(()), |last| keys.forget_returned(stream, &group, last))?;
+        if !ids.is_empty() {
+            let (before, delivered_ms) = ((group.last_id, group.entries_read), keys.now_ms);
             let progress = Progress::of(keys, stream)?;
             // Only a group that was moved back is given entries that are pending already.
-            let last_pending = (group.pending > 0 && !ids.is_empty())
-                .then(|| keys.last_pending_id(stream, &group))
-                .transpose()?;
-            for id in ids {
-                progress.advance(&mut group, id);
+            let last_pending =
+                (group.pending > 0).then(|| keys.last_pending_id(stream, &group)).transpose()?;
+            for &id in &ids {
+                if id > group.last_id {
+                    progress.advance(&mut group, id);
+                }
                 if !self.no_ack {
                     let old =
                         if Some(id) <= last_pending { keys.pending_entry(stream, &group, id)? } else { None };
-                    let entry = PendingEntry { id, consumer, delivered_ms: now_ms, deliveries: 1 };
+                    let entry = PendingEntry { id, consumer, delivered_ms, deliveries: 1 };
                     keys.put_pending(stream, &mut group, old, entry, true)?;
                 }
             }
-            unless_empty(entries)
-        };
-        keys.save_group(stream, &mut group).map(|()| entries)
+            receipts.extend(self.block_ms.map(|_| Receipt {
+                key: stream.key.name().to_vec(),
+                group: group.name.clone(),
+                group_number: group.number,
+                consumer: (!self.no_ack).then_some(consumer),
+                delivered_ms,
+                before,
+                ids,
+            }));
+        }
+        keys.save_group(stream, &mut group).map(|()| unless_empty(entries))
     }
+}
+
+fn after(id: StreamId) -> RangeInclusive<StreamId> {
+    id.next().unwrap_or(id)..=if id == StreamId::MAX { StreamId::MIN } else { StreamId::MAX }
 }
 
 fn unless_empty(entries: Reply) -> Option<Reply> {
     Some(entries).filter(|entries| !matches!(entries, Reply::Array(items) if items.is_empty()))
 }
 
-/// Like [`entries_reply`], but packed if the caller can read that.
-fn new_entries(
-    keys: &Keys<'_>,
-    stream: &Stream<'_>,
-    ids: RangeInclusive<StreamId>,
-    most: usize,
-    mut note: impl FnMut(StreamId),
-) -> Result<Reply> {
-    if !keys.packs_entries {
-        return entries_reply(keys, stream, ids, false, most, note);
-    }
-    let (mut run, mut count, mut outcome) = (Vec::new(), 0, Ok(()));
-    keys.entries(stream, ids, false, |id, fields| {
-        note(id);
-        if count == 0 {
-            run.reserve(most.saturating_mul(fields.0.len() + 24).min(LARGEST_RUN / 16));
-        }
-        count += 1;
-        outcome = keys.budget.charge(0, fields.0.len() + 24).map(|()| fields.add_to(&mut run, id));
-        outcome.is_ok() && count < most && run.len() < LARGEST_RUN
-    })?;
-    outcome.map(|()| Reply::Array(Vec::from_iter((count > 0).then_some(Reply::Bulk(run)))))
+/// One stream's entries in a reply, packed in one run if the caller can read that.
+struct EntryList<'a> {
+    list: ListReply<'a>,
+    run: Vec<u8>,
+    largest_run: Option<usize>,
+    /// How many more it may take.
+    left: usize,
+    outcome: Result<()>,
 }
 
-pub fn read(keys: &mut Keys<'_>, words: &[Vec<u8>], is_for_group: bool) -> Result<Reply> {
-    let options = ReadArguments::parse(words, is_for_group, keys.now_ms)?;
-    // Every argument is checked before any stream is read.
-    let starts = options
-        .names
-        .iter()
-        .zip(options.ids)
-        .map(|(name, word)| options.start(&options.open(keys, name)?.0, word));
-    let starts: Vec<ReadFrom> = starts.collect::<Result<_>>()?;
-    let (mut streams, mut signals) = (Vec::new(), Vec::new());
-    for (name, &start) in options.names.iter().zip(&starts) {
-        let (mut stream, group) = options.open(keys, name)?;
-        signals.push(stream.key.wake_hash());
-        match options.read(keys, &mut stream, group, start) {
-            Ok(entries) => {
-                streams.extend(entries.map(|entries| Reply::Array(vec![Reply::Bulk(name.clone()), entries])))
+impl<'a> EntryList<'a> {
+    fn new(keys: &'a Keys<'_>, most: usize, largest_run: Option<usize>) -> Self {
+        Self { list: ListReply::new(&keys.budget), run: Vec::new(), largest_run, left: most, outcome: Ok(()) }
+    }
+
+    /// Returns whether it can take another.
+    fn add(&mut self, id: StreamId, fields: Fields<'_>) -> bool {
+        let bytes = fields.0.len() + 24;
+        self.outcome = if self.largest_run.is_some() {
+            if self.run.is_empty() {
+                self.run.reserve(self.left.saturating_mul(bytes).min(LARGEST_RUN / 16));
             }
-            // The group has been given the earlier streams' entries, so they must reach it. The rest stay unread.
-            Err(error) if is_refusal(&error) && is_for_group && !streams.is_empty() => break,
-            Err(error) => return Err(error),
-        }
-    }
-    if let Some(block_ms) = options.block_ms.filter(|_| streams.is_empty()) {
-        let fixed = |(start, word): (&ReadFrom, &Vec<u8>)| {
-            if let ReadFrom::After(id) = start { id.text() } else { word.clone() }
+            self.list.budget.charge(0, bytes).map(|()| fields.add_to(&mut self.run, id))
+        } else {
+            self.list.add_entry(id, fields)
         };
-        let ids = starts.iter().zip(options.ids).map(fixed).collect();
-        keys.blocked =
-            Some(Blocked { timeout: (block_ms != 0).then(|| Duration::from_millis(block_ms)), signals, ids });
+        self.left -= 1;
+        self.outcome.is_ok()
+            && self.left > 0
+            && self.largest_run.is_none_or(|largest| self.run.len() < largest)
     }
-    Ok(if streams.is_empty() { Reply::Nil } else { Reply::Array(streams) })
+
+    fn finish(self) -> Result<Reply> {
+        self.outcome?;
+        Ok(if self.run.is_empty() { self.list.finish() } else { Reply::Array(vec![Reply::Bulk(self.run)]) })
+    }
+}
+
+/// The entries of a run, as this command's caller takes them.
+pub(super) fn unpack_entries(keys: &Keys<'_>, run: &[u8]) -> Result<Reply> {
+    let mut entries = EntryList::new(keys, usize::MAX, keys.packs_entries.then_some(usize::MAX));
+    Fields::all_in(run).all(|(id, fields)| entries.add(id, fields));
+    entries.finish()
+}
+
+/// Whether the reads that are blocked on this key, in this group or in none, are worth running. As in Redis, a
+/// group's are told when the stream or the group has gone, and the others wait for a new stream.
+pub(super) fn is_worth_serving(keys: &mut Keys<'_>, name: &[u8], group: Option<&[u8]>) -> Result<bool> {
+    let key = keys.find(name)?;
+    let Some(group) = group.filter(|_| key.is_stream()) else {
+        return Ok(key.is_stream() || group.is_some());
+    };
+    let stream = keys.stream(key)?;
+    let Some(group) = keys.group(&stream, group)? else { return Ok(true) };
+    Ok(group.last_id < stream.state.last_id || !keys.returned_entries(&stream, &group)?.is_empty())
+}
+
+/// It does not block, as is right in a transaction.
+pub fn read(keys: &mut Keys<'_>, words: &[Vec<u8>], is_for_group: bool) -> Result<Reply> {
+    ReadArguments::parse(words, is_for_group, keys.now_ms)?.run(keys, &mut Vec::new())
 }

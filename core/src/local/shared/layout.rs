@@ -37,15 +37,6 @@ pub(crate) struct Header {
     pub last_sequence: OwnLine<AtomicU64>,
     pub keys: OwnLine<KeyWords>,
     pub pool: OwnLine<PoolWords>,
-    pub signals: OwnLine<SignalRing>,
-}
-
-/// The last keys that changed while a reader was blocked on them.
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct SignalRing {
-    pub count: AtomicU64,
-    pub latest: [AtomicU64; 32],
 }
 
 #[derive(Default)]
@@ -136,8 +127,10 @@ pub(crate) struct MemberWords {
     /// The length that its side file had when it was last thinned out, or one. Zero if it has no mailbox
     /// that keeps only the newest messages.
     pub thinned_length: AtomicU64,
-    /// A bit for each key that a read of the member is blocked on.
+    /// A bit for each stream that the member follows.
     pub awaited_keys: OwnLine<[AtomicU64; 8]>,
+    /// A bit for each signal that it has been given, and has not taken.
+    pub signals: OwnLine<[AtomicU64; 8]>,
 }
 
 #[derive(Default)]

@@ -166,8 +166,7 @@ impl Keys<'_> {
     }
 
     pub fn delete_group(&mut self, stream: &mut Stream<'_>, group: Group) -> Result<()> {
-        let rows = group.rows(stream);
-        self.table.delete_while(&rows, &mut |(id, _)| id.starts_with(&rows))?;
+        self.remove_under(group.rows(stream))?;
         self.table.delete(&group_row(stream, &group.name))?;
         stream.state.groups -= 1;
         stream.state.groups_cost = stream.state.groups_cost.saturating_sub(group.cost);

@@ -8,16 +8,19 @@ use super::{
     eviction::EvictionOrder,
     header::StoreHeader,
     outbox,
+    side_rows::Removal,
     store::{RowId, damaged, kind, pack, unpack, wrong_type},
 };
 use crate::{Result, broker::Signal, limits, sys::clock::unix_ms};
 
 /// About what a key's rows take beyond its name and value.
 const OVERHEAD: u64 = 160;
+/// Deleting this many takes under a millisecond.
+const ROWS_DELETED_AT_ONCE: u64 = 2048;
 
 pub(crate) struct Keys<'a> {
     pub(super) table: &'a mut dyn Table,
-    sink: &'a dyn KeyEventSink,
+    pub(super) sink: &'a dyn KeyEventSink,
     pub(super) state: StoreHeader,
     pub(super) db: u8,
     /// One instant for the whole command.
@@ -33,6 +36,9 @@ pub(crate) struct Keys<'a> {
     pub(super) ready: VecDeque<KeyId>,
     /// Set once this transaction has found that no read is blocked.
     pub(super) has_no_waiters: bool,
+    pub(super) removal: Option<Box<Removal>>,
+    /// How many more rows this transaction may delete of what it removes.
+    pub(super) rows_to_delete: u64,
     /// See [`Call::packs_entries`](crate::commands::Call::packs_entries).
     pub packs_entries: bool,
     pub budget: ReplyBudget,
@@ -79,6 +85,8 @@ impl<'a> Keys<'a> {
         let (listened_since, have_deadlines_changed, has_room, changed, ready) = Default::default();
         Ok((
             Self {
+                removal: Removal::load(table)?,
+                rows_to_delete: ROWS_DELETED_AT_ONCE,
                 table,
                 sink,
                 state,
@@ -123,7 +131,7 @@ impl<'a> Keys<'a> {
         self.mark_ready(key.key_id);
     }
 
-    fn mark_ready(&mut self, key_id: KeyId) {
+    pub(super) fn mark_ready(&mut self, key_id: KeyId) {
         self.signal(Signal::for_key(key_id.wake_hash()));
         if !self.has_no_waiters && self.ready.back() != Some(&key_id) {
             self.ready.push_back(key_id);
@@ -158,10 +166,20 @@ impl<'a> Keys<'a> {
         let entry =
             self.table.get(&key_id.entry_id())?.map(KeyEntry::read).transpose()?.map(|(entry, _)| entry);
         let mut key = Key { name: name.into(), key_id, entry };
-        if key.entry.is_some_and(|entry| entry.has_expired(self.now_ms)) {
+        if entry.is_some_and(|entry| !self.is_live(key_id, entry)) {
             self.expire(&mut key)?;
         }
         Ok(key)
+    }
+
+    fn is_live(&self, key_id: KeyId, entry: KeyEntry) -> bool {
+        !entry.has_expired(self.now_ms) && !self.was_flushed(key_id, entry.serial)
+    }
+
+    pub(super) fn was_flushed(&self, key_id: KeyId, serial: u64) -> bool {
+        self.removal
+            .as_ref()
+            .is_some_and(|removal| Some(&serial) < removal.flushes.get(usize::from(key_id.db())))
     }
 
     /// [`Keys::find`] for a command that reads, which announces a miss.
@@ -252,7 +270,7 @@ impl<'a> Keys<'a> {
     pub fn for_each_name(&self, from: u64, mut visit: impl FnMut(u64, &[u8], bool) -> bool) -> Result<()> {
         let prefix = RowId::new(kind::KEY).then(&[self.db]);
         self.for_each(&prefix, &prefix.then(&from.to_be_bytes()), |key_id, entry, name| {
-            entry.has_expired(self.now_ms) || visit(key_id.place(), name, entry.is_stream)
+            !self.is_live(key_id, entry) || visit(key_id.place(), name, entry.is_stream)
         })
     }
 
@@ -262,24 +280,12 @@ impl<'a> Keys<'a> {
         let first_live = pack(&[kind::BY_DEADLINE], &[self.now_ms], &[]);
         self.table.scan(&[kind::BY_DEADLINE], &mut |(id, key_id)| {
             let is_due = id < &first_live[..];
-            count -= u64::from(is_due && key_id.first() == Some(&self.db)).min(count);
+            let serial = id.last_chunk().copied().map_or(0, u64::from_be_bytes);
+            let is_counted = |key_id: KeyId| key_id.db() == self.db && !self.was_flushed(key_id, serial);
+            count -= u64::from(is_due && KeyId::read(key_id).is_ok_and(is_counted)).min(count);
             is_due
         })?;
         Ok(count)
-    }
-
-    /// Empties this database, or all of them, with no events.
-    pub fn flush(&mut self, all: bool) -> Result<()> {
-        let mut ids = Vec::new();
-        for (key_id, entry) in self.keys_under(&[kind::KEY, self.db][..if all { 1 } else { 2 }])? {
-            ids.extend(entry.index_ids(self.state.settings.policy).into_iter().flatten());
-            self.state.used = self.state.used.saturating_sub(entry.cost);
-            self.delete_rows(key_id, entry)?;
-        }
-        self.have_deadlines_changed = true;
-        // In order, so that each page is freed before the next is copied and a full store can be emptied.
-        ids.sort_unstable();
-        ids.iter().try_for_each(|id| self.table.delete(id))
     }
 
     pub fn settings(&self) -> KeyspaceSettings {
@@ -348,16 +354,16 @@ impl<'a> Keys<'a> {
         if entry.is_stream {
             self.delete_stream_rows(key_id)?;
         }
+        let is_counted = !self.was_flushed(key_id, entry.serial);
         let count = self.state.keys_in_database.get_mut(usize::from(key_id.db())).ok_or_else(damaged)?;
-        *count = count.saturating_sub(1);
+        *count = count.saturating_sub(is_counted.into());
         [key_id.entry_id(), key_id.value_id()].iter().try_for_each(|id| self.table.delete(id))
     }
 
     fn delete_stream_rows(&mut self, key_id: KeyId) -> Result<()> {
         self.mark_ready(key_id);
         self.wake_members(key_id)?;
-        let rows = self.stream_state(key_id)?.rows();
-        self.table.delete_while(&rows, &mut |(id, _)| id.starts_with(&rows))
+        self.remove_under(self.stream_state(key_id)?.rows())
     }
 
     fn keys_under(&self, prefix: &[u8]) -> Result<Vec<(KeyId, KeyEntry)>> {
@@ -369,7 +375,7 @@ impl<'a> Keys<'a> {
         Ok(entries)
     }
 
-    fn for_each(
+    pub(super) fn for_each(
         &self,
         prefix: &[u8],
         from: &[u8],

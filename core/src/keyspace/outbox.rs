@@ -31,6 +31,9 @@ pub(crate) trait KeyEventSink {
 
     /// Wakes those who watch for the signal.
     fn wake_readers(&self, signal: Signal);
+
+    /// Calls [`start_sweeper`](super::start_sweeper) for its bus.
+    fn start_sweeper(&self);
 }
 
 /// In the top bit of a channel's length.

@@ -3,6 +3,7 @@
 use super::{
     entry::{KeyEntry, KeyId},
     keys::{Key, Keys},
+    removal::ROWS_IN_A_STEP,
     store::{damaged, kind},
 };
 use crate::{Error, Result};
@@ -25,7 +26,7 @@ impl Keys<'_> {
 
     /// Like [`Keys::shrink_to`], but it evicts nothing if all that may go would not be enough.
     fn shrink_if_enough(&mut self, limit: u64, spared: KeyId) -> Result<bool> {
-        while self.state.used > limit && self.expire_earliest()? {}
+        while self.state.used > limit && (self.sweep_keys()? || self.expire_earliest()?) {}
         let mut excess = self.state.used.saturating_sub(limit);
         if excess == 0 {
             return Ok(true);
@@ -53,7 +54,7 @@ impl Keys<'_> {
         self.state.max_memory(self.table)
     }
 
-    /// Expires some of the keys that are due, earliest first. Returns whether there were any.
+    /// Expires some of the keys that are due, earliest first, and sweeps a little. Returns whether there was anything to do.
     pub(super) fn expire_some(&mut self) -> Result<bool> {
         let used = self.state.used;
         if (1..self.now_ms).contains(&self.state.earliest) {
@@ -63,7 +64,7 @@ impl Keys<'_> {
                 }
             }
         }
-        Ok(self.state.used != used)
+        Ok(self.sweep(ROWS_IN_A_STEP)? || self.state.used != used)
     }
 
     /// Evicts a few keys, if they cost more than `limit` and the policy allows. Returns whether any went.
@@ -78,11 +79,12 @@ impl Keys<'_> {
         self.expire(&mut key).map(|()| true)
     }
 
-    /// A key that fell due while no one listened goes quietly: there is no history.
+    /// A key that fell due while no one listened, or that was flushed, goes quietly: there is no history.
     pub(super) fn expire(&mut self, key: &mut Key<'_>) -> Result<()> {
         let deadline = key.deadline().filter(|&deadline| deadline >= self.state.announcing_since);
+        let was_flushed = key.entry.is_some_and(|entry| self.was_flushed(key.key_id, entry.serial));
         self.replace(key, None)?;
-        if self.state.settings.flags.announces(b'x') && deadline >= self.listened_since()? {
+        if !was_flushed && self.state.settings.flags.announces(b'x') && deadline >= self.listened_since()? {
             self.notify(b'x', "expired", key)?;
         }
         Ok(())
@@ -93,7 +95,7 @@ impl Keys<'_> {
         for _ in 0..most {
             if self.state.used <= limit {
                 break;
-            } else if self.expire_earliest()? {
+            } else if self.sweep_keys()? || self.expire_earliest()? {
                 continue;
             }
             let Some(mut key) = self.first_in(kind::BY_WORTH, spared)? else { return Ok(false) };

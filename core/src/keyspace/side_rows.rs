@@ -2,12 +2,39 @@
 
 use super::{
     Table,
-    store::{Row, RowId, kind},
+    store::{Row, RowId, kind, pack, unpack},
 };
-use crate::Result;
+use crate::{Result, limits::DATABASES};
 
 /// Blocked reads and their answers. They are of no use once their processes have gone.
 pub(super) const WAITING: [u8; 2] = [kind::STATE, 2];
+/// What has been removed, and whose rows are still to be deleted. There is no such row while there is nothing.
+pub(super) const REMOVAL: [u8; 2] = [kind::STATE, 3];
+
+/// The row [`REMOVAL`]. Each row whose id begins with that is a range of ids to delete.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Removal {
+    /// When a thread was last started to delete them, or last took a turn.
+    pub tended_ms: u64,
+    /// For each database, the number that its last flush took, or zero. Keys with a lower serial are gone.
+    pub flushes: [u64; DATABASES as usize],
+    /// The place in each database up to which such keys have been deleted.
+    pub places: [u64; DATABASES as usize],
+}
+
+impl Removal {
+    #[inline]
+    pub fn load(table: &dyn Table) -> Result<Option<Box<Self>>> {
+        let Some(row) = table.get(&REMOVAL)? else { return Ok(None) };
+        let ([tended_ms], row) = unpack(row)?;
+        let (flushes, row) = unpack(row)?;
+        Ok(Some(Box::new(Self { tended_ms, flushes, places: unpack(row)?.0 })))
+    }
+
+    pub fn save(&self, table: &mut dyn Table) -> Result<()> {
+        table.put(&REMOVAL, &pack(&[], &[&[self.tended_ms][..], &self.flushes, &self.places].concat(), &[]))
+    }
+}
 
 impl RowId {
     #[inline]

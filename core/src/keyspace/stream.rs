@@ -26,13 +26,17 @@ pub(super) fn id_in(row_id: &[u8]) -> StreamId {
     StreamId(row_id.last_chunk().copied().map_or(0, u128::from_be_bytes))
 }
 
-fn entry_cost(row: &[u8]) -> u64 {
+pub(super) fn entry_cost(row: &[u8]) -> u64 {
     row.len() as u64 + ENTRY_OVERHEAD
 }
 
 impl Stream<'_> {
-    fn entry_rows(&self) -> RowId {
+    pub(super) fn entry_rows(&self) -> RowId {
         self.state.rows().then(&[part::ENTRY])
+    }
+
+    fn above_floor(&self, id: StreamId) -> StreamId {
+        id.max(self.state.floor.next().unwrap_or(StreamId::MAX))
     }
 }
 
@@ -68,8 +72,12 @@ impl Keys<'_> {
         self.update(&mut stream.key, deadline, cost, true)
     }
 
-    /// `id` is above the stream's last.
-    pub fn add_entry(&mut self, stream: &mut Stream<'_>, id: StreamId, fields: &[Vec<u8>]) -> Result<()> {
+    pub(super) fn put_entry(
+        &mut self,
+        stream: &mut Stream<'_>,
+        id: StreamId,
+        fields: &[Vec<u8>],
+    ) -> Result<()> {
         let bytes = fields.iter().map(Vec::len).sum();
         limits::check_entry(bytes)?;
         let row = Fields::pack(fields);
@@ -84,7 +92,7 @@ impl Keys<'_> {
     }
 
     pub fn entry(&self, stream: &Stream<'_>, id: StreamId) -> Result<Option<Fields<'_>>> {
-        Ok(self.table.get(&stream.entry_rows().with_id(id))?.map(Fields))
+        Ok(self.table.get(&stream.entry_rows().with_id(id))?.filter(|_| id > stream.state.floor).map(Fields))
     }
 
     /// Visits the entries with these ids while `visit` returns true.
@@ -95,7 +103,7 @@ impl Keys<'_> {
         is_reversed: bool,
         mut visit: impl FnMut(StreamId, Fields<'_>) -> bool,
     ) -> Result<()> {
-        let rows = stream.entry_rows();
+        let (rows, ids) = (stream.entry_rows(), stream.above_floor(*ids.start())..=*ids.end());
         let visit = &mut |(id, row): Row<'_>| {
             id.starts_with(&rows) && ids.contains(&id_in(id)) && visit(id_in(id), Fields(row))
         };
@@ -115,24 +123,23 @@ impl Keys<'_> {
         Ok(found)
     }
 
-    /// Deletes entries from the id `from` on, while `goes` says so. Returns how many.
-    pub fn delete_entries(
+    /// Deletes entries from the id `from` on, while `goes` says so.
+    pub(super) fn delete_entry_rows(
         &mut self,
         stream: &mut Stream<'_>,
         from: StreamId,
         mut goes: impl FnMut(StreamId) -> bool,
-    ) -> Result<u64> {
-        let (rows, length) = (stream.entry_rows(), stream.state.length);
+    ) -> Result<()> {
+        let (rows, from) = (stream.entry_rows(), stream.above_floor(from));
         let state = &mut stream.state;
         self.table.delete_while(&rows.with_id(from), &mut |(id, row)| {
-            let goes = id.starts_with(&rows) && goes(id_in(id));
+            let goes = id.starts_with(&rows) && state.length > 0 && goes(id_in(id));
             if goes {
                 state.length = state.length.saturating_sub(1);
                 state.entries_cost = state.entries_cost.saturating_sub(entry_cost(row));
             }
             goes
-        })?;
-        Ok(length - state.length)
+        })
     }
 }
 

@@ -17,19 +17,33 @@ pub(crate) struct StreamState {
     pub entries_cost: u64,
     /// The same for its groups.
     pub(super) groups_cost: u64,
+    /// The entries up to and with this id have been trimmed, though their rows may still be there.
+    pub(super) floor: StreamId,
 }
 
 impl StreamState {
     pub(super) fn read(row: &[u8]) -> Result<Self> {
-        let ([number, length, entries_added, groups, entries_cost, groups_cost, a, b, c, d], _) =
+        let ([number, length, entries_added, groups, entries_cost, groups_cost, a, b, c, d], rest) =
             unpack(row)?;
         let (last_id, max_deleted_id) = (StreamId::new(a, b), StreamId::new(c, d));
-        Ok(Self { number, length, entries_added, last_id, max_deleted_id, groups, entries_cost, groups_cost })
+        // The rows of format 2 end before it.
+        let floor = StreamId(rest.first_chunk().copied().map_or(0, u128::from_be_bytes));
+        Ok(Self {
+            number,
+            length,
+            entries_added,
+            last_id,
+            max_deleted_id,
+            groups,
+            entries_cost,
+            groups_cost,
+            floor,
+        })
     }
 
     pub(super) fn write(&self) -> Vec<u8> {
         let Self { number, length, entries_added, groups, entries_cost, groups_cost, .. } = *self;
-        let ids = [self.last_id, self.max_deleted_id].map(|id| id.0.to_be_bytes());
+        let ids = [self.last_id, self.max_deleted_id, self.floor].map(|id| id.0.to_be_bytes());
         pack(&[], &[number, length, entries_added, groups, entries_cost, groups_cost], ids.as_flattened())
     }
 

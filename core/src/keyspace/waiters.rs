@@ -185,6 +185,15 @@ impl Keys<'_> {
         self.waiter(unpack::<1>(ticket)?.0[0])?.ok_or_else(damaged).map(Some)
     }
 
+    pub(super) fn mark_awaited_keys_ready(&mut self) -> Result<()> {
+        let (queues, mut key_ids) = (rows(QUEUE), Vec::new());
+        self.table.scan(&queues, &mut |(id, _)| {
+            let key_id = id.strip_prefix(&*queues).and_then(|rest| rest.get(..size_of::<KeyId>()));
+            key_id.map(|key_id| key_ids.push(KeyId::read(key_id))).is_some()
+        })?;
+        key_ids.into_iter().try_for_each(|key_id| key_id.map(|key_id| self.mark_ready(key_id)))
+    }
+
     /// Wakes the group members that wait on a stream that has gone, or will expire sooner. No command may
     /// follow to serve them, so each looks for itself.
     pub(super) fn wake_members(&mut self, key_id: KeyId) -> Result<()> {

@@ -154,6 +154,10 @@ impl KeyEventSink for LocalEventSink<'_> {
         self.bus.publish(&publication, NonZeroU64::new(number))
     }
 
+    fn start_sweeper(&self) {
+        crate::keyspace::start_sweeper(self.bus.this.clone());
+    }
+
     fn wake_readers(&self, signal: Signal) {
         watch::signal(self.member, signal);
     }

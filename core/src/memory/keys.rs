@@ -15,6 +15,7 @@ use crate::{
     bus::Bus,
     keyspace::{
         Contention, ExpiryTimer, HeapStore, KeyEventInterest, KeyEventSink, KeyspaceOwner, LockedStore,
+        start_sweeper,
     },
     sys::{Lock, Parker, Thread, clock::unix_ms},
 };
@@ -107,6 +108,10 @@ impl KeyEventSink for MemoryKeys {
 
     fn announce(&self, _number: u64, mut publication: Publication<'_>) -> Result<Step<u64>> {
         self.bus.upgrade().map_or(Ok(Step::Done(0)), |bus| bus.try_publish(&mut publication))
+    }
+
+    fn start_sweeper(&self) {
+        start_sweeper(self.this.clone());
     }
 
     fn wake_readers(&self, signal: Signal) {

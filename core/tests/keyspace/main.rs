@@ -16,6 +16,7 @@ mod like_redis;
 mod memory_cap;
 mod methods;
 mod processes;
+mod removal;
 #[path = "../support/servers.rs"]
 mod servers;
 mod store_file;

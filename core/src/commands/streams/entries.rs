@@ -91,14 +91,7 @@ impl Trimming {
         let mut going = match self.threshold {
             None => 0,
             Some(Threshold::Length(most)) => length.saturating_sub(most).min(limit),
-            Some(Threshold::Id(least)) => {
-                let mut below = 0;
-                keys.entries(stream, StreamId::MIN..=least, false, |id, _| {
-                    below += u64::from(id < least);
-                    below < limit
-                })?;
-                below
-            }
+            Some(Threshold::Id(least)) => keys.count_below(stream, least, limit)?,
         };
         if self.is_approximate && going < length {
             going -= going % (STEP_COST * length / stream.state.entries_cost.max(1)).clamp(1, STEP_ENTRIES);
@@ -106,10 +99,8 @@ impl Trimming {
         if going == 0 {
             return Ok(0);
         }
-        let gone = keys.delete_entries(stream, StreamId::MIN, |_| {
-            going.checked_sub(1).map(|left| going = left).is_some()
-        })?;
-        keys.notify(b't', "xtrim", &stream.key).map(|()| gone)
+        keys.trim(stream, going)?;
+        keys.notify(b't', "xtrim", &stream.key).map(|()| going)
     }
 }
 

@@ -130,6 +130,7 @@ def test_a_refused_command_in_a_pipeline_is_placed_and_costs_no_other(client):
 def test_exceptions_are_redis_pys_too():
     ours = {name: value for name, value in vars(nearcast.exceptions).items() if name.endswith("Error")}
     assert ours.pop("ConfigurationError").__bases__ == (nearcast.DataError, ValueError)
+    assert ours.pop("_BadValueError").__bases__ == (nearcast.ConfigurationError, TypeError)
     assert len(ours) > 10
     for name, value in ours.items():
         assert issubclass(value, getattr(redis.exceptions, name))

@@ -97,7 +97,13 @@ fn the_servers_certificate_is_verified_unless_that_is_turned_off() {
 
     let (key, certificate) = (guarded.file("client.key"), guarded.file("client.crt"));
     let swap = format!("CONFIG SET tls-cert-file {} tls-key-file {}", certificate.display(), key.display());
-    guarded.as_user("", PASSWORD_IN_URL).execute(words(&swap)).unwrap();
+    // With the same settings as the last client, it would leave that one a connection that is already verified.
+    let other = ServerOptions {
+        tls: Some(guarded.tls()),
+        client_name: Some("other".into()),
+        ..ServerOptions::default()
+    };
+    connect_with(&guarded.url(), other).unwrap().execute(words(&swap)).unwrap();
     assert_fails(guarded.ping_with(guarded.tls()), ErrorKind::Connection, "not valid for name");
 }
 

@@ -194,7 +194,8 @@ typedef struct nearcast_listener nearcast_listener;
 typedef struct nearcast_loan nearcast_loan;
 
 /**
- * Settings for nearcast_connect_with(). One thread at a time may change them.
+ * Settings for nearcast_connect_with(). Those in the address's query win over them.
+ * One thread at a time may change them.
  */
 typedef struct nearcast_options nearcast_options;
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from servers import Server
 from steady import share_of_a_core
+from store_loads import job_among_idle_workers, redis_benchmark, wait_beside_removal
 from workers import alone, beside_busy_loops, round_trip, served, stored, throughput, to_a_sleeper
 
 KIB = 1024
@@ -160,6 +161,26 @@ def keys_and_streams(setting):
     yield Case("Python, add, read and acknowledge among 10 million", partial(stored, work=""), ours, [less])
 
 
+def store_with_many_clients(setting):
+    servers = [("nearcast", setting.listener), ("Redis", setting.redis)]
+    ours, theirs = (Contender("C", "redis-py", server.url, label, server=server) for label, server in servers)
+    for command in ("GET", "SET", "XADD"):
+        name = f"Listener, {command}, 50 clients with 16 at a time"
+        yield Case(name, partial(redis_benchmark, command=command), ours, [theirs], 1)
+    for work in ("100 XADDs at once", "100 GETs at once", "XRANGE of 1,000"):
+        yield setting.case(work, partial(alone, work=work), "Node", "nearcast", ["ioredis"], 2)
+    ours = setting.on_this_host("Python", "nearcast")
+    theirs = replace(setting.on_this_host("Python", "redis-py"), server=setting.redis)
+    for count in (64, 200):
+        measure = partial(job_among_idle_workers, workers=count)
+        yield Case(f"Python, CPU for a job among {count} idle workers", measure, ours, [theirs], 2, "µs")
+    # The listener only fills the stream.
+    ours = replace(ours, server=setting.listener)
+    for removal in ("UNLINK bench", "XTRIM bench MAXLEN 1500000"):
+        name = f"Python, longest GET beside {removal.split()[0]} on 3 million entries"
+        yield Case(name, partial(wait_beside_removal, removal=removal), ours, [theirs], 0.2, "µs")
+
+
 def in_frameworks(setting):
     for work, target in [("SET", 2), ("PUBLISH", 2), ("SET pipelined", 1.2), ("PUBLISH pipelined", 1.2)]:
         name, measure = f"redis-py on Connection, {work}", partial(stored, work=work)
@@ -295,6 +316,7 @@ GROUPS = {
     "Read in place": in_place,
     "Within a process": within_a_process,
     "Keys and streams": keys_and_streams,
+    "The store with many clients": store_with_many_clients,
     "Frameworks": in_frameworks,
     "Through a server": through_a_server,
     "On a busy host": on_a_busy_host,

@@ -8,7 +8,7 @@ use napi::Env;
 use crate::values::Value;
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum EntryKind {
     Message,
     PatternMessage,
     ShardMessage,
@@ -75,7 +75,7 @@ impl<'a> BatchWriter<'a> {
     }
 
     #[inline]
-    pub fn push_bytes(&mut self, kind: Kind, bytes: &[u8]) -> napi::Result<()> {
+    pub fn push_bytes(&mut self, kind: EntryKind, bytes: &[u8]) -> napi::Result<()> {
         if bytes.len() > LONGEST_PACKED {
             self.push_value(kind, Value::Raw(Value::buffer(self.env, bytes)?));
             self.end();
@@ -88,7 +88,7 @@ impl<'a> BatchWriter<'a> {
         Ok(())
     }
 
-    pub fn push_value(&mut self, kind: Kind, value: Value) {
+    pub fn push_value(&mut self, kind: EntryKind, value: Value) {
         self.values.push(value);
         self.push_word(kind as u32 | IS_VALUE);
     }

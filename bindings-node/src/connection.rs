@@ -134,8 +134,8 @@ impl NativeConnection {
     }
 
     #[napi(catch_unwind)]
-    pub fn is_embedded(&self) -> Result<bool, CodedError> {
-        self.with(|driver| driver.core.client().is_embedded())
+    pub fn has_link(&self) -> Result<bool, CodedError> {
+        self.with(|driver| driver.core.client().has_link())
     }
 
     #[napi(catch_unwind)]

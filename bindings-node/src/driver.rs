@@ -8,7 +8,7 @@ use nearcast::{
 };
 
 use crate::{
-    batch::{BatchWriter, Kind, NextRead},
+    batch::{BatchWriter, EntryKind, NextRead},
     values::Value,
 };
 
@@ -90,7 +90,7 @@ impl ConnectionDriver {
             let was_at_a_reply = self.core.is_at_a_reply();
             if let Some((binary, reply)) = self.core.next_reply() {
                 batch.push_value(
-                    Kind::Reply,
+                    EntryKind::Reply,
                     reply.map_or_else(Value::Error, |reply| Value::Reply { reply, binary }),
                 );
                 if was_at_a_reply && self.core.replies() == 0 {
@@ -107,7 +107,7 @@ impl ConnectionDriver {
                         }
                         return self.names.pack(message, batch);
                     }
-                    Event::Gap { lost } => batch.push_value(Kind::Gap, Value::count(lost)),
+                    Event::Gap { lost } => batch.push_value(EntryKind::Gap, Value::count(lost)),
                     _ => {}
                 }
                 Ok(())
@@ -122,7 +122,7 @@ impl ConnectionDriver {
                         error.kind(),
                         ErrorKind::Authentication | ErrorKind::Response | ErrorKind::Connection
                     );
-                    batch.push_value(Kind::Failure, Value::Error(error));
+                    batch.push_value(EntryKind::Failure, Value::Error(error));
                     return Ok(if goes_on { NextRead::Now } else { NextRead::WhenWoken });
                 }
             }
@@ -141,13 +141,12 @@ impl SentNames {
             name.clone_into(known);
             batch.push_bytes(kind, name)
         };
-        push_if_changed(Kind::Channel, &mut self.channel, message.channel)?;
+        push_if_changed(EntryKind::Channel, &mut self.channel, message.channel)?;
         let kind = match message.pattern {
-            Some(pattern) => {
-                push_if_changed(Kind::Pattern, &mut self.pattern, pattern).map(|()| Kind::PatternMessage)?
-            }
-            None if message.sharded => Kind::ShardMessage,
-            None => Kind::Message,
+            Some(pattern) => push_if_changed(EntryKind::Pattern, &mut self.pattern, pattern)
+                .map(|()| EntryKind::PatternMessage)?,
+            None if message.sharded => EntryKind::ShardMessage,
+            None => EntryKind::Message,
         };
         batch.push_bytes(kind, message.data)
     }

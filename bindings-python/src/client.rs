@@ -98,9 +98,8 @@ impl Client {
         self.uses_execute_command.store(true, Relaxed);
     }
 
-    /// Whether the bus is `memory://` or `local://`, rather than a server.
-    fn _is_embedded(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(self.state()?.client.with(py, |client| client.is_embedded()))
+    fn _has_link(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.state()?.client.with(py, |client| client.has_link()))
     }
 
     /// The address in use, without any password.

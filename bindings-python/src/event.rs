@@ -46,7 +46,7 @@ fn empty_event<'py>(py: Python<'py>, word: &str) -> PyResult<Bound<'py, PyDict>>
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum EventKind {
     Message,
     PatternMessage,
     ShardMessage,
@@ -55,7 +55,7 @@ enum Kind {
 
 /// An event copied out of the subscriber. Making its dict may run Python code, so that is done later.
 pub struct RawEvent<'py> {
-    kind: Kind,
+    kind: EventKind,
     pattern: Option<Decoding<'py>>,
     channel: Option<Decoding<'py>>,
     data: Option<Decoding<'py>>,
@@ -111,7 +111,7 @@ impl<'py> RawEvent<'py> {
             Event::Gap { lost } => (None, lost.map(number)),
         };
         let channel = name.map(|name| codec.start_decoding(py, name));
-        Self { kind: Kind::NonMessage(event.word()), pattern: None, channel, data }
+        Self { kind: EventKind::NonMessage(event.word()), pattern: None, channel, data }
     }
 
     #[inline]
@@ -124,9 +124,9 @@ impl<'py> RawEvent<'py> {
     ) -> Self {
         Self {
             kind: match message {
-                Message { pattern: Some(_), .. } => Kind::PatternMessage,
-                Message { sharded: true, .. } => Kind::ShardMessage,
-                _ => Kind::Message,
+                Message { pattern: Some(_), .. } => EventKind::PatternMessage,
+                Message { sharded: true, .. } => EventKind::ShardMessage,
+                _ => EventKind::Message,
             },
             pattern: message.pattern.map(|pattern| names.pattern.get_or_decode(py, codec, pattern)),
             channel: Some(names.channel.get_or_decode(py, codec, message.channel)),
@@ -136,17 +136,17 @@ impl<'py> RawEvent<'py> {
 
     #[inline]
     pub fn is_message(&self) -> bool {
-        !matches!(self.kind, Kind::NonMessage(_))
+        !matches!(self.kind, EventKind::NonMessage(_))
     }
 
     #[inline]
     pub fn into_dict(self, py: Python<'py>, codec: &Codec) -> PyResult<Bound<'py, PyDict>> {
         let templates = TEMPLATES.get().expect("the module was initialised");
         let dict = match self.kind {
-            Kind::Message => templates.message.bind(py).copy(),
-            Kind::PatternMessage => templates.pmessage.bind(py).copy(),
-            Kind::ShardMessage => templates.smessage.bind(py).copy(),
-            Kind::NonMessage(word) => empty_event(py, word),
+            EventKind::Message => templates.message.bind(py).copy(),
+            EventKind::PatternMessage => templates.pmessage.bind(py).copy(),
+            EventKind::ShardMessage => templates.smessage.bind(py).copy(),
+            EventKind::NonMessage(word) => empty_event(py, word),
         }?;
         let fill = |key: &Py<PyString>, value: Option<Decoding<'py>>| {
             value.map_or(Ok(()), |value| dict.set_item(key.bind(py), codec.finish_decoding(value)?))

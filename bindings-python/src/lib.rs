@@ -32,7 +32,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<buffer::Loan>()?;
     module.add_class::<client::Client>()?;
     module.add_function(wrap_pyfunction!(listener::open_session, module)?)?;
-    module.add_function(wrap_pyfunction!(listener::session_commands, module)?)?;
+    module.add_function(wrap_pyfunction!(listener::direct_commands, module)?)?;
+    module.add_function(wrap_pyfunction!(listener::stateful_commands, module)?)?;
     module.add_function(wrap_pyfunction!(listener::run_command, module)?)?;
     module.add_function(wrap_pyfunction!(options::check_settings, module)?)?;
     module.add_function(wrap_pyfunction!(options::server_address, module)?)?;

@@ -50,10 +50,16 @@ pub fn open_session(py: Python<'_>, client: &Client) -> PyResult<RawHandle> {
     listener::connect(&client.state()?.client(py)).map(into_raw_handle).or_raise(py)
 }
 
-/// The commands that can go past such a session, and those that change it.
+/// The commands that can go past such a session.
 #[pyfunction]
-pub fn session_commands() -> (Vec<String>, Vec<String>) {
-    (listener::direct_commands(), listener::stateful_commands())
+pub fn direct_commands(py: Python<'_>, client: &Client) -> PyResult<Vec<String>> {
+    Ok(listener::direct_commands(&client.state()?.client(py)))
+}
+
+/// The commands that change such a session.
+#[pyfunction]
+pub fn stateful_commands() -> Vec<String> {
+    listener::stateful_commands()
 }
 
 /// Runs the `nearcast` command, and returns its exit status.

@@ -79,9 +79,9 @@ class Connection {
     this.#context = new AsyncResource("NEARCAST");
   }
 
-  /** Resolves once the bus has answered. An embedded one did so when it was joined. */
+  /** Resolves once the bus has answered. One with no link did so when it was joined. */
   async waitUntilReachable() {
-    if (this.#native.isEmbedded()) return void (await new Promise(process.nextTick));
+    if (!this.#native.hasLink()) return void (await new Promise(process.nextTick));
     await this.send(["ping"]).catch((error) => {
       if (!PING_IS_WITHHELD.test(error.message)) throw error;
     });

@@ -58,7 +58,7 @@ export interface NativeConnection {
   wake(): void;
   isSubscribed(): boolean;
   resubscriptions(): Buffer[][];
-  isEmbedded(): boolean;
+  hasLink(): boolean;
   backlog(): { messages: number; bytes: number };
   close(): void;
 }

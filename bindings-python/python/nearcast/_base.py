@@ -118,8 +118,7 @@ class BaseRedis(metaclass=ClientType):
 
     def _use_retry(self, options: dict[str, Any]) -> None:
         self._retry = import_module(self._retry_module).Retry._from_options(options)
-        # An embedded bus has no connection that can fail, so its publishes keep the fast path.
-        if self._retry is not None and not self._client._is_embedded():
+        if self._retry is not None and self._client._has_link():
             self._publish_by_command()
 
     def __repr__(self) -> str:

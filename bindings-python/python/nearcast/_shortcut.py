@@ -12,12 +12,12 @@ from typing import Any
 
 from redis import ResponseError
 
-from ._native import Client, Requests, Task, session_commands
+from ._native import Client, Requests, Task, direct_commands, stateful_commands
 from ._replies import checked
 
 Command = Sequence[Any]
 
-_DIRECT, _STATEFUL = map(frozenset, session_commands())
+_STATEFUL = frozenset(stateful_commands())
 
 
 class Unpacked:
@@ -50,7 +50,8 @@ class Shortcut:
         # The replies that the socket still owes.
         self.unread = 0
         self._db = db
-        self.is_usable = bus is not None and bus._is_embedded()
+        self._direct = frozenset(() if bus is None else direct_commands(bus))
+        self.is_usable = bool(self._direct)
         self.client = Client()
         if bus is not None:
             self.client._derive(bus, db, encoder.encoding, encoder.encoding_errors)
@@ -60,7 +61,7 @@ class Shortcut:
         return self.is_usable and not self.unread
 
     def takes(self, name: Any) -> bool:
-        return self.is_usable and not self.unread and type(name) is str and name in _DIRECT
+        return self.is_usable and not self.unread and type(name) is str and name in self._direct
 
     def start(self, commands: list[Command]) -> Task | None:
         """A task for `commands`, if all can take the shortcut. Give its replies to `finish`."""

@@ -97,6 +97,13 @@ impl Client {
         !matches!(self.0.address, Address::Server(_))
     }
 
+    /// Whether calls cross a link that may be down. Only then is it worth waiting for the bus to answer
+    /// after connecting, or trying a publish again.
+    #[doc(hidden)]
+    pub fn has_link(&self) -> bool {
+        !self.is_embedded()
+    }
+
     /// The settings in use.
     pub fn options(&self) -> &Options {
         &self.0.options

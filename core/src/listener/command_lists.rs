@@ -1,15 +1,19 @@
 //! Tells a client that has both a session and the bus itself which commands need the session.
 
 use super::shape::Shape;
-use crate::commands::{Command, Handler, Kind};
+use crate::{
+    Client,
+    commands::{Command, Handler, Kind},
+};
 
 /// The commands that the bus answers just as a session would, in RESP2 and RESP3, and that never block.
-pub fn direct_commands() -> Vec<String> {
+/// A server has none, since only the session's socket has the caller's timeout.
+pub fn direct_commands(client: &Client) -> Vec<String> {
     let is_direct = |command: &&Command| match command.kind {
         Kind::Publish { .. } => true,
         kind => kind == Kind::Plain && command.access().is_some() && Shape::of(command) == Shape::Plain,
     };
-    Command::all().filter(is_direct).map(last_word).collect()
+    Command::all().filter(|_| client.is_embedded()).filter(is_direct).map(last_word).collect()
 }
 
 /// The commands and subcommands after which a session may answer differently from the bus.

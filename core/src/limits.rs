@@ -1,4 +1,6 @@
-//! The sizes past which a call is refused.
+//! The sizes past which a call is refused, and the times that several parts share.
+
+use std::time::Duration;
 
 use crate::{Error, ErrorKind, Result, Scope, sys};
 
@@ -18,6 +20,12 @@ pub(crate) const DATABASES: u8 = 16;
 /// How long a reader may go without reading before publishers stop waiting for it: the two seconds
 /// that it may stall, and the time that it spends on one batch.
 pub(crate) const STALL_LIMIT_MS: u64 = 2_200;
+/// How long anything waits for another process that may never go on, before it gives up.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// A process that has nothing to do wakes no more often than this.
+pub(crate) const IDLE_INTERVAL: Duration = Duration::from_secs(2);
+/// A longer time that a user gives is cut to this, so that adding it to the clock cannot overflow.
+pub(crate) const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 #[inline]
 pub(crate) fn check_payload(data: &[u8]) -> Result<()> {

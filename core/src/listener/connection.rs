@@ -10,7 +10,7 @@ use super::{
     output_limits::{Lag, unobserved_read_time},
     session::{CommandReader, LoopContext, Session, SessionState, WaitReason},
 };
-use crate::sys::Socket;
+use crate::{limits::LONGEST_WAIT, sys::Socket};
 
 /// About how much one connection may read, and write, before others are served.
 const READ_SIZE: usize = 64 << 10;
@@ -18,8 +18,6 @@ const WRITES_PER_TURN: usize = 4 << 20;
 const SLICES_PER_WRITE: usize = 16;
 /// Output up to this is part of a subscriber's normal work, and is not charged to the memory limit.
 const FREE_OUTPUT: usize = 384 << 10;
-/// Closing a socket with input on its way destroys the last reply, so a client gets this long.
-const LINGER: Duration = Duration::from_secs(5);
 
 /// The loop's buffers, which each connection borrows while it is served.
 #[derive(Default)]
@@ -200,7 +198,8 @@ impl ServedConnection {
         (self.session.state == SessionState::Ending && is_all_sent).then(|| {
             *self.lingers_until.get_or_insert_with(|| {
                 let _ = self.socket.shutdown(Shutdown::Write);
-                Instant::now() + LINGER
+                // Closing a socket with input on its way destroys the last reply, so the client gets time.
+                Instant::now() + LONGEST_WAIT
             })
         })
     }

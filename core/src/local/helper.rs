@@ -7,16 +7,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{LocalBus, inspection::report_writer};
+use super::{
+    LocalBus,
+    inspection::report_writer::{self, LONGEST_DRAIN},
+};
 use crate::{
     broker::pacing::PAUSE,
     bus::{Bell, Feed},
+    limits::IDLE_INTERVAL,
     sys::{self, Doorbell, test_setting},
 };
-
-pub(super) const CHECK_INTERVAL: Duration = Duration::from_secs(2);
-/// The longest that the helper drains before it sees to its other duties.
-const LONGEST_DRAIN: Duration = Duration::from_millis(10);
 
 struct Helper {
     next_check: Instant,
@@ -147,7 +147,7 @@ impl Helper {
 
 /// Tests put the check off, since it would hide a lost wake-up.
 fn next_check() -> Instant {
-    Instant::now() + test_setting("NEARCAST_TEST_CHECK_SECONDS").map_or(CHECK_INTERVAL, Duration::from_secs)
+    Instant::now() + test_setting("NEARCAST_TEST_CHECK_SECONDS").map_or(IDLE_INTERVAL, Duration::from_secs)
 }
 
 fn read_progress(bus: &LocalBus) -> Option<ReadProgress> {

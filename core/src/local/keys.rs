@@ -14,7 +14,6 @@ use std::{
 
 use super::{
     LocalBus,
-    helper::CHECK_INTERVAL,
     members::member::Member,
     publishing::{peer::Peer, sender::Sender},
     store::{
@@ -26,6 +25,7 @@ use crate::{
     Error, ErrorKind, Publication, Result, Step,
     broker::{Change, Signal},
     keyspace::{Contention, KeyEventSink, KeyspaceOwner, LockedStore},
+    limits::IDLE_INTERVAL,
     sys::{
         self,
         clock::{self, unix_ms},
@@ -134,7 +134,7 @@ impl KeyEventSink for LocalEventSink<'_> {
 
     fn wake_timers_by(&self, time_ms: u64) -> Result<()> {
         // Each reads the alarm at its next check anyway, which also makes up for a failure here.
-        if time_ms <= unix_ms() + CHECK_INTERVAL.as_millis() as u64 {
+        if time_ms <= unix_ms() + IDLE_INTERVAL.as_millis() as u64 {
             let _ = self.for_each_timer(|me, peer, _| peer.call_helper(me));
         }
         Ok(())

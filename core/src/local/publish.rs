@@ -14,13 +14,10 @@ use super::{
     },
     shared::record::{LARGEST_IN_LOG, Stamp},
 };
-use crate::{Error, Publication, Result, Step, sys::clock};
+use crate::{Error, Publication, Result, Step, broker::pacing::PAUSE, limits::LONGEST_WAIT, sys::clock};
 
 const SPINS_BEFORE_YIELDING: u32 = 32;
-const NO_SPACE_WAIT: Duration = Duration::from_micros(500);
-/// How long a publish waits for space that other messages are using.
-const LONGEST_SHORTAGE_MS: u64 = 5_000;
-/// How long it waits in any case, for helpers to let go of the spent blocks that they have mapped.
+/// How long a publish waits for space in any case, for helpers to let go of the spent blocks that they have mapped.
 const SHORTEST_SHORTAGE_MS: u64 = 300;
 /// A payload that fits the log gets no new block in a pool with this many, since searches would slow down.
 const MOST_SMALL_BLOCKS: usize = 1024;
@@ -143,11 +140,11 @@ impl Sender {
         let Self { member: me, peers, blocks, .. } = self;
         let (pool, now_ms) = (me.pool(), clock::coarse_ms());
         if !me.has_current_arena() {
-            return Ok(Some(NO_SPACE_WAIT));
+            return Ok(Some(PAUSE));
         }
         let waited_ms = blocks.note_shortage(publication.data.len(), now_ms);
         let is_for_space = matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
-        if is_for_space && waited_ms < LONGEST_SHORTAGE_MS {
+        if is_for_space && Duration::from_millis(waited_ms) < LONGEST_WAIT {
             let _ = me.probe_all();
             blocks.mappings.forget_unused(pool);
             let could_fit = pool.could_hold(publication.data.len());
@@ -165,7 +162,7 @@ impl Sender {
                 }
             }
             if could_fit && is_any_on_its_way || waited_ms < SHORTEST_SHORTAGE_MS {
-                return Ok(Some(NO_SPACE_WAIT));
+                return Ok(Some(PAUSE));
             }
         }
         blocks.end_shortage(usize::MAX);

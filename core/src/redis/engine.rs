@@ -2,12 +2,12 @@
 
 use std::{
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use super::{
     commands::{BlockingCalls, Commands, SharedCommands},
-    net::{COMMANDS, Network, PollSchedule, TICK, TOPOLOGY, Token, is_blocking_token},
+    net::{COMMANDS, Network, PollSchedule, SHORTEST_TICK, TICK, TOPOLOGY, Token, is_blocking_token},
     settings::ServerSettings,
     subscribers::Subscribers,
 };
@@ -16,8 +16,6 @@ use crate::{
     broker::SharedBroker,
     sys::{Lock, Thread},
 };
-
-const SHORTEST_TICK: Duration = Duration::from_millis(5);
 
 pub(super) struct Engine {
     pub network: Arc<Network>,

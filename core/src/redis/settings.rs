@@ -12,20 +12,19 @@ use super::{
 use crate::{
     Options, Result,
     address::{DEFAULT_PORT, DEFAULT_SENTINEL_PORT, Parts, invalid, unescaped_password},
+    limits::LONGEST_DURATION,
     sys,
 };
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(10);
-/// Longer times are cut to this, so that adding one to the clock cannot overflow.
-pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 pub(super) struct ServerSettings {
     /// The hosts in the address: a server, some nodes of a cluster, or Sentinels. Never empty.
     pub seeds: Vec<Location>,
     pub sentinel: Option<SentinelSettings>,
     pub db: u32,
-    pub access: Access,
+    pub credentials: Credentials,
     pub client_name: Option<String>,
     /// This also limits how long a command is retried while a failover goes on.
     pub connect_timeout: Duration,
@@ -36,11 +35,11 @@ pub(super) struct ServerSettings {
 pub(super) struct SentinelSettings {
     /// What the Sentinels call the primary.
     pub name: String,
-    pub access: Access,
+    pub credentials: Credentials,
 }
 
 /// What it takes to be let in.
-pub(super) struct Access {
+pub(super) struct Credentials {
     pub username: Option<Vec<u8>>,
     pub password: Option<Vec<u8>>,
     pub tls: Option<TlsConnector>,
@@ -62,20 +61,20 @@ impl ServerSettings {
             candidates.into_iter().flatten().find(|text: &Vec<u8>| !text.is_empty())
         };
         let sentinel = |name| {
-            let access = Access {
+            let credentials = Credentials {
                 username: credential("", &server.sentinel.username),
                 password: credential("", &server.sentinel.password),
                 tls: connector(server.sentinel.tls.as_ref())?,
             };
-            Ok(SentinelSettings { name, access })
+            Ok(SentinelSettings { name, credentials })
         };
         let time = |given: Option<Duration>| {
-            given.filter(|time| !time.is_zero()).map(|time| time.min(LONGEST_TIMEOUT))
+            given.filter(|time| !time.is_zero()).map(|time| time.min(LONGEST_DURATION))
         };
         Ok(Self {
             sentinel: primary_name(url)?.map(sentinel).transpose()?,
             db: options.db,
-            access: Access {
+            credentials: Credentials {
                 username: credential(username, &server.username),
                 password: credential(password, &server.password),
                 tls: connector(server.tls.as_ref())?,

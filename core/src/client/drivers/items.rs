@@ -12,18 +12,15 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::{Context, Poll},
-    time::Duration,
 };
 
 use super::task::{Progress, Task};
 use crate::{
     Client, Error, ErrorKind, Result,
+    limits::LONGEST_WAIT,
     sys::{Deadline, Generation, Lock, Thread},
     wait::{self, Listener, Notifier},
 };
-
-/// How long one that is dropped tries to end its work.
-const LONGEST_END: Duration = Duration::from_secs(5);
 
 pub(crate) type Work<'a, T = Result<()>> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
@@ -131,7 +128,7 @@ impl<T: Send> Items<T> {
 
     /// [`Items::close`] for a thread that blocks, with the time that one that is dropped gets.
     pub(crate) fn close_in_time(&self) {
-        let _ = wait::block_on(wait::until(Deadline::after(Some(LONGEST_END)), self.close()));
+        let _ = wait::block_on(wait::until(Deadline::after(Some(LONGEST_WAIT)), self.close()));
     }
 }
 
@@ -216,7 +213,7 @@ impl<T> Drop for Shared<T> {
             Place::Working(work) => work,
             _ => return,
         };
-        let deadline = Deadline::after(Some(LONGEST_END));
+        let deadline = Deadline::after(Some(LONGEST_WAIT));
         let mut task = Task::new(self.client.clone(), wait::until(deadline, async { ending.await.2 }));
         if let Progress::Waiting(_) = task.advance(None) {
             let _ = Thread::spawn("nearcast-end", move || while task.wait_for(None).is_none() {});

@@ -8,15 +8,14 @@ use std::{
 
 use crate::{
     AsyncClient, Error, ErrorKind, Reply, Request, Result,
+    broker::pacing::PAUSE,
     sys::Deadline,
     wait::{self, Notifier},
 };
 
 /// Until it has lasted this long, a wait asks again and again: being woken by a host bus takes a thread.
+/// A server does not announce subscribers, so there the pause grows no further and the asking goes on.
 const BEFORE_SLEEPING: Duration = Duration::from_millis(250);
-const SHORTEST_PAUSE: Duration = Duration::from_micros(500);
-/// For a server, which does not announce subscribers.
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// However short the timeout, a server gets this long for its first answer.
 const FIRST_ANSWER: Duration = Duration::from_millis(500);
 
@@ -62,7 +61,7 @@ async fn count_again(client: &AsyncClient, channel: &[u8], known: u64, waited: D
     // The bus forgets the waker when it is dropped.
     let (subscribed, waker) = (notifier.listen(), Arc::new(Waker::from(notifier)));
     if waited < BEFORE_SLEEPING || !client.0.bus()?.wake_on_subscribe(channel, &waker) {
-        wait::sleep((waited / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await?;
+        wait::sleep((waited.min(BEFORE_SLEEPING) / 5).max(PAUSE)).await?;
     } else if client.numsub(channel).await? <= known {
         // That count found any subscriber who came before the waker was in place.
         subscribed.await;

@@ -15,7 +15,8 @@ use crate::{
 
 /// An ordinary call to the helper is a zero.
 pub(crate) const QUESTION: u8 = b'?';
-const LONGEST_CATCH_UP: Duration = Duration::from_millis(10);
+/// The longest that the helper drains before it reports, or sees to its other duties.
+pub(crate) const LONGEST_DRAIN: Duration = Duration::from_millis(10);
 
 /// Empties the helper's FIFO, and writes a report if one was asked for.
 pub(crate) fn answer_call(helper_bell: &Doorbell, bus: &LocalBus) {
@@ -29,7 +30,7 @@ pub(crate) fn answer_call(helper_bell: &Doorbell, bus: &LocalBus) {
 fn write_report(receiver: &mut Receiver, broker: &SharedBroker) {
     // What waits in the log is backlog too. This stops short of overfilling a mailbox.
     let began = Instant::now();
-    while began.elapsed() < LONGEST_CATCH_UP
+    while began.elapsed() < LONGEST_DRAIN
         && !receiver.drain.must_pause()
         && receiver.pull_paced(broker).is_ok_and(|is_caught_up| !is_caught_up)
     {}

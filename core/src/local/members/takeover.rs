@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    limits::LONGEST_WAIT,
     local::{
         log::Log,
         shared::{
@@ -22,7 +23,6 @@ use crate::{
 
 /// Where every format so far has the id of its key store.
 const STORE_ID_OFFSET: u64 = 192;
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Call before making a lock file, so that every lock that is held here is another member's.
 pub(crate) fn replace_earlier_arena(folder: &Folder, draft_id: u64) -> Result<()> {

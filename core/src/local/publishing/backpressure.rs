@@ -22,6 +22,7 @@ use crate::{
         shared::{layout::BlockUse, memory::SEGMENT_BYTES},
     },
     sys::clock,
+    wait::spin::LONGEST_SPIN_US,
 };
 
 /// Publishers call the helper of a member that holds this many segments.
@@ -30,8 +31,6 @@ pub(crate) const SEVERAL_SEGMENTS: usize = 4;
 pub(crate) const PACES_NO_ONE: u64 = u64::MAX;
 /// A member that has stood still for this long will not make room soon, so its messages are set aside.
 const FROZEN_MS: u64 = 20;
-/// A reader in place frees a block sooner than a sleep would end.
-const SPIN_US: u64 = 50;
 const MAX_BLOCK_CREDIT: usize = 2 << 20;
 
 /// Where the payload of a message that is about to be sent will lie.
@@ -196,8 +195,10 @@ impl Peer {
                 return None;
             }
             Demand::Paced if publication.paced => {
+                // A reader in place frees a block sooner than a sleep would end.
                 let now_us = clock::precise_us();
-                if now_us - *self.room.blocks.full_since_us.insert(full_since_us.unwrap_or(now_us)) < SPIN_US
+                if now_us - *self.room.blocks.full_since_us.insert(full_since_us.unwrap_or(now_us))
+                    < LONGEST_SPIN_US
                 {
                     self.room.blocks.next_look_us = now_us + blocks / 16;
                     return Some(self.wait(Duration::ZERO, PROCESS_BUCKET));

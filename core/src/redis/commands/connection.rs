@@ -12,12 +12,12 @@ use foldhash::HashSet;
 use super::{command::KeptCommand, queues::CommandQueues};
 use crate::{
     Error, ErrorKind, Result,
+    limits::LONGEST_DURATION,
     redis::{
         answer::AnswerCell,
         command_filter::Block,
         net::{ANSWER_TIME, CLUSTER_LAG, Network, Purpose, ServerConnection, Token},
         node::{Destination, Node},
-        settings::LONGEST_TIMEOUT,
     },
     sys::{Lock, Socket},
     wait::spin::SpinPolicy,
@@ -80,7 +80,7 @@ impl CommandConnection {
         let margin = ANSWER_TIME + 2 * self.server.network.settings.heartbeat;
         self.is_for_blocking = true;
         self.server.reply_limit = match block {
-            Block::For(time) => Some(time.min(LONGEST_TIMEOUT) + margin),
+            Block::For(time) => Some(time.min(LONGEST_DURATION) + margin),
             Block::ForEver => None,
         };
     }

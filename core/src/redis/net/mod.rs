@@ -30,7 +30,7 @@ pub(super) use self::{
     retries::Retries,
     role::{Role, is_replicas_refusal},
     session::{Purpose, is_withheld},
-    timing::{ANSWER_TIME, CLUSTER_LAG, PING_AFTER_TICKS},
+    timing::{ANSWER_TIME, CLUSTER_LAG, PING_AFTER_TICKS, SHORTEST_TICK},
 };
 use self::{
     failed_attempts::FailedAttempts, monitor_control::MonitorControl, polling::BackgroundPolling,

@@ -6,8 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// However many connections fail, the servers are asked no more often than this.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+use super::timing::RETRY_PAUSE;
 
 #[derive(Default)]
 pub struct MonitorControl {
@@ -57,9 +56,10 @@ impl MonitorControl {
     pub fn wait(&self, last_review: Option<Instant>, pause: Option<Duration>) -> Option<bool> {
         let (began, mut state) = (Instant::now(), self.state());
         while !state.has_ended {
+            // However many connections fail, the servers are not asked again without a pause.
             let due = match state.needs_refresh {
-                true => Some(last_review.map_or(began, |time| time + SHORTEST_PAUSE)),
-                false => pause.filter(|_| !state.is_paused).map(|pause| began + pause.max(SHORTEST_PAUSE)),
+                true => Some(last_review.map_or(began, |time| time + RETRY_PAUSE)),
+                false => pause.filter(|_| !state.is_paused).map(|pause| began + pause.max(RETRY_PAUSE)),
             };
             state = match due.map(|time| time.saturating_duration_since(Instant::now())) {
                 Some(Duration::ZERO) => return Some(mem::take(&mut state.needs_refresh)),

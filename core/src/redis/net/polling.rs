@@ -9,7 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-const PERIOD: Duration = Duration::from_millis(10);
+use super::timing::SHORTEST_TICK;
+
 /// The thread pauses after a period with this many pulls. With fewer, the pause costs more than it saves.
 const BUSY_PULLS: u32 = 4;
 
@@ -51,16 +52,16 @@ impl PollSchedule {
         is_needed: impl FnOnce() -> bool,
     ) -> Option<Duration> {
         let elapsed = now - self.period_start;
-        if elapsed >= PERIOD {
+        if elapsed >= SHORTEST_TICK {
             self.period_start = now;
-            let is_busy = PERIOD * polling.pulls.swap(0, Relaxed) >= elapsed * BUSY_PULLS;
+            let is_busy = SHORTEST_TICK * polling.pulls.swap(0, Relaxed) >= elapsed * BUSY_PULLS;
             // This is set before `is_requested` is read, so that a caller that comes in between sees it.
             polling.is_paused.store(is_busy, SeqCst);
             if polling.is_requested.swap(false, SeqCst) || (is_busy && is_needed()) {
                 polling.is_paused.store(false, SeqCst);
             }
         }
-        polling.is_paused.load(SeqCst).then(|| self.period_start + PERIOD - now)
+        polling.is_paused.load(SeqCst).then(|| self.period_start + SHORTEST_TICK - now)
     }
 }
 
@@ -77,13 +78,13 @@ mod tests {
         is_needed: bool,
     ) -> Option<Duration> {
         (0..pulls).for_each(|_| polling.note_pull());
-        schedule.pause_length(schedule.period_start + PERIOD * periods, polling, || is_needed)
+        schedule.pause_length(schedule.period_start + SHORTEST_TICK * periods, polling, || is_needed)
     }
 
     #[test]
     fn the_thread_pauses_only_while_readers_keep_pulling() {
         let (mut schedule, polling) = (PollSchedule::new(), BackgroundPolling::default());
-        assert_eq!(review(&mut schedule, &polling, 1, BUSY_PULLS, false), Some(PERIOD));
+        assert_eq!(review(&mut schedule, &polling, 1, BUSY_PULLS, false), Some(SHORTEST_TICK));
         assert_eq!(review(&mut schedule, &polling, 1, 0, false), None);
         assert_eq!(review(&mut schedule, &polling, 100, BUSY_PULLS, false), None);
     }
@@ -92,11 +93,11 @@ mod tests {
     fn a_caller_who_will_not_pull_keeps_it_polling() {
         let (mut schedule, polling) = (PollSchedule::new(), BackgroundPolling::default());
         assert_eq!(review(&mut schedule, &polling, 1, BUSY_PULLS, true), None);
-        assert_eq!(review(&mut schedule, &polling, 1, BUSY_PULLS, false), Some(PERIOD));
+        assert_eq!(review(&mut schedule, &polling, 1, BUSY_PULLS, false), Some(SHORTEST_TICK));
         assert!(polling.read_in_background());
         assert_eq!(review(&mut schedule, &polling, 0, 0, false), None);
         assert!(!polling.read_in_background());
         assert_eq!(review(&mut schedule, &polling, 1, BUSY_PULLS, false), None);
-        assert_eq!(review(&mut schedule, &polling, 1, BUSY_PULLS, false), Some(PERIOD));
+        assert_eq!(review(&mut schedule, &polling, 1, BUSY_PULLS, false), Some(SHORTEST_TICK));
     }
 }

@@ -73,7 +73,7 @@ impl SentinelWatch {
                 match self.kept.take().filter(|(session, _)| session.location == *location) {
                     Some(kept) => kept,
                     None => (
-                        Session::sign_in(&network.settings, &sentinel.access, location, deadline)
+                        Session::sign_in(&network.settings, &sentinel.credentials, location, deadline)
                             .map_err(|error| explain(location, error))?,
                         0,
                     ),

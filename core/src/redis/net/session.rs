@@ -14,7 +14,7 @@ use crate::{
     Error, ErrorKind, Reply, Result,
     redis::{
         node::{Location, NodeAddress},
-        settings::{Access, ServerSettings},
+        settings::{Credentials, ServerSettings},
         tls,
     },
 };
@@ -45,7 +45,7 @@ impl Session {
         purpose: Purpose,
         deadline: Instant,
     ) -> Result<Self> {
-        let mut session = Self::sign_in(settings, &settings.access, location, deadline)?;
+        let mut session = Self::sign_in(settings, &settings.credentials, location, deadline)?;
         session.greet(purpose)?;
         if let Some(name) = &settings.client_name {
             let _ = session.ask_optional(&["CLIENT", "SETNAME", name])?;
@@ -62,11 +62,11 @@ impl Session {
     /// Connects and authenticates, and sends no other command.
     pub fn sign_in(
         settings: &ServerSettings,
-        access: &Access,
+        credentials: &Credentials,
         location: &Location,
         deadline: Instant,
     ) -> Result<Self> {
-        let transport = Transport::open(access.tls.as_ref(), location, settings.heartbeat, deadline)
+        let transport = Transport::open(credentials.tls.as_ref(), location, settings.heartbeat, deadline)
             .map_err(|cause| {
                 let is_only_server =
                     settings.sentinel.is_none() && settings.seeds == std::slice::from_ref(location);
@@ -88,9 +88,11 @@ impl Session {
             is_cluster: false,
             database_refusal: None,
         };
-        if access.username.is_some() || access.password.is_some() {
-            session
-                .authenticate(access.username.as_deref(), access.password.as_deref().unwrap_or_default())?;
+        if credentials.username.is_some() || credentials.password.is_some() {
+            session.authenticate(
+                credentials.username.as_deref(),
+                credentials.password.as_deref().unwrap_or_default(),
+            )?;
         }
         Ok(session)
     }

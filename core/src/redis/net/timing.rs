@@ -15,6 +15,8 @@ pub const MOST_HEARTBEATS_PER_REVIEW: u32 = 6;
 /// How long what a cluster's node has written may take to reach the others. Redis leaves Nagle's algorithm
 /// on between nodes, so a message can wait for a delayed acknowledgement, of up to 200 ms.
 pub const CLUSTER_LAG: Duration = Duration::from_millis(250);
+/// The background thread wakes by its own timers no more often than this.
+pub const SHORTEST_TICK: Duration = Duration::from_millis(10);
 /// A tick is half a heartbeat.
 pub const PING_AFTER_TICKS: u32 = 2;
 pub const DEAD_AFTER_TICKS: u32 = 4;

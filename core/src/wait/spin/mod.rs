@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Long enough for a process that was asleep to wake and answer.
-const LONGEST_SPIN_US: u64 = 50;
+pub(crate) const LONGEST_SPIN_US: u64 = 50;
 /// Messages that come further apart than this are never spun for.
 const DENSE_US: u64 = 2 * LONGEST_SPIN_US;
 /// What catching an answer earns: about how long a wake-up would have held up the exchange.

@@ -119,7 +119,7 @@ test-c test-python test-listener test-keyspace test-interop: test-%: build .venv
 test-c: NEEDS = c++ valgrind openssl
 test-python: NEEDS = openssl
 test-listener: NEEDS = pkg-config hiredis
-test-listener: node_modules/.package-lock.json
+test-listener test-interop: node_modules/.package-lock.json
 
 test-node: build node_modules/.package-lock.json
 	@$(PROVIDE) $(SERVERS) openssl

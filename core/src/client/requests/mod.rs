@@ -9,6 +9,8 @@ mod key_run;
 mod key_watch;
 mod queue;
 mod request;
+#[cfg(all(test, feature = "keyspace"))]
+mod tests;
 
 pub use connection::Connection;
 pub use dispatcher::Dispatcher;

@@ -88,10 +88,11 @@ impl SpinPolicy {
         self.balance_us > 0 && now_us < then_us + DENSE_US * messages.max(1)
     }
 
-    /// Records a spin. What it spent includes any time for which other threads had the core.
-    fn note_spin(&mut self, spent_us: u64, has_caught: bool, awaits_answer: bool) {
+    /// Records a spin. What it spent includes any time for which other threads had the core. A catch earns
+    /// `gain_us` now, and more for its messages when the next wait begins.
+    fn note_spin(&mut self, spent_us: u64, has_caught: bool, gain_us: u64) {
         self.has_caught = has_caught;
-        self.settle(if has_caught && awaits_answer { ANSWER_GAIN_US } else { 0 }, spent_us);
+        self.settle(if has_caught { gain_us } else { 0 }, spent_us);
     }
 
     fn settle(&mut self, earned_us: u64, spent_us: u64) {
@@ -117,7 +118,7 @@ pub(crate) fn keep_spinning(began_us: u64, timeout: Option<Duration>) -> bool {
 pub(crate) enum Awaited {
     /// A subscriber's next message. It has had this many.
     Message { arrivals: u64 },
-    /// A server's reply.
+    /// A server's reply. Unlike a message it is sure to be an answer, so any spin that catches it has paid.
     #[cfg(feature = "redis")]
     Reply,
 }
@@ -130,10 +131,12 @@ pub(crate) fn spin_until(
     mut has_news: impl FnMut() -> Result<bool>,
 ) -> Result<bool> {
     let (began_us, mut locked) = (precise_us(), policy.lock());
-    let (arrivals, awaits_answer) = match awaited {
-        Awaited::Message { arrivals } => (arrivals, locked.publishes.update()),
+    let (arrivals, gain_us) = match awaited {
+        Awaited::Message { arrivals } => {
+            (arrivals, if locked.publishes.update() { ANSWER_GAIN_US } else { 0 })
+        }
         #[cfg(feature = "redis")]
-        Awaited::Reply => (0, true),
+        Awaited::Reply => (0, LONGEST_SPIN_US),
     };
     if !locked.should_spin(began_us, arrivals) {
         return Ok(false);
@@ -143,7 +146,7 @@ pub(crate) fn spin_until(
     while !has_caught && keep_spinning(began_us, timeout) {
         has_caught = has_news()?;
     }
-    policy.lock().note_spin(precise_us() - began_us, has_caught, awaits_answer);
+    policy.lock().note_spin(precise_us() - began_us, has_caught, gain_us);
     Ok(has_caught)
 }
 
@@ -169,7 +172,7 @@ impl LoopSpin {
     /// Returns whether the loop should turn again, because it spins or may begin to.
     pub fn end_turn(&mut self, has_news: bool, is_spinning: bool) -> bool {
         if let Some(began_us) = self.began_us.take_if(|_| has_news || !is_spinning) {
-            self.policy.note_spin(precise_us() - began_us, has_news, true);
+            self.policy.note_spin(precise_us() - began_us, has_news, ANSWER_GAIN_US);
         }
         if has_news {
             self.is_allowed = self.policy.publishes.update() && self.policy.should_spin(precise_us(), 0);

@@ -37,7 +37,7 @@ impl Waiter {
             let spent = if is_yield_slow { LOST_SLICE } else { delay.min(LONGEST_SPIN_US) };
             let has_caught = should_spin && delay <= spent;
             if should_spin {
-                self.policy.note_spin(spent, has_caught, awaits_answer);
+                self.policy.note_spin(spent, has_caught, if awaits_answer { ANSWER_GAIN_US } else { 0 });
                 spinning += spent;
             }
             self.now += if has_caught { spent } else { delay + WAKE_UP };
@@ -125,7 +125,7 @@ fn two_sides_that_have_both_given_up_find_back_to_a_quick_exchange() {
         let side = &mut sides[turn % 2];
         let delay = if is_other_awake { quick_answer } else { slow_answer };
         let should_spin = side.should_spin(now, 0);
-        should_spin.then(|| side.note_spin(delay, true, true));
+        should_spin.then(|| side.note_spin(delay, true, ANSWER_GAIN_US));
         quick_run = if should_spin { quick_run + 1 } else { 0 };
         (now, is_other_awake) = (now + delay, should_spin);
     }
@@ -152,7 +152,7 @@ fn a_slow_yield_that_gathered_a_flood_has_paid() {
     for (gathered, should_spin) in [(20_000, true), (1_000, false)] {
         let mut policy = SpinPolicy::default();
         policy.should_spin(SECOND, 0);
-        policy.note_spin(50_000, true, false);
+        policy.note_spin(50_000, true, 0);
         assert_eq!(policy.should_spin(SECOND + 50_000, gathered), should_spin);
     }
 }

@@ -93,12 +93,11 @@ class Inboxes:
             self.read_all()
 
     async def receive(self, channel: str) -> str:
-        reader = self._reader_for_loop()
         while True:
             with self.lock:
                 (inbox := self.of(channel)).drop_expired(now := time())
                 if not inbox.messages:
-                    reader.notify()
+                    (reader := self._reader_for_loop()).notify()
                     inbox.drop_expired(now)
                 inbox.read_at = now
                 if inbox.messages:

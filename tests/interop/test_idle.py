@@ -19,6 +19,7 @@ PYTHON_WAITS = {
 PYTHON_HOSTS = {
     "blocking": "import nearcast; r = nearcast.Redis(); {}",
     "gevent": "import gevent.monkey; gevent.monkey.patch_all(); import nearcast; r = nearcast.Redis(); {}",
+    "eventlet": "import eventlet; eventlet.monkey_patch(); import nearcast; r = nearcast.Redis(); {}",
     "asyncio": "import asyncio, nearcast.asyncio; r = nearcast.asyncio.Redis(); next = anext\n"
     "async def main(): await {}\nasyncio.run(main())",
 }

@@ -34,6 +34,9 @@ pub enum ErrorKind {
     Interrupted,
 }
 
+#[cfg(feature = "keyspace")]
+const UNDONE: &str = "ERR the script was stopped and undone: ";
+
 /// A failure, with a [kind](Error::kind) to match on and a text for people.
 #[derive(Clone)]
 pub struct Error(Box<(ErrorKind, String, Option<Arc<io::Error>>)>);
@@ -84,6 +87,17 @@ impl Error {
 
     pub(crate) fn response(text: impl Into<String>) -> Self {
         Self::new(ErrorKind::Response, text)
+    }
+
+    /// The reply to a script that was stopped. Unlike other replies, it fails the transaction.
+    #[cfg(feature = "scripts")]
+    pub(crate) fn undone(cause: &str) -> Self {
+        Self::response(format!("{UNDONE}{cause}"))
+    }
+
+    #[cfg(feature = "keyspace")]
+    pub(crate) fn is_undone(&self) -> bool {
+        self.message().starts_with(UNDONE)
     }
 
     pub(crate) fn closed() -> Self {

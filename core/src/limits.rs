@@ -58,7 +58,11 @@ pub(crate) fn check_entry(bytes: usize) -> Result<()> {
 }
 
 pub(crate) fn check_value(value: &[u8]) -> Result<()> {
-    check("value", value.len(), MAX_PAYLOAD, "32 MiB").and_then(|()| check_memory(value.len()))
+    check_value_length(value.len())
+}
+
+pub(crate) fn check_value_length(length: usize) -> Result<()> {
+    check("value", length, MAX_PAYLOAD, "32 MiB").and_then(|()| check_memory(length))
 }
 
 /// Call before copying a value, which may be copied twice more on its way.

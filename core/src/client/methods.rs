@@ -169,6 +169,20 @@ methods! {
     fn keys(pattern: impl AsRef<[u8]>) -> Vec<Vec<u8>> { command(&["KEYS"], [pattern]) => list }
     /// Deletes every key of this client's database, with no events.
     fn flushdb() -> () { Request::command(["FLUSHDB"]) => ignore }
+    /// Runs a Lua script as one transaction, with these as its `KEYS` and `ARGV`.
+    fn eval(
+        script: impl AsRef<[u8]>, keys: impl IntoIterator<Item: AsRef<[u8]>>, arguments: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Reply {
+        with_lists("EVAL", script.as_ref(), keys, arguments) => Ok
+    }
+    /// Like [`Client::eval`], by the script's SHA-1. It fails with `NOSCRIPT` if the bus does not have that.
+    fn evalsha(
+        sha: impl AsRef<[u8]>, keys: impl IntoIterator<Item: AsRef<[u8]>>, arguments: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Reply {
+        with_lists("EVALSHA", sha.as_ref(), keys, arguments) => Ok
+    }
+    /// Keeps a script for [`Client::evalsha`], and returns its SHA-1.
+    fn script_load(script: impl AsRef<[u8]>) -> String { command(&["SCRIPT", "LOAD"], [script]) => entry::text }
     /// The names and values of the settings that match a glob.
     fn config_get(pattern: &str) -> Vec<(String, String)> {
         Request::command(["CONFIG", "GET", pattern]) => pairs
@@ -223,6 +237,18 @@ fn command(start: &[&str], rest: impl IntoIterator<Item: AsRef<[u8]>>) -> Reques
 
 fn with_number(name: &str, key: &[u8], number: i64) -> Request {
     command(&[name], [key, number.to_string().as_bytes()])
+}
+
+fn with_lists(
+    name: &str,
+    script: &[u8],
+    keys: impl IntoIterator<Item: AsRef<[u8]>>,
+    arguments: impl IntoIterator<Item: AsRef<[u8]>>,
+) -> Request {
+    let (keys, arguments) = (Vec::from_iter(keys), Vec::from_iter(arguments));
+    let (count, lists) =
+        (keys.len().to_string(), keys.iter().map(AsRef::as_ref).chain(arguments.iter().map(AsRef::as_ref)));
+    command(&[name], [script, count.as_bytes()].into_iter().chain(lists))
 }
 
 fn set(key: &[u8], value: &[u8], options: SetOptions, last: Option<&str>) -> Request {

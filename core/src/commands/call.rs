@@ -71,7 +71,8 @@ impl Call {
     /// Call it again after [`Step::Wait`].
     #[cfg_attr(not(feature = "keyspace"), expect(unused_variables))]
     pub fn attempt(&mut self, bus: &dyn Embedded, options: &Options) -> Result<Step<Reply>> {
-        match self.check()?.handler {
+        let command = self.check()?;
+        match command.handler {
             Handler::Bus(run) => run(bus, &self.words).map(Step::Done),
             #[cfg(feature = "keyspace")]
             Handler::Keys { access, run } => {
@@ -86,6 +87,19 @@ impl Call {
                     then_serve(reply, keys, bus, writes)
                 })
             }
+            #[cfg(feature = "scripts")]
+            Handler::Script(access) => {
+                let writes = access != Access::Reads;
+                self.progress.attempt(bus.keyspace(), options, writes, |keys| {
+                    keys.budget.listener_room = self.listener_room;
+                    then_serve(
+                        super::scripts::answer(command, bus, keys, &self.words[1..]),
+                        keys,
+                        bus,
+                        writes,
+                    )
+                })
+            }
             _ => Err(syntax::unknown(&self.words[0], &self.words[1..])),
         }
     }
@@ -95,7 +109,9 @@ impl Call {
 impl Call {
     /// Whether it can share a transaction with the commands around it.
     pub fn can_run_ahead(&self) -> bool {
-        !self.progress.has_run() && self.access().is_some() && !self.may_block()
+        !self.progress.has_run()
+            && self.check().is_ok_and(|command| command.access().is_some() && !command.is_script())
+            && !self.may_block()
     }
 
     pub(super) fn run_on(&self, keys: &mut crate::keyspace::Keys<'_>) -> Result<Reply> {

@@ -10,6 +10,10 @@ mod replies;
 #[cfg(any(feature = "keyspace", feature = "listener"))]
 #[cfg_attr(not(all(feature = "keyspace", feature = "listener")), allow(dead_code))]
 pub(crate) mod reply_part;
+#[cfg(feature = "scripts")]
+mod scripts;
+#[cfg(any(feature = "scripts", feature = "listener"))]
+mod shape;
 #[cfg(feature = "keyspace")]
 mod streams;
 pub(crate) mod syntax;
@@ -22,6 +26,8 @@ pub use call::may_block;
 #[cfg(feature = "redis")]
 pub(crate) use call::{block_option, stream_options};
 pub(crate) use pubsub::Embedded;
+#[cfg(any(feature = "scripts", feature = "listener"))]
+pub(crate) use shape::Shape;
 #[cfg(feature = "keyspace")]
 pub(crate) use streams::blocking::{BlockedRead, serve_waiters};
 pub(crate) use table::{Access, Command, Handler, Kind};

@@ -1,4 +1,4 @@
-//! Compact stand-ins for the large parts of a reply, which only the listener's commands are given.
+//! Stand-ins for the parts of a reply that are large or have a type of RESP3, which only the listener's commands are given.
 //!
 //! Each travels as an array that starts with an error that no server can send.
 
@@ -6,6 +6,7 @@ use crate::Reply;
 
 const ENCODED: &str = "\nencoded";
 const SHARED: &str = "\nshared";
+const TYPED: &str = "\ntyped";
 
 /// From this size on, a string is worth sharing, and worth a write of its own.
 pub(crate) const LARGE_STRING: usize = 16 << 10;
@@ -15,6 +16,8 @@ pub(crate) enum ReplyPart {
     Encoded { count: usize, pieces: Vec<Reply> },
     /// A string that the reply may have many times. Only the first with its number has the bytes.
     Shared { number: usize, bytes: Option<Vec<u8>> },
+    /// A script's value, with the byte that starts its type in RESP3.
+    Typed { kind: u8, reply: Reply },
 }
 
 impl ReplyPart {
@@ -23,6 +26,7 @@ impl ReplyPart {
         let (mark, number, contents) = match self {
             Self::Encoded { count, pieces } => (ENCODED, count, Reply::Array(pieces)),
             Self::Shared { number, bytes } => (SHARED, number, bytes.map_or(Reply::Nil, Reply::Bulk)),
+            Self::Typed { kind, reply } => (TYPED, kind.into(), reply),
         };
         Reply::Array(vec![Reply::Error(mark.to_owned()), Reply::count(number as u64), contents])
     }
@@ -38,6 +42,9 @@ impl ReplyPart {
             }
             (SHARED, Reply::Bulk(bytes)) => Some(Self::Shared { number, bytes: Some(std::mem::take(bytes)) }),
             (SHARED, _) => Some(Self::Shared { number, bytes: None }),
+            (TYPED, reply) => {
+                Some(Self::Typed { kind: number as u8, reply: std::mem::replace(reply, Reply::Nil) })
+            }
             _ => None,
         }
     }

@@ -3,7 +3,7 @@
 use self::Kind::*;
 #[cfg(feature = "keyspace")]
 use super::{
-    keys::{self, config, expiry, strings},
+    keys::{self, config, editing, expiry, moving, strings},
     streams::{claim, entries, groups, info, read},
 };
 use super::{
@@ -57,6 +57,9 @@ pub(crate) enum Handler {
     /// The keyspace, in one transaction. It is given the words after the first.
     #[cfg(feature = "keyspace")]
     Keys { access: Access, run: KeyHandler },
+    /// The script engine, by the command's name. It may take too long to share a transaction with its neighbours.
+    #[cfg_attr(not(feature = "scripts"), allow(dead_code))]
+    Script(Access),
     /// A session of the listener, by the command's name.
     Listener,
     /// No one: only a server has it.
@@ -123,17 +126,17 @@ const KEYS: &[Command] = {
         reader("mget", -2, strings::mget),
         writer("getdel", 2, strings::getdel),
         writer("getex", -2, strings::getex),
-        adder("incr", 2, |keys, words| strings::add(keys, &words[0], 1)),
-        adder("decr", 2, |keys, words| strings::add(keys, &words[0], -1)),
-        adder("incrby", 3, |keys, words| strings::add(keys, &words[0], syntax::integer(&words[1])?)),
-        adder("decrby", 3, strings::decrby),
+        adder("incr", 2, |keys, words| editing::add(keys, &words[0], 1)),
+        adder("decr", 2, |keys, words| editing::add(keys, &words[0], -1)),
+        adder("incrby", 3, |keys, words| editing::add(keys, &words[0], syntax::integer(&words[1])?)),
+        adder("decrby", 3, editing::decrby),
         writer("unlink", -2, keys::del),
         writer("del", -2, keys::del),
         reader("exists", -2, keys::exists),
         writer("expire", -3, |keys, words| expiry::expire(keys, words, "expire", SECONDS)),
         writer("pexpire", -3, |keys, words| expiry::expire(keys, words, "pexpire", MILLISECONDS)),
-        reader("ttl", 2, |keys, words| expiry::time_to_live(keys, &words[0], SECONDS)),
-        reader("pttl", 2, |keys, words| expiry::time_to_live(keys, &words[0], MILLISECONDS)),
+        reader("ttl", 2, |keys, words| expiry::time_left(keys, &words[0], SECONDS, keys.now_ms)),
+        reader("pttl", 2, |keys, words| expiry::time_left(keys, &words[0], MILLISECONDS, keys.now_ms)),
         writer("persist", 2, expiry::persist),
         reader("keys", 2, keys::matching),
         reader("scan", -2, keys::scan),
@@ -155,6 +158,23 @@ const KEYS: &[Command] = {
         reader("xpending", -3, groups::pending),
         writer("xclaim", -6, claim::claim),
         writer("xautoclaim", -6, claim::claim_idle),
+        writer("expireat", -3, |keys, words| expiry::expire(keys, words, "expireat", SECONDS)),
+        writer("pexpireat", -3, |keys, words| expiry::expire(keys, words, "pexpireat", MILLISECONDS)),
+        reader("expiretime", 2, |keys, words| expiry::time_left(keys, &words[0], SECONDS, 0)),
+        reader("pexpiretime", 2, |keys, words| expiry::time_left(keys, &words[0], MILLISECONDS, 0)),
+        query("time", 1, |_, _| Ok(expiry::clock())),
+        adder("getset", 3, strings::getset),
+        adder("msetnx", -3, strings::msetnx),
+        writer("delex", -2, strings::delex),
+        adder("append", 3, editing::append),
+        reader("strlen", 2, editing::length),
+        reader("getrange", 4, editing::get_range),
+        adder("setrange", 4, editing::set_range),
+        adder("incrbyfloat", 3, editing::add_float),
+        writer("rename", 3, |keys, words| moving::rename(keys, words, true)),
+        writer("renamenx", 3, |keys, words| moving::rename(keys, words, false)),
+        adder("copy", -3, moving::copy),
+        reader("touch", -2, keys::touch),
         row("xgroup", -2, Plain, Handler::Client).with(&[
             adder("xgroup|create", -5, groups::create),
             adder("xgroup|createconsumer", 5, groups::create_consumer),
@@ -178,6 +198,30 @@ const KEYS: &[Command] = &[
     server("xread", MayBlock),
     server("xreadgroup", MayBlock),
 ];
+
+#[cfg(feature = "scripts")]
+const SCRIPTS: &[Command] = {
+    const fn script(name: &'static str, arity: i32, access: Access) -> Command {
+        row(name, arity, Plain, Handler::Script(access))
+    }
+    &[
+        script("evalsha", -3, Access::Writes),
+        script("eval", -3, Access::Writes),
+        script("evalsha_ro", -3, Access::Reads),
+        // It keeps the script.
+        script("eval_ro", -3, Access::Writes),
+        row("script", -2, Plain, Handler::Client).with(&[
+            server("script|debug", Stateful),
+            script("script|exists", -3, Access::Reads),
+            script("script|flush", -2, Access::Writes),
+            script("script|help", 2, Access::Reads),
+            script("script|kill", 2, Access::Reads),
+            script("script|load", 3, Access::Writes),
+        ]),
+    ]
+};
+#[cfg(not(feature = "scripts"))]
+const SCRIPTS: &[Command] = &[server("script", Plain).with(&[server("script|debug", Stateful)])];
 
 const CONNECTION: &[Command] = &[
     row("hello", -1, Login, Handler::Listener),
@@ -208,7 +252,6 @@ const CONNECTION: &[Command] = &[
         server("client|caching", Stateful),
         row("client|reply", 3, Stateful, Handler::Listener),
     ]),
-    server("script", Plain).with(&[server("script|debug", Stateful)]),
     server("watch", Transaction),
     server("unwatch", Transaction),
     server("asking", Stateful),
@@ -259,7 +302,7 @@ impl Command {
     }
 
     pub fn all() -> impl Iterator<Item = &'static Command> {
-        MESSAGES.iter().chain(KEYS).chain(CONNECTION)
+        MESSAGES.iter().chain(KEYS).chain(SCRIPTS).chain(CONNECTION)
     }
 
     #[inline]
@@ -272,8 +315,14 @@ impl Command {
         match self.handler {
             #[cfg(feature = "keyspace")]
             Handler::Keys { access, .. } => Some(access),
+            Handler::Script(access) => Some(access),
             _ => None,
         }
+    }
+
+    #[cfg(any(feature = "keyspace", feature = "listener"))]
+    pub fn is_script(&self) -> bool {
+        matches!(self.handler, Handler::Script(_))
     }
 
     pub fn subcommand(&self, word: &[u8]) -> Option<&'static Command> {

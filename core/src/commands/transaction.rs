@@ -69,6 +69,11 @@ fn run_one(bus: &dyn Embedded, keys: &mut Keys<'_>, call: &Call) -> Result<Reply
             keys.budget.listener_room = call.listener_room;
             run(bus, words).and_then(|reply| charge_for(&keys.budget, &reply).map(|()| reply))
         }
+        #[cfg(feature = "scripts")]
+        (_, Handler::Script(_), words) => {
+            keys.budget.listener_room = call.listener_room;
+            super::scripts::answer(command, bus, keys, &words[1..])
+        }
         _ => call.run_on(keys),
     }
 }

@@ -42,7 +42,7 @@ pub(super) struct Committed<T> {
 
 /// Whether the error is one command's reply, rather than a failure of the store that undoes its transaction.
 pub(crate) fn is_refusal(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Response | ErrorKind::TooLarge)
+    matches!(error.kind(), ErrorKind::Response | ErrorKind::TooLarge) && !error.is_undone()
 }
 
 impl<'a> LockedStore<'a> {

@@ -19,10 +19,13 @@ mod interest;
 mod keys;
 mod lmdb;
 mod locked_store;
+mod moving;
 mod outbox;
 mod removal;
 mod reply_budget;
 mod room;
+#[cfg(feature = "scripts")]
+mod scripts;
 mod side_rows;
 mod store;
 mod stream;

@@ -8,8 +8,7 @@ use std::{
 use crate::{Error, ErrorKind, Result, stream_id::StreamId};
 
 pub(crate) trait Store {
-    /// Runs `work` as one transaction. It may be undone and run again, if the store had to grow.
-    /// `work` fails only when the table does, so a table that never fails need not undo anything.
+    /// Runs `work` as one transaction, which is undone if it fails. It may be run again, if the store had to grow.
     fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()>;
 }
 
@@ -98,6 +97,10 @@ impl RowId {
         Self { bytes: [kind; 56], length: 1 }
     }
 
+    fn copy_of(id: &[u8]) -> Self {
+        Self { length: 0, ..Self::new(0) }.then(id)
+    }
+
     #[inline]
     pub fn then(mut self, more: &[u8]) -> Self {
         self.bytes[self.length..][..more.len()].copy_from_slice(more);
@@ -145,43 +148,55 @@ pub(super) fn wrong_type() -> Error {
 
 /// The store of `memory://`.
 #[derive(Default)]
-pub(crate) struct HeapStore(BTreeMap<Box<[u8]>, Box<[u8]>>);
+pub(crate) struct HeapStore {
+    rows: BTreeMap<Box<[u8]>, Box<[u8]>>,
+    /// What this transaction has replaced, oldest first.
+    replaced: Vec<(RowId, Option<Box<[u8]>>)>,
+}
 
 impl HeapStore {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rows.is_empty()
     }
 }
 
 impl Store for HeapStore {
     fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()> {
-        work(self)
+        let outcome = work(self);
+        for (id, old) in self.replaced.drain(..).rev().filter(|_| outcome.is_err()) {
+            match old {
+                Some(contents) => self.rows.insert((*id).into(), contents),
+                None => self.rows.remove(&*id),
+            };
+        }
+        self.replaced.shrink_to(64);
+        outcome
     }
 }
 
 impl Table for HeapStore {
     fn get(&self, id: &[u8]) -> Result<Option<&[u8]>> {
-        Ok(self.0.get(id).map(|contents| &**contents))
+        Ok(self.rows.get(id).map(|contents| &**contents))
     }
 
     fn put(&mut self, id: &[u8], contents: &[u8]) -> Result<()> {
-        self.0.insert(id.into(), contents.into());
+        self.replaced.push((RowId::copy_of(id), self.rows.insert(id.into(), contents.into())));
         Ok(())
     }
 
     fn delete(&mut self, id: &[u8]) -> Result<()> {
-        self.0.remove(id);
+        self.replaced.push((RowId::copy_of(id), self.rows.remove(id)));
         Ok(())
     }
 
     fn scan<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()> {
-        let mut rows = self.0.range::<[u8], _>((Bound::Included(from), Bound::Unbounded));
+        let mut rows = self.rows.range::<[u8], _>((Bound::Included(from), Bound::Unbounded));
         rows.all(|(id, contents)| visit((id, contents)));
         Ok(())
     }
 
     fn scan_back<'a>(&'a self, from: &[u8], visit: &mut dyn FnMut(Row<'a>) -> bool) -> Result<()> {
-        let rows = self.0.range::<[u8], _>((Bound::Unbounded, Bound::Included(from)));
+        let rows = self.rows.range::<[u8], _>((Bound::Unbounded, Bound::Included(from)));
         rows.rev().all(|(id, contents)| visit((id, contents)));
         Ok(())
     }

@@ -11,7 +11,10 @@ use crate::{
 pub fn direct_commands(client: &Client) -> Vec<String> {
     let is_direct = |command: &&Command| match command.kind {
         Kind::Publish { .. } => true,
-        kind => kind == Kind::Plain && command.access().is_some() && Shape::of(command) == Shape::Plain,
+        Kind::Plain => {
+            command.access().is_some() && !command.is_script() && Shape::of(command) == Shape::Plain
+        }
+        _ => false,
     };
     Command::all().filter(|_| client.is_embedded()).filter(is_direct).map(last_word).collect()
 }

@@ -172,6 +172,7 @@ impl Output {
                     if let Reply::Bulk(bytes) = piece { output.owned(bytes) } else { output }
                 })
             }
+            ReplyPart::Typed { kind, reply } => self.typed(kind, reply),
             ReplyPart::Shared { number, bytes } => {
                 let Some(piece) = bytes.map(Arc::new).or_else(|| self.shared.get(&number).cloned()) else {
                     return self.error(&Error::response("ERR the reply has lost one of its values"));
@@ -180,6 +181,21 @@ impl Output {
                 self.shared.insert(number, piece);
                 self.raw(b"\r\n")
             }
+        }
+    }
+
+    fn typed(&mut self, kind: u8, reply: Reply) -> &mut Self {
+        match (kind, reply) {
+            // Its format comes first, as in `txt:`.
+            (b'=', Reply::Bulk(text)) if !self.is_resp3 => self.bulk(&text[4..]),
+            (_, reply) if !self.is_resp3 => self.reply(reply),
+            (b'=', Reply::Bulk(text)) => self.header(kind, text.len()).owned(text).raw(b"\r\n"),
+            (_, Reply::Bulk(digits)) => self.raw(&[kind]).raw(&digits).raw(b"\r\n"),
+            (_, Reply::Array(items)) => {
+                let length = if kind == b'%' { items.len() / 2 } else { items.len() };
+                items.into_iter().fold(self.header(kind, length), Self::reply)
+            }
+            (_, flag) => self.raw(if flag == Reply::Integer(0) { b"#f\r\n" } else { b"#t\r\n" }),
         }
     }
 

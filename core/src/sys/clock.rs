@@ -2,6 +2,8 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+#[cfg(feature = "scripts")]
+pub(crate) use super::os::monotonic::thread_time_ms;
 pub(crate) use super::os::monotonic::{coarse_ms, precise_us};
 
 /// The wall clock, which keys' deadlines go by as in Redis.

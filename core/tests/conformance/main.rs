@@ -37,6 +37,8 @@ mod loans;
 mod mailboxes;
 mod pacing;
 mod patterns;
+#[cfg(feature = "scripts")]
+mod scripts;
 #[path = "../support/servers.rs"]
 mod servers;
 #[cfg(feature = "keyspace")]

@@ -109,7 +109,7 @@ impl Rivals {
 const NUMBERS: &str =
     "0|1|-1|7|-40|007|+1|-0| 1|1 |1.5|text||9223372036854775807|-9223372036854775808|9223372036854775808";
 const BAD_TIMES: &str = "0|-1|-1000|soon||1.5|9223372036854775807|-9223372036854775808|9223372036854775";
-const NEWER: &[&str] = &["NOSUCH", "KEAnom", "Q", "STIV", "danK", "XAT", "policy a"];
+const NEWER: &[&str] = &["NOSUCH", "KEAnom", "Q", "STIV", "danK", "XAT", "policy a", "DELEX"];
 
 fn pick(rng: &mut Rng, choices: &str) -> String {
     rng.choice(comparable(choices, NEWER)).unwrap().to_owned()
@@ -129,11 +129,13 @@ fn time(rng: &mut Rng) -> String {
 }
 
 fn command(rng: &mut Rng) -> Vec<String> {
-    let names = "SET|set|SET|SET|SET|SETEX|GET|GET|DEL|EXISTS|INCR|Decr|INCRBY|DECRBY|EXPIRE|PEXPIRE|TTL|PTTL|PERSIST|KEYS";
+    let names = "SET|set|SET|SET|SET|SETEX|GET|GET|DEL|EXISTS|INCR|Decr|INCRBY|DECRBY|EXPIRE|PEXPIRE|TTL|PTTL|PERSIST|KEYS|\
+        GETSET|APPEND|STRLEN|GETRANGE|SETRANGE|INCRBYFLOAT|MSETNX|RENAME|RENAMENX|COPY|TOUCH|PEXPIREAT|DELEX|XADD";
     let mut words = match rng.u8(..100) {
         0 => vec!["FLUSHDB".to_owned()],
         1 | 2 => {
-            let flags = pick(rng, "KEA|KEAnom|Eg|K$|E$n|KEm|A|KE|Elshzt|KEg$xe|Q|");
+            // None is invalid, since Redis then loses the flags that `A` hides.
+            let flags = pick(rng, "KEA|KEAnom|Eg|K$|E$n|KEm|A|KE|Elshzt|KEg$xe|");
             return ["CONFIG", "SET", "notify-keyspace-events", &flags].map(str::to_owned).into();
         }
         3 => return ["CONFIG", "GET", "notify-keyspace-events"].map(str::to_owned).into(),
@@ -150,8 +152,19 @@ fn command(rng: &mut Rng) -> Vec<String> {
             }
         }
         "SETEX" => words.extend([time(rng), pick(rng, NUMBERS)]),
-        "DEL" | "EXISTS" => (0..rng.u8(..3)).for_each(|_| words.push(key(rng))),
-        "INCRBY" | "DECRBY" => words.push(pick(rng, NUMBERS)),
+        "DEL" | "EXISTS" | "TOUCH" => (0..rng.u8(..3)).for_each(|_| words.push(key(rng))),
+        "INCRBY" | "DECRBY" | "GETSET" | "APPEND" | "INCRBYFLOAT" | "MSETNX" => {
+            words.push(pick(rng, NUMBERS))
+        }
+        "GETRANGE" | "SETRANGE" => words.extend([pick(rng, "0|2|-1"), pick(rng, NUMBERS)]),
+        "RENAME" | "RENAMENX" => words.push(key(rng)),
+        "COPY" => words.extend(
+            [key(rng)]
+                .into_iter()
+                .chain(pick(rng, "REPLACE|DB 15|db 0 replace|").split_whitespace().map(Into::into)),
+        ),
+        "PEXPIREAT" => words.push(pick(rng, "1|4000000000000")),
+        "XADD" => words.extend(["1-*", "a", "b"].map(Into::into)),
         "EXPIRE" | "PEXPIRE" => {
             words.push(time(rng));
             (0..rng.u8(..3)).for_each(|_| words.push(pick(rng, "NX|xx|GT|lt|XX|no")));
@@ -192,7 +205,7 @@ fn settings_and_mistakes_are_answered_in_the_words_of_redis() {
         CONFIG GET MAXMEMORY maxmemory|CONFIG SET maxmemory 99999999999999999999|CONFIG GET maxmemory|\
         CONFIG GET MAXMEMORY-P*|CONFIG SET maxmemory-policy a|CONFIG SET maxmemory-policy ALLKEYS-LRU|\
         CONFIG SET maxmemory-policy volatile-ttl maxmemory lots|CONFIG GET maxmemory-policy|\
-        CONFIG SET notify-keyspace-events STIVmEKconadtexzhsl$|CONFIG GET notify-*|\
+        CONFIG SET notify-keyspace-events Q|CONFIG SET notify-keyspace-events STIVmEKconadtexzhsl$|CONFIG GET notify-*|\
         CONFIG SET notify-keyspace-events g$lshzxetdanK|CONFIG GET notify-*";
     for bus in Bus::both() {
         let server = Server::start();

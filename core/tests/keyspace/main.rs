@@ -17,6 +17,8 @@ mod memory_cap;
 mod methods;
 mod processes;
 mod removal;
+#[cfg(all(target_os = "linux", feature = "scripts"))]
+mod scripts;
 #[path = "../support/servers.rs"]
 mod servers;
 mod store_file;

@@ -9,6 +9,8 @@ mod frames;
 mod lifecycle;
 mod ordering;
 mod relay;
+#[cfg(feature = "scripts")]
+mod script_comparison;
 #[path = "../support/servers.rs"]
 mod servers;
 mod slow_clients;

@@ -33,7 +33,7 @@ impl Crate {
         while let Some(path) = open.pop() {
             if path.is_dir() && !path.ends_with("bin") {
                 open.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
-            } else if path.is_file() && !path.ends_with("tests.rs") {
+            } else if path.extension() == Some("rs".as_ref()) && !path.ends_with("tests.rs") {
                 let name = path.strip_prefix(&root).unwrap().with_extension("").display().to_string();
                 let name = if name == "lib" { "" } else { name.trim_end_matches("/mod") };
                 files.push((name.to_owned(), fs::read_to_string(&path).unwrap()));

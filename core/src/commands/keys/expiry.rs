@@ -1,5 +1,7 @@
 //! Setting and reading deadlines.
 
+use std::time::SystemTime;
+
 use crate::{
     Error, Reply, Result,
     commands::syntax::{integer, is, quoted},
@@ -35,9 +37,11 @@ fn conditions(words: &[Vec<u8>]) -> Result<[bool; 4]> {
     Err(Error::response(format!("ERR {clash} options at the same time are not compatible")))
 }
 
+/// `EXPIRE` and its kin. Those whose names end in `at` count from 1970.
 pub fn expire(keys: &mut Keys<'_>, words: &[Vec<u8>], command: &str, unit: i64) -> Result<Reply> {
+    let base_ms = if command.ends_with("at") { 0 } else { keys.now_ms };
     let [nx, xx, gt, lt] = conditions(&words[2..])?;
-    let new = deadline(integer(&words[1])?, unit, keys.now_ms, command)?.max(0) as u64;
+    let new = deadline(integer(&words[1])?, unit, base_ms, command)?.max(0) as u64;
     let mut key = keys.find(&words[0])?;
     let is_refused = match key.deadline() {
         Some(old) => nx || (gt && new <= old) || (lt && new >= old),
@@ -73,10 +77,19 @@ pub fn persist(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     Ok(Reply::Integer(clear_deadline(keys, &mut key)?.into()))
 }
 
-pub fn time_to_live(keys: &mut Keys<'_>, name: &[u8], unit: i64) -> Result<Reply> {
+/// The time from `base_ms` to a key's deadline.
+pub fn time_left(keys: &mut Keys<'_>, name: &[u8], unit: i64, base_ms: u64) -> Result<Reply> {
     let (key, unit) = (keys.find_to_read(name)?, unit as u64);
     Ok(match key.deadline() {
-        Some(deadline) => Reply::count((deadline - keys.now_ms + unit / 2) / unit),
+        Some(deadline) => Reply::count((deadline - base_ms + unit / 2) / unit),
         None => Reply::Integer(if key.exists() { -1 } else { -2 }),
     })
+}
+
+/// `TIME`: the clock that deadlines go by.
+pub fn clock() -> Reply {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Reply::Array(
+        [now.as_secs(), now.subsec_micros().into()].map(|part| Reply::Bulk(part.to_string().into())).into(),
+    )
 }

@@ -1,7 +1,9 @@
 //! The handlers of key commands. Those that treat all keys alike are here.
 
 pub(super) mod config;
+pub(super) mod editing;
 pub(super) mod expiry;
+pub(super) mod moving;
 pub(super) mod strings;
 
 use super::{
@@ -16,6 +18,12 @@ pub(super) fn del(keys: &mut Keys<'_>, names: &[Vec<u8>]) -> Result<Reply> {
 
 pub(super) fn exists(keys: &mut Keys<'_>, names: &[Vec<u8>]) -> Result<Reply> {
     count(names, |name| Ok(keys.find_to_read(name)?.exists()))
+}
+
+pub(super) fn touch(keys: &mut Keys<'_>, names: &[Vec<u8>]) -> Result<Reply> {
+    count(names, |name| {
+        keys.find_to_read(name).and_then(|mut key| keys.touch(&mut key).map(|()| key.exists()))
+    })
 }
 
 fn count(names: &[Vec<u8>], mut test: impl FnMut(&[u8]) -> Result<bool>) -> Result<Reply> {

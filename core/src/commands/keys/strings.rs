@@ -15,6 +15,9 @@ use crate::{
 struct SetArguments<'a> {
     /// `XX` is true and `NX` is false.
     must_exist: Option<bool>,
+    /// `IFEQ` is true and `IFNE` is false.
+    must_equal: Option<bool>,
+    expected: &'a [u8],
     returns_old: bool,
     lifetime: Option<Expiry>,
     time: &'a [u8],
@@ -50,6 +53,9 @@ impl<'a> SetArguments<'a> {
         while let Some(word) = words.next() {
             if is_set && (is(word, "nx") || is(word, "xx")) {
                 choose(&mut options.must_exist, is(word, "xx"))?;
+            } else if is_set && (is(word, "ifeq") || is(word, "ifne")) {
+                choose(&mut options.must_equal, is(word, "ifeq"))?;
+                options.expected = words.next()?;
             } else if is_set && is(word, "get") {
                 options.returns_old = true;
             } else {
@@ -61,7 +67,7 @@ impl<'a> SetArguments<'a> {
                 }
             }
         }
-        Some(options)
+        options.must_exist.and(options.must_equal).is_none().then_some(options)
     }
 
     fn deadline(&self, now_ms: u64, command: &str) -> Result<Option<u64>> {
@@ -81,7 +87,8 @@ impl<'a> SetArguments<'a> {
         let mut key = if self.returns_old { keys.find_to_read(name)? } else { keys.find(name)? };
         let old = self.returns_old.then(|| value_reply(keys, &key)).transpose()?;
         let (existed, was_stream) = (key.exists(), key.is_stream());
-        if self.must_exist.is_some_and(|must_exist| must_exist != existed) {
+        let is_equal = self.must_equal.is_some() && keys.value(&key)? == Some(self.expected);
+        if self.must_exist == Some(!existed) || self.must_equal == Some(!is_equal) {
             return Ok(old.unwrap_or(Reply::Nil));
         }
         if deadline.is_some_and(|deadline| deadline <= keys.now_ms) {
@@ -124,12 +131,46 @@ pub fn setnx(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     Ok(Reply::Integer((options.store(keys, &words[0], &words[1], "setnx")? != Reply::Nil).into()))
 }
 
+pub fn getset(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    SetArguments { returns_old: true, ..Default::default() }.store(keys, &words[0], &words[1], "getset")
+}
+
 pub fn mset(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let (pairs, []) = words.as_chunks() else { return Err(wrong_arity(b"mset")) };
     // No refusal may come after the first write.
     pairs.iter().try_for_each(|[name, value]| limits::check_key(name).and(limits::check_value(value)))?;
     keys.promise_room(words.iter().map(Vec::len).sum())?;
     pairs.iter().try_fold(ok(), |_, [name, value]| SetArguments::default().store(keys, name, value, "mset"))
+}
+
+pub fn msetnx(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    let (pairs, []) = words.as_chunks() else { return Err(wrong_arity(b"msetnx")) };
+    for [name, _] in pairs {
+        if keys.find(name)?.exists() {
+            return Ok(Reply::Integer(0));
+        }
+    }
+    mset(keys, words).map(|_| Reply::Integer(1))
+}
+
+pub fn delex(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
+    if !matches!(words.len(), 1 | 3) {
+        return Err(wrong_arity(b"delex"));
+    }
+    let mut key = keys.find(&words[0])?;
+    let goes = match words {
+        [_, _, _] if key.is_stream() => {
+            return Err(Error::response("ERR Key should be of string type if conditions are specified"));
+        }
+        [_, condition, expected] if key.exists() => {
+            if !is(condition, "ifeq") && !is(condition, "ifne") {
+                return Err(Error::response("ERR Invalid condition. Use IFEQ or IFNE"));
+            }
+            (keys.value(&key)? == Some(expected)) == is(condition, "ifeq")
+        }
+        _ => true,
+    };
+    Ok(Reply::Integer((goes && keys.delete(&mut key)?).into()))
 }
 
 pub fn mget(keys: &mut Keys<'_>, names: &[Vec<u8>]) -> Result<Reply> {
@@ -158,19 +199,4 @@ pub fn getex(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
         }
     }
     Ok(value)
-}
-
-pub fn decrby(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
-    let amount = integer(&words[1])?.checked_neg();
-    add(keys, &words[0], amount.ok_or_else(|| Error::response("ERR decrement would overflow"))?)
-}
-
-pub fn add(keys: &mut Keys<'_>, name: &[u8], amount: i64) -> Result<Reply> {
-    let mut key = keys.find(name)?;
-    let sum = keys.value(&key)?.map_or(Ok(0), integer)?.checked_add(amount);
-    let sum = sum.ok_or_else(|| Error::response("ERR increment or decrement would overflow"))?;
-    let deadline = key.deadline();
-    keys.write(&mut key, sum.to_string().as_bytes(), deadline)?;
-    keys.notify(b'$', "incrby", &key)?;
-    Ok(Reply::Integer(sum))
 }

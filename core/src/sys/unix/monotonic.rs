@@ -21,6 +21,13 @@ pub(crate) fn precise_us() -> u64 {
     now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1_000
 }
 
+/// The processor time that this thread has used.
+#[cfg(feature = "scripts")]
+pub(crate) fn thread_time_ms() -> u64 {
+    let used = clock_gettime(ClockId::ThreadCPUTime);
+    used.tv_sec as u64 * 1_000 + used.tv_nsec as u64 / 1_000_000
+}
+
 /// A timeout for the kernel. Apple's `poll` counts milliseconds in 32 bits, so a longer wait ends early.
 pub(super) fn timespec(timeout: Option<Duration>) -> Option<Timespec> {
     const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);

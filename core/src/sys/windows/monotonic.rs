@@ -20,6 +20,20 @@ pub(crate) fn precise_us() -> u64 {
     count / per_second * 1_000_000 + count % per_second * 1_000_000 / per_second
 }
 
+/// The processor time that this thread has used.
+#[cfg(feature = "scripts")]
+pub(crate) fn thread_time_ms() -> u64 {
+    use windows_sys::Win32::{
+        Foundation::FILETIME,
+        System::Threading::{GetCurrentThread, GetThreadTimes},
+    };
+    let [mut start, mut end, mut kernel, mut user] = [FILETIME::default(); 4];
+    // SAFETY: it only fills the four times in.
+    unsafe { GetThreadTimes(GetCurrentThread(), &mut start, &mut end, &mut kernel, &mut user) };
+    let ticks = |time: FILETIME| u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime);
+    (ticks(kernel) + ticks(user)) / 10_000
+}
+
 #[inline]
 fn read(query: unsafe extern "system" fn(*mut i64) -> i32) -> u64 {
     let mut number = 0;

@@ -64,6 +64,9 @@ declare namespace Redis {
   export type Backlog = common.Backlog;
   export type Callback<Reply = any> = commands.Callback<Reply>;
   export type FollowOptions = common.FollowOptions;
+  export type Job<Text = string> = common.Job<Text>;
+  export type JobOptions = common.JobOptions;
+  export type Jobs<Text = string> = common.Jobs<Text>;
   export type ScanStreamOptions = { match?: string; type?: string; count?: number };
   export type RedisKey = string | Buffer;
   export type RedisValue = string | Buffer | number;

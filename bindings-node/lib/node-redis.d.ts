@@ -1,7 +1,7 @@
 import type { BusMethods, BusOptions, Bytes, Emitter, FollowOptions, TlsOptions } from "./types/common.js";
 import type { StreamCommands } from "./types/node-redis-streams.js";
 
-export type { Backlog, FollowOptions } from "./types/common.js";
+export type { Backlog, FollowOptions, Job, JobOptions, Jobs } from "./types/common.js";
 export type RedisArgument = string | Buffer;
 type OneOrMore = Bytes | Bytes[];
 

@@ -27,6 +27,17 @@ impl NativeTask {
         let task = task.map(|outcome| Box::new(|| convert(outcome)) as Convert);
         Self { task: Some(task), watch: None, result: None }
     }
+
+    /// For a task that has no result and is mostly done at once, which then needs no object.
+    pub fn unless_done(mut task: Task<()>) -> Option<Self> {
+        match task.advance(None) {
+            Progress::Done(Ok(())) => None,
+            Progress::Done(Err(error)) => {
+                Some(Self { task: None, watch: None, result: Some(Value::Error(error)) })
+            }
+            Progress::Waiting(_) => Some(Self::new(task, |()| Value::count(None))),
+        }
+    }
 }
 
 #[napi]

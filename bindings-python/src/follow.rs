@@ -1,10 +1,10 @@
-//! Converts the options and the entries of a stream that is being followed.
+//! Converts the options, the entries and the jobs of a stream that is being followed.
 
 use std::{mem, sync::Arc, time::Duration};
 
 use nearcast::{
-    FollowOptions, Followed,
-    bindings::{Items, PackedEntry},
+    FollowOptions, Followed, JobOptions,
+    bindings::{Entries, PackedEntry},
 };
 use pyo3::{IntoPyObjectExt, prelude::*, types::PyDict};
 
@@ -20,47 +20,18 @@ use crate::{
 
 const CACHED_NAMES: usize = 64;
 
-#[pyclass(frozen, module = "nearcast._native")]
-pub struct Follower {
+struct Decoder {
     state: Arc<ClientState>,
-    items: Items<Followed<PackedEntry>>,
     /// The names of the last entry's fields, which the next is likely to share.
     names: Guarded<Vec<CachedName>>,
 }
 
-#[pymethods]
-impl Follower {
-    #[new]
-    fn new(
-        client: &Client,
-        name: &Bound<'_, PyAny>,
-        words: [Option<Bound<'_, PyAny>>; 3],
-        claim_after: &Bound<'_, PyAny>,
-        is_start_awaited: bool,
-    ) -> PyResult<Self> {
-        let (py, state) = (name.py(), client.state()?.clone());
-        let encode = |word: Bound<'_, PyAny>| state.codec.encode(&word).map(|bytes| bytes.to_vec());
-        let [after, group, consumer] = words.map(|word| word.map(encode).transpose());
-        let options = FollowOptions {
-            after: after?.map(|id| String::from_utf8_lossy(&id).into_owned()),
-            group: group?,
-            consumer: consumer?,
-            claim_after: match claim_after.extract()? {
-                None => None,
-                seconds => Some(wait::duration(seconds)?.unwrap_or(Duration::MAX)),
-            },
-        };
-        let items = state.client(py).follow_items(&state.codec.encode(name)?, options, is_start_awaited);
-        Ok(Self { items: items.or_raise(py)?, names: Guarded::new(py, Vec::new())?, state })
+impl Decoder {
+    fn id<'py>(&self, py: Python<'py>, entry: &PackedEntry) -> PyResult<Bound<'py, PyAny>> {
+        entry.with_id(|id| self.state.codec.decode(py, id))
     }
 
-    /// `(id, fields)` for an entry, `(None, lost)` for a gap, or `None` if nothing has been read.
-    fn take<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let entry = match self.items.take() {
-            None => return Ok(py.None().into_bound(py)),
-            Some(Followed::Gap { lost }) => return (py.None(), lost).into_bound_py_any(py),
-            Some(Followed::Entry(entry)) => entry,
-        };
+    fn fields<'py>(&self, py: Python<'py>, entry: &PackedEntry) -> PyResult<Bound<'py, PyDict>> {
         let (codec, mut names, fields) = (&self.state.codec, self.names.with(py, mem::take), PyDict::new(py));
         for (index, (name, value)) in entry.fields().enumerate() {
             if index == names.len() && index < CACHED_NAMES {
@@ -70,19 +41,127 @@ impl Follower {
             fields.set_item(codec.finish_decoding(name)?, codec.decode(py, value)?)?;
         }
         self.names.with(py, |place| mem::swap(place, &mut names));
-        (entry.with_id(|id| codec.decode(py, id))?, fields).into_bound_py_any(py)
+        Ok(fields)
+    }
+
+    fn task(&self, py: Python<'_>, task: nearcast::bindings::Task<()>) -> PyResult<Task> {
+        Task::new(py, &self.state, task.map(|()| Outcome::Flag(true)))
+    }
+}
+
+fn duration(seconds: Option<f64>) -> PyResult<Option<Duration>> {
+    seconds.map(|_| Ok(wait::duration(seconds)?.unwrap_or(Duration::MAX))).transpose()
+}
+
+#[pyclass(frozen, module = "nearcast._native")]
+pub struct Follower {
+    decoder: Arc<Decoder>,
+    entries: Entries,
+    has_jobs: bool,
+}
+
+#[pymethods]
+impl Follower {
+    /// With `jobs`, which holds `max_attempts` and `keep`, it gives jobs.
+    #[new]
+    #[pyo3(signature = (client, name, words, claim_after, is_start_awaited, jobs=None))]
+    fn new(
+        client: &Client,
+        name: &Bound<'_, PyAny>,
+        words: [Option<Bound<'_, PyAny>>; 3],
+        claim_after: &Bound<'_, PyAny>,
+        is_start_awaited: bool,
+        jobs: Option<(i64, bool)>,
+    ) -> PyResult<Self> {
+        let (py, state) = (name.py(), client.state()?.clone());
+        let encode = |word: Bound<'_, PyAny>| state.codec.encode(&word).map(|bytes| bytes.to_vec());
+        let [after, group, consumer] = words.map(|word| word.map(encode).transpose());
+        let (key, group, consumer) = (encode(name.clone())?, group?, consumer?);
+        let (client, claim_after) = (state.client(py), duration(claim_after.extract()?)?);
+        let entries = if let Some((max_attempts, keep)) = jobs {
+            let max_attempts = Some(max_attempts.clamp(0, u32::MAX.into()) as u32);
+            let options = JobOptions { group, consumer, claim_after, max_attempts, keep };
+            client.job_entries(&key, options, is_start_awaited)
+        } else {
+            let after = after?.map(|id| String::from_utf8_lossy(&id).into_owned());
+            client.follow_entries(
+                &key,
+                FollowOptions { after, group, consumer, claim_after },
+                is_start_awaited,
+            )
+        };
+        let decoder = Arc::new(Decoder { names: Guarded::new(py, Vec::new())?, state: state.clone() });
+        Ok(Self { entries: entries.or_raise(py)?, decoder, has_jobs: jobs.is_some() })
+    }
+
+    fn another_loop(&self) -> Self {
+        Self { decoder: self.decoder.clone(), entries: self.entries.another_loop(), has_jobs: self.has_jobs }
+    }
+
+    /// `(id, fields)` for an entry, `(id, job)` for a job, `(None, lost)` for a gap, or `None` if nothing has been read.
+    fn take<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let decoder = &self.decoder;
+        let lost = match self.has_jobs {
+            true => match self.entries.take_job() {
+                None => return Ok(py.None().into_bound(py)),
+                Some(Followed::Gap { lost }) => lost,
+                Some(Followed::Entry(job)) => {
+                    return (decoder.id(py, job.entry())?, Job { decoder: decoder.clone(), job })
+                        .into_bound_py_any(py);
+                }
+            },
+            false => match self.entries.take_entry() {
+                None => return Ok(py.None().into_bound(py)),
+                Some(Followed::Gap { lost }) => lost,
+                Some(Followed::Entry(entry)) => {
+                    // An entry that cannot be decoded has not been handled.
+                    let fields = decoder.fields(py, &entry).inspect_err(|_| self.entries.give_back())?;
+                    return (decoder.id(py, &entry)?, fields).into_bound_py_any(py);
+                }
+            },
+        };
+        (py.None(), lost).into_bound_py_any(py)
+    }
+
+    fn give_back(&self) {
+        self.entries.give_back();
     }
 
     fn begin(&self, py: Python<'_>) -> PyResult<Task> {
-        Task::new(py, &self.state, self.items.begin().map(|()| Outcome::Flag(true)))
+        self.decoder.task(py, self.entries.begin())
     }
 
     /// Its result is false once the follower has been closed.
     fn wait(&self, py: Python<'_>) -> PyResult<Task> {
-        Task::new(py, &self.state, self.items.wait().map(Outcome::Flag))
+        Task::new(py, &self.decoder.state, self.entries.wait().map(Outcome::Flag))
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<Task> {
-        Task::new(py, &self.state, self.items.close().map(|()| Outcome::Flag(true)))
+        self.decoder.task(py, self.entries.close())
+    }
+}
+
+#[pyclass(frozen, module = "nearcast._native")]
+pub struct Job {
+    decoder: Arc<Decoder>,
+    job: nearcast::Job,
+}
+
+#[pymethods]
+impl Job {
+    fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.decoder.fields(py, self.job.entry())
+    }
+
+    fn attempt(&self) -> u64 {
+        self.job.attempt()
+    }
+
+    fn ack(&self, py: Python<'_>) -> PyResult<Task> {
+        self.decoder.task(py, self.job.settle_task(None))
+    }
+
+    fn retry(&self, py: Python<'_>, delay: Option<f64>) -> PyResult<Task> {
+        self.decoder.task(py, self.job.settle_task(Some(duration(delay)?)))
     }
 }

@@ -43,6 +43,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(wait::monotonic, module)?)?;
     module.add_function(wrap_pyfunction!(requests::convert_replies, module)?)?;
     module.add_class::<follow::Follower>()?;
+    module.add_class::<follow::Job>()?;
     module.add_class::<requests::Requests>()?;
     module.add_class::<listener::Listener>()?;
     module.add_class::<poller::Poller>()?;

@@ -6,7 +6,7 @@ pub use crate::{
         server_address, take_options, uses_tls,
     },
     broker::Payload,
-    client::{Connection, Dispatcher, Items, Progress, Task},
+    client::{Connection, Dispatcher, Entries, Items, Progress, Task},
     limits::copy,
     packed::PackedEntry,
     sys::{

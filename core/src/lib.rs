@@ -76,8 +76,9 @@ mod sys;
 mod wait;
 
 pub use client::{
-    AsyncClient, AsyncSubscriber, AsyncSubscriberHandle, Client, EventStream, FollowOptions, FollowStream,
-    Followed, Follower, Lifetime, Request, SetOptions, StreamEntry, Subscriber, SubscriberHandle,
+    AsyncClient, AsyncJob, AsyncSubscriber, AsyncSubscriberHandle, Client, EventStream, FollowOptions,
+    FollowStream, Followed, Follower, FollowerHandle, Job, JobOptions, Lifetime, Request, SetOptions,
+    StreamEntry, Subscriber, SubscriberHandle,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, Message, Scope};

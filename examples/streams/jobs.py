@@ -4,6 +4,7 @@ python jobs.py work              # in as many terminals as you like
 python jobs.py add resize 0.2    # a name, and the seconds that it takes
 """
 
+import signal
 import sys
 import time
 
@@ -12,22 +13,23 @@ import nearcast as redis
 r = redis.Redis(decode_responses=True)
 
 
-def add(name: str, seconds: str) -> None:
-    r.xadd("jobs", {"name": name, "seconds": seconds}, maxlen=100_000)
-
-
 def work() -> None:
-    # A job can run twice, so make `claim_after` longer than the longest, and make a second run harmless.
-    for _, job in r.follow("jobs", after="0", group="workers", claim_after=3):
-        print("started", job["name"], flush=True)
-        time.sleep(float(job["seconds"]))
-        print("finished", job["name"], flush=True)
+    jobs = r.jobs("jobs", claim_after=3)
+    signal.signal(signal.SIGTERM, lambda *_: jobs.close())  # Finish the job in hand, and then stop.
+    for job in jobs:
+        try:
+            with job:
+                print("started", job.fields["name"], flush=True)
+                time.sleep(float(job.fields["seconds"]))
+            print("finished", job.fields["name"], flush=True)
+        except Exception as error:
+            print(f"attempt {job.attempt} failed: {error}", flush=True)
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["add", name, seconds]:
-            add(name, seconds)
+            r.xadd("jobs", {"name": name, "seconds": seconds})
         case ["work"]:
             work()
         case _:

@@ -1,5 +1,6 @@
 """Runs each program in examples/streams, and the samples of docs/streams.md."""
 
+import sys
 from contextlib import ExitStack
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -54,7 +55,7 @@ def test_server_sent_events_resume_on_another_worker(shared_url):
             on_second(**{"Last-Event-ID": "nonsense"})
 
 
-def test_a_job_outlives_its_worker(shared_url):
+def test_a_job_outlives_its_worker_and_a_worker_finishes_its_job(shared_url):
     def jobs(*arguments):
         return python(EXAMPLES / "jobs.py", *arguments, url=shared_url)
 
@@ -64,7 +65,16 @@ def test_a_job_outlives_its_worker(shared_url):
         assert line_of(killed) == "started slow"
     with jobs("work") as survivor:
         assert [line_of(survivor), line_of(survivor)] == ["started slow", "finished slow"]
-        wait_until(lambda: nearcast.from_url(shared_url).xpending("jobs", "workers")["pending"] == 0)
+        client = nearcast.from_url(shared_url)
+        assert client.xlen("jobs") == 0
+        client.xadd("jobs", {"name": "bad", "seconds": "some"})
+        assert [line_of(survivor), line_of(survivor)[:16]] == ["started bad", "attempt 1 failed"]
+        if sys.platform != "win32":
+            client.xadd("jobs", {"name": "last", "seconds": 0.3})
+            while line_of(survivor) != "started last":
+                pass
+            survivor.terminate()
+            assert output_of(survivor).startswith("finished last")
 
 
 def test_a_request_gets_its_reply_from_a_server_that_starts_later(shared_url):

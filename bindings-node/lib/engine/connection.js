@@ -201,13 +201,12 @@ class Connection {
   /**
    * @param {Bytes} key
    * @param {Record<string, any>} options
-   * @param {boolean} binary
-   * @param {(words: any[]) => unknown} shape
+   * @param {import("./follower.js").Form} form
    */
-  follow(key, options, binary, shape) {
+  follow(key, options, form) {
     const { convert } = this.#callbacks;
     const owner = { native: this.#native, tasks: this.#tasks, isClosed: () => this.#isClosed, convert };
-    return new Follower(owner, key, options, binary, shape);
+    return new Follower(owner, key, options, form);
   }
 
   /** Resolves once every earlier request has its reply, and every earlier message has been delivered. */

@@ -1,12 +1,13 @@
-// Follows a stream, as an async iterator. Core decides what to read, acknowledge and claim.
+// Follows a stream or takes its jobs, as an async iterator. Core decides what to read, acknowledge and claim.
 "use strict";
 
+const { Job } = require("./job.js");
 const { callAddon } = require("./realm.js");
 const { Tasks } = require("./task.js");
 const { isSliceOver, turnOfLoop } = require("./time-slice.js");
 const { isBytes, viewAsBytes, warnOfGap } = require("./common.js");
 
-/** @import { Bytes, NativeConnection, NativeError } from "./native.js" */
+/** @import { Bytes, NativeConnection, NativeError, NativeFollower } from "./native.js" */
 
 /**
  * What a follower needs of its client.
@@ -17,95 +18,150 @@ const { isBytes, viewAsBytes, warnOfGap } = require("./common.js");
  * @property {(error: NativeError) => Error} convert
  */
 
-/** @param {Record<string, any>} options */
-function settingsOf({ after, group, consumer, claimAfter, onGap, signal: _, ...unknown }) {
-  const [stray] = Object.keys(unknown);
-  if (stray) throw new TypeError(`follow has no option '${stray}'`);
+/**
+ * @typedef {object} Form
+ * @property {boolean} [hasJobs]
+ * @property {boolean} [binary]
+ * @property {(words: any[]) => unknown} [shape] Makes an entry's fields of their names and values.
+ */
+
+const SHARED_OPTIONS = ["group", "consumer", "claimAfter", "onGap", "signal"];
+const OWN_OPTIONS = { follow: ["after"], jobs: ["maxAttempts", "keep"] };
+
+/**
+ * @param {Record<string, any>} options
+ * @param {Form} form
+ */
+function settingsOf(options, { hasJobs = false, binary = false }) {
+  const { after, group, consumer, claimAfter, maxAttempts, keep, onGap } = options;
+  const method = hasJobs ? "jobs" : "follow";
+  const stray = Object.keys(options).find(
+    (name) => ![...SHARED_OPTIONS, ...OWN_OPTIONS[method]].includes(name),
+  );
+  if (stray) throw new TypeError(`${method} has no option '${stray}'`);
   if (claimAfter !== undefined && !(typeof claimAfter === "number" && claimAfter > 0)) {
     throw new TypeError("the option 'claimAfter' must be a number of milliseconds above zero");
   }
+  if (maxAttempts !== undefined && !(Number.isInteger(maxAttempts) || maxAttempts === Infinity)) {
+    throw new TypeError("the option 'maxAttempts' must be a whole number");
+  }
+  if (keep !== undefined && typeof keep !== "boolean") throw new TypeError("'keep' must be true or false");
   if (onGap !== undefined && typeof onGap !== "function") throw new TypeError("'onGap' must be a function");
   /** @param {unknown} given */
   const name = (given) => {
     const bytes = viewAsBytes(given);
     return isBytes(bytes) ? bytes : bytes === undefined || bytes === null ? undefined : `${bytes}`;
   };
-  return { after: name(after)?.toString(), group: name(group), consumer: name(consumer), claimAfter };
+  const names = { after: name(after)?.toString(), group: name(group), consumer: name(consumer) };
+  return { ...names, claimAfter, maxAttempts, keep, hasJobs, binary };
 }
 
 class Follower {
   #owner;
+  #form;
   #native;
   /** @type {AbortSignal | undefined} */
   #signal;
-  #entries;
-  #hasReturned = false;
+  /** @type {(lost: number | null) => unknown} */
+  #onGap;
+  /** @type {AsyncIterableIterator<unknown> | undefined} The loop of calls to `next` on the follower itself. */
+  #ownLoop;
+  #loops = 0;
+  #isClosed = false;
 
   /**
    * @param {Owner} owner
    * @param {Bytes} key
    * @param {Record<string, any>} options
-   * @param {boolean} binary
-   * @param {(words: any[]) => unknown} shape Makes an entry's fields of their names and values.
+   * @param {Form} form
    */
-  constructor(owner, key, options, binary, shape) {
-    const settings = { ...settingsOf(options), binary };
+  constructor(owner, key, options, form) {
+    const settings = settingsOf(options, form);
     this.#owner = owner;
+    this.#form = form;
     this.#signal = options.signal;
+    this.#onGap = options.onGap ?? ((lost) => warnOfGap(lost, "pass onGap"));
     this.#native = callAddon(() => owner.native.follower(key, settings));
-    this.#entries = this.#read(options.onGap ?? ((lost) => warnOfGap(lost, "pass onGap")), shape);
   }
 
+  /** Each loop has its own entry of a group. The follower closes when its last loop ends. */
   [Symbol.asyncIterator]() {
-    return this;
+    const native = this.#native.anotherLoop();
+    const ending = new AbortController();
+    const items = this.#read(native, ending.signal);
+    return {
+      next: () => items.next(),
+      // Unlike a generator's, it also ends a wait for the next entry.
+      return: (/** @type {any} */ value) => {
+        ending.abort();
+        return items.return(value);
+      },
+      [Symbol.asyncIterator]() {
+        return this;
+      },
+    };
   }
 
   next() {
-    return this.#entries.next();
+    this.#ownLoop ??= this[Symbol.asyncIterator]();
+    return this.#ownLoop.next();
   }
 
-  /** Unlike a generator's, it also ends a wait for the next entry. */
   async return(/** @type {any} */ value) {
-    this.#hasReturned = true;
-    const closed = this.#close();
-    return (await Promise.all([this.#entries.return(value), closed]))[0];
-  }
-
-  get #isOver() {
-    return this.#hasReturned || this.#signal?.aborted || this.#owner.isClosed();
-  }
-
-  /**
-   * @param {(lost: number | null) => unknown} onGap
-   * @param {(words: any[]) => unknown} shape
-   */
-  async *#read(onGap, shape) {
-    try {
-      for (;;) {
-        if (isSliceOver()) await turnOfLoop();
-        // Taking comes first, since it is what acknowledges the entry before.
-        const item = this.#native.take();
-        if (this.#isOver) return this.#signal?.throwIfAborted();
-        if (item === false) await this.#wait();
-        else if (Array.isArray(item)) yield [item.shift(), shape([...item])];
-        else await onGap(item);
-      }
-    } finally {
-      // What cannot be given back now is claimed in time.
-      await this.#close().catch(() => {});
-    }
-  }
-
-  async #wait() {
-    const { tasks, convert } = this.#owner;
-    await tasks.run(this.#native.wait(), { convert, signal: this.#signal }).catch((error) => {
-      if (!this.#isOver) throw error;
-    });
+    await Promise.all([this.close(), this.#ownLoop?.return?.()]);
+    return { value, done: true };
   }
 
   /** It is no task of the client's, since closing that must not stop it. */
-  #close() {
-    return new Tasks().run(this.#native.close(), { convert: this.#owner.convert });
+  async close() {
+    this.#isClosed = true;
+    await new Tasks().run(this.#native.close(), { convert: this.#owner.convert });
+  }
+
+  get #isOver() {
+    return this.#isClosed || this.#signal?.aborted || this.#owner.isClosed();
+  }
+
+  /**
+   * @param {NativeFollower} native
+   * @param {AbortSignal} ending
+   */
+  async *#read(native, ending) {
+    const { hasJobs, shape = (words) => words } = this.#form;
+    // What cannot be given back now goes to another worker when its lease ends.
+    const close = () => this.close().catch(() => {});
+    this.#loops++;
+    this.#signal?.addEventListener("abort", close);
+    try {
+      for (;;) {
+        if (isSliceOver()) await turnOfLoop();
+        if (ending.aborted) return;
+        const isOver = this.#isOver;
+        if (isOver) close();
+        // A follower that is closed gives nothing, but asking still acknowledges the entry before.
+        const item = hasJobs ? native.takeJob() : native.takeEntry();
+        if (isOver) return hasJobs ? undefined : this.#signal?.throwIfAborted();
+        if (item === false) await this.#wait(native, ending);
+        else if (item === null || typeof item === "number") await this.#onGap(item);
+        else if (Array.isArray(item)) yield [item.shift(), shape([...item])];
+        else yield new Job(item, this.#owner.convert);
+      }
+    } finally {
+      this.#signal?.removeEventListener("abort", close);
+      native.giveBack();
+      if (--this.#loops === 0) await close();
+    }
+  }
+
+  /**
+   * @param {NativeFollower} native
+   * @param {AbortSignal} signal
+   */
+  async #wait(native, signal) {
+    const { tasks, convert } = this.#owner;
+    await tasks.run(native.wait(), { convert, signal }).catch((error) => {
+      if (!this.#isOver && !signal.aborted) throw error;
+    });
   }
 }
 

@@ -13,7 +13,7 @@ const COMMANDS_BY_ADVICE = {
     hImport_DiscardAll hImport_Prepare hImport_Set hIncrBy hIncrByFloat hKeys hLen hmGet hPersist
     hpExpire hpExpireAt hpExpireTime hpTTL hRandField hRandField_Count hRandField_Count_WithValues
     hScan hScan_NoValues hSet hSetEx hSetNX hStrLen hTTL hVals`,
-  "There are no lists: for a queue, use a stream and follow() with a group": `
+  "There are no lists: for a queue, use a stream and jobs()": `
     blMove blMoveM blmPop blPop brPop brPopLPush lIndex lInsert lLen lMove lMoveM lmPop lPop
     lPop_Count lPos lPos_Count lPush lPushX lRange lRem lSet lTrim rPop rPop_Count rPopLPush rPush
     rPushX`,

@@ -32,6 +32,9 @@ export interface FollowSettings {
   group?: Bytes;
   consumer?: Bytes;
   claimAfter?: number;
+  maxAttempts?: number;
+  keep?: boolean;
+  hasJobs: boolean;
   binary: boolean;
 }
 
@@ -40,8 +43,17 @@ export interface NativeTask {
   end(): unknown;
 }
 
+export interface NativeJob {
+  words(): Bytes[];
+  attempt(): number;
+  settle(isDone: boolean, delayMs?: number): NativeTask | null;
+}
+
 export interface NativeFollower {
-  take(): Bytes[] | number | null | false;
+  anotherLoop(): NativeFollower;
+  takeEntry(): Bytes[] | number | null | false;
+  takeJob(): NativeJob | number | null | false;
+  giveBack(): void;
   wait(): NativeTask;
   close(): NativeTask;
 }

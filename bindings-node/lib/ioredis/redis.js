@@ -150,22 +150,32 @@ class Redis extends EventEmitter {
 
   /** @param {unknown} key */
   follow(key, options = {}) {
-    return this._self().#follow(key, options, false);
+    return this._self().#follow(key, options, {});
   }
 
   /** @param {unknown} key */
   followBuffer(key, options = {}) {
-    return this._self().#follow(key, options, true);
+    return this._self().#follow(key, options, { binary: true });
+  }
+
+  /** @param {unknown} key */
+  jobs(key, options = {}) {
+    return this._self().#follow(key, options, { hasJobs: true });
+  }
+
+  /** @param {unknown} key */
+  jobsBuffer(key, options = {}) {
+    return this._self().#follow(key, options, { hasJobs: true, binary: true });
   }
 
   /**
    * @param {unknown} key
    * @param {Record<string, any>} options
-   * @param {boolean} binary
+   * @param {import("../engine/follower.js").Form} form
    */
-  #follow(key, options, binary) {
+  #follow(key, options, form) {
     const [, name] = commandOf({ name: "xlen", args: [key] }, this.#options.keyPrefix);
-    return this.#requireConnection().follow(name, options, binary, (words) => words);
+    return this.#requireConnection().follow(name, options, form);
   }
 
   scanStream(options = {}) {

@@ -229,9 +229,27 @@ class RedisClient extends EventEmitter {
 
   /** @param {unknown} key */
   follow(key, options = {}) {
-    const self = this._self();
-    const name = withPrefix(self.#options.keyPrefix ?? "", checked([key])[0]);
-    return self.#requireConnection().follow(name, options, false, toObject);
+    return this._self().#follow(key, options, { shape: toObject });
+  }
+
+  /** @param {unknown} key */
+  jobs(key, options = {}) {
+    return this._self().#follow(key, options, { hasJobs: true });
+  }
+
+  /** @param {unknown} key */
+  jobsBuffer(key, options = {}) {
+    return this._self().#follow(key, options, { hasJobs: true, binary: true });
+  }
+
+  /**
+   * @param {unknown} key
+   * @param {Record<string, any>} options
+   * @param {import("../engine/follower.js").Form} form
+   */
+  #follow(key, options, form) {
+    const name = withPrefix(this.#options.keyPrefix ?? "", checked([key])[0]);
+    return this.#requireConnection().follow(name, options, form);
   }
 
   /** @param {Record<string, any>} [options] */

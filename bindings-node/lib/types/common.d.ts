@@ -46,12 +46,42 @@ export interface FollowOptions {
   group?: Bytes | undefined;
   /** This member's name, which by default is unique. */
   consumer?: Bytes | undefined;
-  /** An entry that a member has held for this many milliseconds goes to another: 300,000. */
+  /** How many milliseconds after this member dies or freezes its entry goes to another: 10,000. */
   claimAfter?: number | undefined;
   /** Entries were trimmed before they were read; `null` if their number is unknown. By default it warns. */
   onGap?: ((lost: number | null) => unknown) | undefined;
   /** Ends the loop with its reason. */
   signal?: AbortSignal | undefined;
+}
+
+export interface JobOptions extends Pick<FollowOptions, "consumer" | "claimAfter" | "onGap"> {
+  /** Each job goes to one worker of this group: `workers`. A new group starts at the first entry. */
+  group?: Bytes | undefined;
+  /** After this many attempts, a job moves to the stream `NAME:dead`: 10. */
+  maxAttempts?: number | undefined;
+  /** Leaves finished jobs in the stream. By default an entry that every group has acknowledged is removed. */
+  keep?: boolean | undefined;
+  /** Ends the loop, with no error. Jobs that are running keep their leases, and can be settled. */
+  signal?: AbortSignal | undefined;
+}
+
+/** One attempt at a job. Only the first call that settles it counts. */
+export interface Job<Text = string> {
+  readonly id: Text;
+  readonly fields: Record<string, Text>;
+  /** Which attempt this is, from 1. One that ended in a crash counts. */
+  readonly attempt: number;
+  /** Says that the job is done. */
+  ack(): Promise<void>;
+  /** Has it tried again after `delay` milliseconds: by default 1,000, 2,000 and so on, up to 60,000. */
+  retry(delay?: number | null): Promise<void>;
+  /** Calls `handler`, and then acknowledges the job. If that throws, the job is tried again and this rejects. */
+  run<Result>(handler: (job: Job<Text>) => Result): Promise<Awaited<Result>>;
+}
+
+export interface Jobs<Text = string> extends AsyncIterableIterator<Job<Text>> {
+  /** Ends every loop. Jobs that are running keep their leases, and can be settled. */
+  close(): Promise<void>;
 }
 
 export interface Stats
@@ -69,6 +99,9 @@ export interface BusMethods {
    * how many it has. Rejects with the code `ERR_NEARCAST_TIMEOUT` after `timeout` milliseconds, if given.
    */
   waitForSubscribers(channel: Bytes, count?: number, timeout?: number): Promise<number>;
+  /** A stream's entries as jobs. Each goes to one worker, until that settles it or dies. */
+  jobs(key: Bytes, options?: JobOptions): Jobs;
+  jobsBuffer(key: Bytes, options?: JobOptions): Jobs<Buffer>;
   /** How far this client's listeners are behind. */
   backlog(): Backlog;
   /** The bus's processes, channels, streams and unheard publishes, as in `nearcast top --json`. */

@@ -15,6 +15,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._follow import Job
 from ._listener import Listener, serve
 from ._native import Loan
 from ._native import __version__ as __version__
@@ -61,6 +62,7 @@ __all__ = [
     "ConnectionError",
     "ConnectionPool",
     "DataError",
+    "Job",
     "Listener",
     "Loan",
     "OutOfMemoryError",

@@ -1,29 +1,93 @@
-"""Follows a stream, blocking the thread or the greenlet."""
+"""Follows a stream or takes its jobs, blocking the thread or the greenlet."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import _blocking, _native
 from ._pubsub_base import log_gap
-from ._types import Entry, GapHandler
+from ._types import GapHandler
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+Item = TypeVar("Item")
 
-class Follower:
-    """A stream's entries as `(id, fields)`: first those that it has, then each as it comes."""
 
-    def __init__(self, native: _native.Follower, on_gap: GapHandler | None) -> None:
+class JobBase:
+    """One attempt at a job. Only the first call that settles it counts. With none, it is tried again."""
+
+    __slots__ = ("__weakref__", "_fields", "_native", "id")
+
+    def __init__(self, id: Any, native: _native.Job) -> None:
+        self.id = id
         self._native = native
-        self._on_gap = on_gap or log_gap
-        _blocking.finish(native.begin())
+        self._fields: dict[Any, Any] | None = None
 
-    def __iter__(self) -> Self:
+    @property
+    def fields(self) -> dict[Any, Any]:
+        """The entry's fields. They are decoded here, so a job that cannot be fails like any other."""
+        if self._fields is None:
+            self._fields = self._native.fields()
+        return self._fields
+
+    @property
+    def attempt(self) -> int:
+        """Which attempt this is, from 1. One that ended in a crash counts."""
+        return self._native.attempt()
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id!r}, attempt {self.attempt}>"
+
+
+class Job(JobBase):
+    """`with job:` acknowledges it, or has it tried again if the block raises. The exception is not caught."""
+
+    __slots__ = ()
+
+    def ack(self) -> None:
+        """Say that the job is done."""
+        _blocking.finish(self._native.ack())
+
+    def retry(self, delay: float | None = None) -> None:
+        """Have it tried again after `delay` seconds: by default 1, 2, 4 and so on, up to 60."""
+        _blocking.finish(self._native.retry(delay))
+
+    def __enter__(self) -> Self:
         return self
 
-    def __next__(self) -> Entry:
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        _blocking.finish(self._native.ack() if kind is None else self._native.retry(None))
+
+
+class FollowerBase(Generic[Item]):
+    def __init__(
+        self,
+        native: _native.Follower,
+        on_gap: GapHandler | None,
+        make_job: Callable[[Any, _native.Job], Item] | None = None,
+    ) -> None:
+        self._native = native
+        self._on_gap = on_gap or log_gap
+        self._make_job = make_job
+
+    def _another_loop(self) -> Self:
+        """Each loop has its own entry of a group, which goes back if it ends without asking for more."""
+        return type(self)(self._native.another_loop(), self._on_gap, self._make_job)
+
+
+class Follower(FollowerBase[Item]):
+    """A stream's entries as `(id, fields)`, or its jobs: first those that it has, then each as it comes."""
+
+    def _begun(self) -> Self:
+        _blocking.finish(self._native.begin())
+        return self
+
+    def __iter__(self) -> Self:
+        return self._another_loop()
+
+    def __next__(self) -> Item:
         while True:
             if (item := self._native.take()) is None:
                 if not _blocking.finish(self._native.wait()):
@@ -31,14 +95,15 @@ class Follower:
             elif item[0] is None:
                 self._on_gap(item[1])
             else:
-                return item
+                return item if self._make_job is None else self._make_job(*item)  # type: ignore[return-value]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._native.give_back()
         self.close()
 
     def close(self) -> None:
-        """End the loop, from any thread. A group gets back the entries that were not handled."""
+        """End every loop, from any thread or a signal handler. What is being handled keeps its lease."""
         _blocking.finish(self._native.close())

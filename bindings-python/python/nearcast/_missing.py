@@ -13,7 +13,7 @@ _NAMES_BY_ADVICE = {
         "hdel hexists hexpire hget hgetall hincrby hincrbyfloat hkeys hlen hmget hmset hrandfield hscan "
         "hscan_iter hset hsetnx hstrlen hvals"
     ),
-    f"There are no lists: for a queue, use xadd() and follow() with a group. {_ON_A_SERVER}": (
+    f"There are no lists: for a queue, use xadd() and jobs(). {_ON_A_SERVER}": (
         "blmove blmpop blpop brpop brpoplpush lindex linsert llen lmove lmpop lpop lpos lpush lpushx "
         "lrange lrem lset ltrim rpop rpoplpush rpush rpushx"
     ),

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from . import _blocking, _native, _replies
 from ._base import BaseRedis
 from ._commands import Commands
-from ._follow import Follower
+from ._follow import Follower, Job
 from ._native import Client
 from ._pipeline import BasePipeline, CommandBatch
 from ._pubsub import PubSub, PubSubWorkerThread
-from ._types import Encodable, GapHandler
+from ._types import Encodable, Entry, GapHandler
 from .connection import ConnectionPool
 
 if TYPE_CHECKING:
@@ -112,16 +112,36 @@ class Redis(BaseRedis, _NativeClient, _Subscripts, Commands[int, bool, Any]):
         consumer: Encodable | None = None,
         claim_after: float | None = None,
         on_gap: GapHandler | None = None,
-    ) -> Follower:
+    ) -> Follower[Entry]:
         """Iterate over a stream's entries as `(id, fields)`: those after `after`, then each as it comes.
 
         `after` is an id, `"0"` for all, `"+"` for the last entry on, or `"$"` or `None` for new ones only.
         Where entries were trimmed before they were read, it calls `on_gap` as a subscriber does.
 
         With `group`, each entry goes to one member, and is acknowledged when the loop asks for the
-        next. One that a member has held for `claim_after` seconds (300) goes to another.
+        next. If the member dies or freezes, its entry goes to another after `claim_after` seconds (10).
         """
-        return Follower(_native.Follower(self, name, (after, group, consumer), claim_after, True), on_gap)
+        native = _native.Follower(self, name, (after, group, consumer), claim_after, True)
+        return Follower[Entry](native, on_gap)._begun()
+
+    def jobs(
+        self,
+        name: Encodable,
+        *,
+        group: Encodable = "workers",
+        consumer: Encodable | None = None,
+        claim_after: float | None = 10,
+        max_attempts: int = 10,
+        keep: bool = False,
+        on_gap: GapHandler | None = None,
+    ) -> Follower[Job]:
+        """Iterate over a stream's entries as jobs. Each goes to one worker of `group`, until that settles it.
+
+        If the worker dies or freezes, its jobs go to another after `claim_after` seconds. After
+        `max_attempts`, a job moves to the stream `NAME:dead`. Finished ones are removed, unless `keep`.
+        """
+        words, terms = (None, group, consumer), (max_attempts, bool(keep))
+        return Follower(_native.Follower(self, name, words, claim_after, True, terms), on_gap, Job)._begun()
 
     def scan_iter(
         self, match: Encodable | None = None, count: int | None = None, _type: str | None = None

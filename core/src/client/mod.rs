@@ -17,7 +17,9 @@ pub use async_client::{AsyncClient, AsyncSubscriber, AsyncSubscriberHandle};
 pub use drivers::{Items, Poller, Progress, Task, Watch};
 pub use entry::StreamEntry;
 pub use methods::{Lifetime, SetOptions};
-pub use operations::{FollowOptions, FollowStream, Followed, Follower};
+pub use operations::{
+    AsyncJob, Entries, FollowOptions, FollowStream, Followed, Follower, FollowerHandle, Job, JobOptions,
+};
 pub use requests::{Connection, Dispatcher, Queue, Request};
 #[cfg(feature = "cli")]
 pub(crate) use stats::{named, to_json};

@@ -33,7 +33,12 @@ impl Bus {
 
     pub fn redis() -> Self {
         let server = Server::start();
-        Self { address: server.url(), _home: Box::new(server) }
+        Self::at(server.url(), server)
+    }
+
+    /// `home` keeps the bus alive.
+    pub fn at(address: String, home: impl Any + Send + Sync) -> Self {
+        Self { address, _home: Box::new(home) }
     }
 
     /// Another name for a host bus's folder, by which this process joins as a second member.

@@ -31,6 +31,8 @@ mod event_loops;
 mod fixture;
 #[cfg(feature = "keyspace")]
 mod follow_gaps;
+#[cfg(feature = "keyspace")]
+mod jobs;
 mod keep_latest;
 mod limits;
 mod loans;

@@ -26,7 +26,7 @@ on_every_bus!(
     a_bad_start_or_option_is_refused,
     each_entry_goes_to_one_member_and_is_acknowledged,
     a_member_that_leaves_gives_back_what_it_has_not_handled,
-    an_entry_that_is_held_too_long_goes_to_another_member,
+    a_dead_members_entry_goes_to_another,
     a_named_member_gets_its_own_pending_entries_first,
     a_follower_goes_on_when_its_stream_is_deleted_and_made_again,
 );
@@ -242,16 +242,18 @@ fn each_entry_goes_to_one_member_and_is_acknowledged(bus: &Bus) {
 fn a_member_that_leaves_gives_back_what_it_has_not_handled(bus: &Bus) {
     let client = bus.client();
     add(&client, 1..=1_000);
-    assert_gets(&mut client.follow("s", in_group()).unwrap(), 1..=500);
-    // The last that it was given counts as not handled. Claiming would take five minutes.
-    assert_gets(&mut client.follow("s", in_group()).unwrap(), 500..=1_000);
+    let member =
+        || client.follow("s", FollowOptions { claim_after: Some(Duration::MAX), ..in_group() }).unwrap();
+    assert_gets(&mut member(), 1..=500);
+    // The last that it was given counts as not handled.
+    assert_gets(&mut member(), 500..=1_000);
 }
 
-fn an_entry_that_is_held_too_long_goes_to_another_member(bus: &Bus) {
+fn a_dead_members_entry_goes_to_another(bus: &Bus) {
     let client = bus.client();
     add(&client, 1..=2);
-    let mut stuck = client.follow("s", in_group()).unwrap();
-    assert_gets(&mut stuck, [1]);
+    run(&client, "XGROUP CREATE s g 0");
+    run(&client, "XREADGROUP GROUP g dead COUNT 1 STREAMS s >");
     let options = FollowOptions { claim_after: Some(Duration::from_millis(100)), ..in_group() };
     let others = client.follow("s", options).unwrap().take(2).map(|item| number(item.unwrap()));
     assert_eq!(BTreeSet::from_iter(others), [1, 2].into());

@@ -9,6 +9,7 @@ mod certificates;
 mod chaos;
 mod cluster;
 mod cluster_failover;
+mod cluster_jobs;
 mod commands;
 #[path = "../conformance/fixture.rs"]
 mod fixture;

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import nearcast
 
 from .._types import Backlog, Subscription
+from ._follow import Job
 from .client import Redis, StrictRedis
 from .connection import (
     BlockingConnectionPool,
@@ -32,6 +33,7 @@ __all__ = [
     "BlockingConnectionPool",
     "Connection",
     "ConnectionPool",
+    "Job",
     "Redis",
     "SSLConnection",
     "StrictRedis",

@@ -1,6 +1,12 @@
 //! The calls that wait for long. Each is an `async fn` over requests, which any driver can run.
 
+mod entries;
 mod follow;
+mod follower;
+mod jobs;
 mod subscriber_wait;
 
-pub use follow::{FollowOptions, FollowStream, Followed, Follower};
+pub use entries::Entries;
+pub use follow::{FollowOptions, Followed};
+pub use follower::{FollowStream, Follower, FollowerHandle};
+pub use jobs::{AsyncJob, Job, JobOptions};

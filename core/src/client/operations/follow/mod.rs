@@ -1,12 +1,15 @@
-//! Subscribes to a stream, by Redis's own commands, so that it works on every kind of bus.
+//! Reads a stream in order and notices its gaps, by Redis's own commands, so that it works on every kind of bus.
 
-mod follower;
-mod member;
 mod options;
 mod position;
 mod reader;
 mod sharing;
 mod stream_wait;
 
-pub use follower::{FollowStream, Follower};
 pub use options::{FollowOptions, Followed};
+pub(super) use {
+    options::{Words, words},
+    position::{Extent, Position},
+    reader::{Reader, Retries, may_pass},
+    stream_wait::StreamCommands,
+};

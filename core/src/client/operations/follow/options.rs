@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use crate::{
-    Error, ErrorKind, Result, client::entry::StreamEntry, commands::syntax::quoted, packed::PackedEntry,
-    stream_id::StreamId,
+    Error, ErrorKind, Result, client::entry::StreamEntry, commands::syntax::quoted, stream_id::StreamId,
 };
 
-pub(super) type Words = Vec<Vec<u8>>;
+pub(crate) type Words = Vec<Vec<u8>>;
 
 /// A command's words, from values of any kind of bytes.
 macro_rules! words {
     ($($word:expr),*) => { vec![$(AsRef::<[u8]>::as_ref(&$word).to_vec()),*] };
 }
-pub(super) use words;
+pub(crate) use words;
 
 /// The options of [`Client::follow`](crate::Client::follow).
 #[derive(Clone, Debug, Default)]
@@ -23,9 +22,9 @@ pub struct FollowOptions {
     pub after: Option<String>,
     /// Has each entry go to one member of this group, which is made if it is missing.
     pub group: Option<Vec<u8>>,
-    /// This member's name. One that is given gets the entries that were left pending under it first.
+    /// This member's name, which no other live member may have. It first gets what was left pending under it.
     pub consumer: Option<Vec<u8>>,
-    /// An entry that a member has held for this long goes to another. `None` is five minutes.
+    /// How long after this member dies or freezes its entry goes to another. `None` is ten seconds.
     pub claim_after: Option<Duration>,
 }
 
@@ -41,24 +40,26 @@ pub enum Followed<Entry = StreamEntry> {
     },
 }
 
-impl Followed<PackedEntry> {
-    pub(super) fn unpacked(self) -> Followed {
+impl<Entry> Followed<Entry> {
+    /// Converts the entry, and leaves a gap as it is.
+    #[inline]
+    pub fn map<Other>(self, convert: impl FnOnce(Entry) -> Other) -> Followed<Other> {
         match self {
-            Self::Entry(entry) => Followed::Entry(entry.into()),
+            Self::Entry(entry) => Followed::Entry(convert(entry)),
             Self::Gap { lost } => Followed::Gap { lost },
         }
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Start {
+pub(crate) enum Start {
     After(StreamId),
     LastEntry,
     Now,
 }
 
 impl FollowOptions {
-    pub(super) fn start(&self) -> Result<Start> {
+    pub(crate) fn start(&self) -> Result<Start> {
         match self.after.as_deref().map_or("", str::trim) {
             // A browser that has seen no event sends an empty `Last-Event-ID`.
             "" | "$" => Ok(Start::Now),

@@ -9,14 +9,14 @@ const EARLIEST_TIME_MS: u64 = 1_000_000_000_000;
 
 /// Entries, and their stream at the moment when they were read.
 #[derive(Clone, Default)]
-pub(super) struct Batch {
+pub(crate) struct Batch {
     pub entries: Vec<PackedEntry>,
     pub stream: Extent,
 }
 
 /// What `XINFO STREAM` says. A stream that does not exist is an empty one.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Extent {
+pub(crate) struct Extent {
     added: u64,
     removed: u64,
     pub last_id: StreamId,
@@ -102,7 +102,7 @@ fn hash(entry: &Reply) -> u64 {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Position {
+pub(crate) struct Position {
     /// The last that has been read.
     pub id: StreamId,
     /// How many entries were added up to that one, if that is known.

@@ -7,14 +7,7 @@ use super::{
     position::{Batch, Extent, Position},
     stream_wait::{StreamCommands, StreamWait},
 };
-use crate::{
-    Error, ErrorKind, Result,
-    client::drivers::{Producer, Work},
-    packed::PackedEntry,
-    stream_id::StreamId,
-    sys::clock::unix_ms,
-    wait,
-};
+use crate::{Error, ErrorKind, Result, packed::PackedEntry, stream_id::StreamId, sys::clock::unix_ms, wait};
 
 /// One read brings about this many bytes, and at most this many entries.
 const BYTES_AT_ONCE: usize = 1 << 20;
@@ -22,9 +15,7 @@ const ENTRIES_AT_ONCE: usize = 256;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-pub(super) type Item = Followed<PackedEntry>;
-
-pub(super) struct Reader {
+pub(crate) struct Reader {
     pub wait: StreamWait,
     start: Start,
     /// When the call was made, if it does not wait for the start to be fixed.
@@ -33,7 +24,7 @@ pub(super) struct Reader {
     /// The stream as it was last seen.
     pub known: Extent,
     is_caught_up: bool,
-    pub ready: VecDeque<Item>,
+    pub ready: VecDeque<Followed<PackedEntry>>,
     /// How many entries of the size of the last ones to ask for.
     pub fitting: usize,
 }
@@ -88,7 +79,8 @@ impl Reader {
             self.report_gap(None);
             return Ok(());
         }
-        self.add_new(entries, &stream);
+        self.pass(&entries, &stream);
+        self.ready.extend(entries.into_iter().map(Followed::Entry));
         self.is_caught_up = stream.ends_by(self.position.id);
         Ok(())
     }
@@ -107,71 +99,49 @@ impl Reader {
         self.ready.push_back(Followed::Gap { lost });
     }
 
-    /// Adds the entries that follow the position, after a gap if some before them have been trimmed.
-    pub fn add_new(&mut self, entries: Vec<PackedEntry>, stream: &Extent) {
+    /// Moves past the entries that follow the position, and reports a gap if some before them have been trimmed.
+    pub fn pass(&mut self, entries: &[PackedEntry], stream: &Extent) {
         if let Some(lost) = self.position.pass_trimmed(stream) {
             self.report_gap(lost);
         }
         if let Some(last) = entries.last() {
             self.position.advance(last.id, entries.len(), stream);
-        }
-        self.add(entries);
-    }
-
-    pub fn add(&mut self, entries: Vec<PackedEntry>) {
-        let bytes: usize = entries.iter().map(|entry| entry.place.len()).sum();
-        if !entries.is_empty() {
+            let bytes: usize = entries.iter().map(|entry| entry.place.len()).sum();
             self.fitting = (BYTES_AT_ONCE * entries.len() / bytes.max(1)).clamp(1, ENTRIES_AT_ONCE);
         }
-        self.ready.extend(entries.into_iter().map(Followed::Entry));
+    }
+
+    pub async fn start(&mut self) -> Result<()> {
+        let mut retries = Retries::at_start();
+        loop {
+            match self.locate().await {
+                Ok(has_lost) => break self.ready.extend(has_lost.then_some(Followed::Gap { lost: None })),
+                Err(error) => retries.wait_out(error).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until an item is ready.
+    pub async fn read_some(&mut self) -> Result<()> {
+        let mut retries = Retries::later();
+        while self.ready.is_empty() {
+            match self.read().await {
+                Ok(()) => retries = Retries::later(),
+                Err(error) => retries.wait_out(error).await?,
+            }
+        }
+        Ok(())
     }
 }
 
-impl Producer<Item> for Reader {
-    fn begin(&mut self) -> Work<'_> {
-        Box::pin(async {
-            let mut retries = Retries::at_start();
-            loop {
-                match self.locate().await {
-                    Ok(has_lost) => {
-                        break self.ready.extend(has_lost.then_some(Followed::Gap { lost: None }));
-                    }
-                    Err(error) => retries.wait_out(error).await?,
-                }
-            }
-            Ok(())
-        })
-    }
-
-    fn fill(&mut self) -> Work<'_> {
-        Box::pin(async {
-            let mut retries = Retries::later();
-            while self.ready.is_empty() {
-                match self.read().await {
-                    Ok(()) => retries = Retries::later(),
-                    Err(error) => retries.wait_out(error).await?,
-                }
-            }
-            Ok(())
-        })
-    }
-
-    fn has_item(&self) -> bool {
-        !self.ready.is_empty()
-    }
-
-    #[inline]
-    fn take(&mut self) -> Option<Item> {
-        self.ready.pop_front()
-    }
-
-    fn end(&mut self) -> Work<'_> {
-        Box::pin(async { Ok(()) })
-    }
+/// Whether an error is one of a server's restart or failover.
+pub(crate) fn may_pass(error: &Error) -> bool {
+    error.is_passing() || matches!(error.kind(), ErrorKind::Connection | ErrorKind::Timeout)
 }
 
 /// Carries a follower through a server's restart or failover.
-pub(super) struct Retries {
+pub(crate) struct Retries {
     pause: Duration,
     outlasts_connection: bool,
 }
@@ -188,8 +158,7 @@ impl Retries {
 
     /// Fails with an error that trying again would not cure.
     pub async fn wait_out(&mut self, error: Error) -> Result<()> {
-        let is_unreachable = matches!(error.kind(), ErrorKind::Connection | ErrorKind::Timeout);
-        if !(error.is_passing() || is_unreachable && self.outlasts_connection) {
+        if !(error.is_passing() || may_pass(&error) && self.outlasts_connection) {
             return Err(error);
         }
         let pause = self.pause;

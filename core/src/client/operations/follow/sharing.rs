@@ -8,9 +8,8 @@ use crate::{Client, Result, stream_id::StreamId};
 pub(super) struct ReadName {
     pub key: Vec<u8>,
     pub after: StreamId,
-    /// What a read that waits for news already knows.
-    pub known: Option<Extent>,
-    pub block_ms: u64,
+    /// The read waits for the stream to differ from this.
+    pub known: Extent,
 }
 
 /// Runs `read`, unless one of that name is under way.

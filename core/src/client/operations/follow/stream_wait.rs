@@ -14,15 +14,13 @@ use crate::{
         requests::KeyWatch,
     },
     stream_id::StreamId,
-    sys::Deadline,
-    wait,
 };
 
 /// A server ends no blocked read when the stream is made again with lower ids, so an idle follower looks this often.
-pub(super) const IDLE_LOOK: Duration = Duration::from_secs(2);
+const IDLE_LOOK: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub(super) struct StreamCommands {
+pub(crate) struct StreamCommands {
     pub client: AsyncClient,
     pub key: Vec<u8>,
 }
@@ -51,7 +49,7 @@ impl StreamCommands {
 }
 
 /// An embedded bus says when a stream changes. A server is sent a blocked read, which a process's followers share.
-pub(super) struct StreamWait {
+pub(crate) struct StreamWait {
     pub stream: StreamCommands,
     watch: Option<KeyWatch>,
 }
@@ -61,17 +59,6 @@ impl StreamWait {
         Self { stream, watch: None }
     }
 
-    /// Waits until there may be an entry after `after`, or for `longest`. Returns whether the stream may have changed.
-    pub async fn wait(&mut self, after: StreamId, longest: Option<Duration>) -> Result<bool> {
-        if self.stream.client.is_embedded() {
-            return Ok(wait::until(Deadline::after(longest), self.changed()).await?.is_some());
-        }
-        let (stream, block_ms) = (self.stream.clone(), longest.unwrap_or(IDLE_LOOK).as_millis() as u64);
-        let name = ReadName { key: stream.key.clone(), after, known: None, block_ms };
-        let blocked = async move { stream.block(after, block_ms).await.map(|()| Batch::default()) };
-        share(&self.stream.client.0, name, blocked).await.map(|_| true)
-    }
-
     /// Waits until the stream may differ from `known`, and then reads it.
     pub async fn read_news(&mut self, after: StreamId, count: usize, known: Extent) -> Result<Batch> {
         if self.stream.client.is_embedded() {
@@ -79,7 +66,7 @@ impl StreamWait {
             return self.stream.read(after, count).await;
         }
         let (stream, block_ms) = (self.stream.clone(), IDLE_LOOK.as_millis() as u64);
-        let name = ReadName { key: stream.key.clone(), after, known: Some(known), block_ms };
+        let name = ReadName { key: stream.key.clone(), after, known };
         let news = async move {
             loop {
                 stream.block(after, block_ms).await?;

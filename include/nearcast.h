@@ -181,6 +181,19 @@ typedef enum {
 typedef struct nearcast_client nearcast_client;
 
 /**
+ * A stream's entry, or one attempt at a job. Any thread may use it. Its accessors treat NULL as empty.
+ */
+typedef struct nearcast_entry nearcast_entry;
+
+/**
+ * A stream's entries or its jobs: first those that it has, then each as it comes.
+ *
+ * Any number of threads may take jobs from it at once. One thread takes the entries of nearcast_follow().
+ * A forked child must make its own.
+ */
+typedef struct nearcast_follower nearcast_follower;
+
+/**
  * Serves a bus to Redis clients, on a thread of its own. Any thread may use it.
  */
 typedef struct nearcast_listener nearcast_listener;
@@ -214,6 +227,11 @@ typedef struct nearcast_pipeline nearcast_pipeline;
  * Its accessors treat NULL as nil.
  */
 typedef struct nearcast_reply nearcast_reply;
+
+/**
+ * Settings for nearcast_follow() and nearcast_jobs(). One thread at a time may change them.
+ */
+typedef struct nearcast_stream_options nearcast_stream_options;
 
 /**
  * One stream of messages, confirmations, pongs and gap reports, in order.
@@ -308,6 +326,132 @@ nearcast_status nearcast_command(const nearcast_client *client,
                                  const char *const *argv,
                                  const size_t *argv_len,
                                  nearcast_reply **reply);
+
+/**
+ * Makes options that hold the defaults.
+ */
+nearcast_status nearcast_stream_options_new(nearcast_stream_options **options);
+
+/**
+ * Frees options. Followers keep their own copy.
+ */
+void nearcast_stream_options_free(nearcast_stream_options *options);
+
+/**
+ * Where nearcast_follow() starts: after an id, "0" for every entry, or "+" for the last entry on.
+ * Default: entries that are added after the call.
+ */
+nearcast_status nearcast_stream_options_set_after(nearcast_stream_options *options, const char *after);
+
+/**
+ * Each entry goes to one member of this group. Default: none for nearcast_follow(), and "workers" for jobs.
+ */
+nearcast_status nearcast_stream_options_set_group(nearcast_stream_options *options,
+                                                  const void *group,
+                                                  size_t group_len);
+
+/**
+ * This member's name, which no other live member may have. Default: a unique one.
+ */
+nearcast_status nearcast_stream_options_set_consumer(nearcast_stream_options *options,
+                                                     const void *consumer,
+                                                     size_t consumer_len);
+
+/**
+ * How long after this member dies or freezes its entries go to another. Default: 10,000.
+ */
+nearcast_status nearcast_stream_options_set_claim_after(nearcast_stream_options *options, uint64_t ms);
+
+/**
+ * After this many attempts, a job moves to the stream NAME:dead. Default: 10.
+ */
+nearcast_status nearcast_stream_options_set_max_attempts(nearcast_stream_options *options, uint32_t attempts);
+
+/**
+ * Whether finished jobs stay in the stream. Default: false.
+ */
+nearcast_status nearcast_stream_options_set_keep(nearcast_stream_options *options, bool keep);
+
+/**
+ * Follows the stream at `key`, which need not exist yet. `options` may be NULL.
+ * In a group, an entry is acknowledged when the next is asked for.
+ */
+nearcast_status nearcast_follow(const nearcast_client *client,
+                                const void *key,
+                                size_t key_len,
+                                const nearcast_stream_options *options,
+                                nearcast_follower **follower);
+
+/**
+ * Works on the stream at `key` as a queue of jobs. `options` may be NULL.
+ * Each job goes to one worker, until that settles it or dies.
+ */
+nearcast_status nearcast_jobs(const nearcast_client *client,
+                              const void *key,
+                              size_t key_len,
+                              const nearcast_stream_options *options,
+                              nearcast_follower **follower);
+
+/**
+ * Takes the next entry or job. Returns NEARCAST_TIMEOUT if none comes within `timeout_ms`, and
+ * NEARCAST_CLOSED once the follower is closed.
+ *
+ * Where entries were lost before they were read, it returns NEARCAST_OK with no entry. `lost`, unless NULL,
+ * then gets how many or NEARCAST_LOST_UNKNOWN, and otherwise 0.
+ */
+nearcast_status nearcast_follower_next(const nearcast_follower *follower,
+                                       int timeout_ms,
+                                       nearcast_entry **entry,
+                                       uint64_t *lost);
+
+/**
+ * Ends every wait and takes no more, from any thread. Jobs that are running keep their leases and can be settled.
+ */
+nearcast_status nearcast_follower_close(const nearcast_follower *follower);
+
+/**
+ * Closes and frees. A group gets back the last entry of nearcast_follow(), unless the next was asked for.
+ */
+void nearcast_follower_free(nearcast_follower *follower);
+
+/**
+ * The id, such as "1700000000000-0". It lives as long as the entry.
+ */
+const char *nearcast_entry_id(const nearcast_entry *entry);
+
+/**
+ * The value of the first field called `name`, or NULL. `len`, unless NULL, gets its length.
+ * The bytes do not end in NUL, and live as long as the entry.
+ */
+const char *nearcast_entry_field(const nearcast_entry *entry, const void *name, size_t name_len, size_t *len);
+
+/**
+ * The fields' names and values in turn, from index 0, or NULL past the last. It is otherwise as nearcast_entry_field().
+ */
+const char *nearcast_entry_word(const nearcast_entry *entry,
+                                size_t index,
+                                size_t *len);
+
+/**
+ * Frees an entry. A job that has not been settled is tried again.
+ */
+void nearcast_entry_free(nearcast_entry *entry);
+
+/**
+ * Which attempt at a job this is, from 1. It is 0 for what is no job.
+ */
+uint64_t nearcast_job_attempt(const nearcast_entry *job);
+
+/**
+ * Says that the job is done. Only the first call that settles a job counts.
+ */
+nearcast_status nearcast_job_ack(const nearcast_entry *job);
+
+/**
+ * Has the job tried again after `delay_ms`. If that is negative, the pause is a second after the first
+ * attempt, and doubles up to a minute. After its last attempt, the job moves to NAME:dead instead.
+ */
+nearcast_status nearcast_job_retry(const nearcast_entry *job, int delay_ms);
 
 /**
  * Lets Redis clients use `client`'s bus through a TCP port; 0 takes a free one.

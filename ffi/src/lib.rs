@@ -8,6 +8,7 @@
 
 mod boundary;
 mod client;
+mod follow;
 mod listener;
 mod loan;
 mod message;
@@ -33,6 +34,8 @@ pub extern "C" fn nearcast_version() -> *const c_char {
 const _: () = {
     const fn is_shareable<T: Sync>() {}
     is_shareable::<client::Client>();
+    is_shareable::<follow::Entry>();
+    is_shareable::<follow::Follower>();
     is_shareable::<listener::Listener>();
     is_shareable::<reply::Reply>();
     is_shareable::<subscriber::Subscriber>();

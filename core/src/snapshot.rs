@@ -129,6 +129,23 @@ pub(crate) struct GroupSummary {
     pub consumers: u64,
     pub pending: u64,
     pub lag: Option<u64>,
+    /// Those of the pending entries that wait for another attempt.
+    pub retrying: u64,
+    /// The length of the stream's dead letters, which its groups share.
+    pub dead: u64,
+}
+
+impl GroupSummary {
+    /// How many jobs are in each state.
+    pub fn jobs(&self) -> [(&'static str, Option<u64>); 4] {
+        let running = self.pending.saturating_sub(self.retrying);
+        [
+            ("waiting", self.lag),
+            ("running", Some(running)),
+            ("retrying", Some(self.retrying)),
+            ("dead", Some(self.dead)),
+        ]
+    }
 }
 
 /// The last publish on a channel that had no subscriber then.

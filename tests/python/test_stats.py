@@ -23,7 +23,8 @@ async def test_stats_shows_channels_and_streams(library, client, url):
     assert stats["address"] == client.address
     channels = [(one.get("name"), one.get("name_hex"), one["subscribers"]) for one in stats["channels"]]
     assert channels == [("a", None, 2), (None, "ff", 1)]
-    groups = [{"name": "workers", "consumers": 1, "pending": 1, "lag": 1}]
+    jobs = {"waiting": 1, "running": 1, "retrying": 0, "dead": 0}
+    groups = [{"name": "workers", "consumers": 1, "pending": 1, "lag": 1, "jobs": jobs}]
     assert (stats["streams"], stats["streams_partial"]) == (
         [{"name": "jobs", "length": 2, "groups": groups}],
         False,

@@ -101,13 +101,19 @@ fn render(address: &str, snapshot: &Snapshot) -> String {
     page.add("subscriptions", "Subscriptions to a channel or a pattern.", subscriptions);
     let lengths = streams.iter().map(|stream| (vec![label("stream", &stream.name)], Some(stream.length)));
     page.add("stream_entries", "Entries in a stream.", lengths);
+    let groups = streams.iter().flat_map(|stream| {
+        stream
+            .groups
+            .iter()
+            .map(|group| (vec![label("stream", &stream.name), label("group", &group.name)], group))
+    });
     for (name, help, read) in OF_A_GROUP {
-        let groups = streams.iter().flat_map(|stream| stream.groups.iter().map(move |group| (stream, group)));
-        let samples = groups.map(|(stream, group)| {
-            (vec![label("stream", &stream.name), label("group", &group.name)], read(group))
-        });
-        page.add(&format!("group_{name}"), help, samples);
+        page.add(&format!("group_{name}"), help, groups.clone().map(|(labels, group)| (labels, read(group))));
     }
+    let jobs = groups.flat_map(|(labels, group)| {
+        group.jobs().map(|(state, count)| ([&labels[..], &[label("state", state)]].concat(), count))
+    });
+    page.add("jobs", "A group's jobs that are waiting, running, retrying or dead.", jobs);
     page.text
 }
 

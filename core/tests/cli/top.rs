@@ -143,13 +143,25 @@ fn a_report_exists_only_once_asked_for_and_goes_with_its_process() {
 }
 
 #[test]
-fn top_shows_each_groups_lag() {
+fn top_and_metrics_count_a_queues_jobs() {
     let bus = Bus::new();
-    (0..3).for_each(|_| _ = bus.client.xadd("jobs", [("a", "b")]).unwrap());
-    for command in ["XGROUP CREATE jobs workers 0", "XREADGROUP GROUP workers me COUNT 1 STREAMS jobs >"] {
-        bus.client.execute(command.split(' ')).unwrap();
+    (0..10).for_each(|_| _ = bus.client.xadd("jobs", [("a", "b")]).unwrap());
+    bus.client.xadd("jobs:dead", [("a", "b")]).unwrap();
+    let mut worker = bus.client.jobs("jobs", Default::default()).unwrap();
+    let taken: Vec<_> = worker.by_ref().take(5).collect();
+    for item in &taken[..3] {
+        let Ok(nearcast::Followed::Entry(job)) = item else { panic!("expected a job, not {item:?}") };
+        job.retry(Some(Duration::MAX)).unwrap();
     }
-    screen_with(&bus, |row| row == ["3", "1", "1", "2", "jobs:", "workers"]);
+    screen_with(&bus, |row| row == ["10", "1", "5", "2", "3", "1", "jobs:", "workers"]);
+    let metrics = String::from_utf8(bus.feed(&["metrics"], b"").stdout).unwrap();
+    for (state, count) in [("waiting", 5), ("running", 2), ("retrying", 3), ("dead", 1)] {
+        let sample = format!(r#"stream="jobs",group="workers",state="{state}"}} {count}"#);
+        assert!(
+            metrics.lines().any(|line| line.starts_with("nearcast_jobs{") && line.ends_with(&sample)),
+            "{metrics}"
+        );
+    }
 }
 
 #[test]

@@ -186,11 +186,17 @@ fn stream_table(snapshot: &Snapshot) -> TextTable {
     let mut rows = Vec::new();
     for stream in &snapshot.streams {
         let (length, own) = (abbreviate(stream.length), name(&stream.name));
-        rows.extend(stream.groups.is_empty().then(|| row([&length, UNKNOWN, UNKNOWN, UNKNOWN], &own)));
+        rows.extend(
+            stream
+                .groups
+                .is_empty()
+                .then(|| row([&length, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN], &own)),
+        );
         for group in &stream.groups {
-            let lag = group.lag.map_or("?".to_owned(), abbreviate);
+            let [waiting, running, retrying, dead] =
+                group.jobs().map(|(_, count)| count.map_or("?".to_owned(), abbreviate));
             rows.push(row(
-                [&length, &abbreviate(group.consumers), &abbreviate(group.pending), &lag],
+                [&length, &abbreviate(group.consumers), &waiting, &running, &retrying, &dead],
                 &format!("{own}: {}", name(&group.name)),
             ));
         }
@@ -200,7 +206,10 @@ fn stream_table(snapshot: &Snapshot) -> TextTable {
             .are_streams_partial
             .then(|| format!("{:>COLUMN$} the search for streams did not finish", "...")),
     );
-    TextTable { heading: row(["ENTRIES", "MEMBERS", "PENDING", "LAG"], "STREAM: GROUP"), rows }
+    TextTable {
+        heading: row(["ENTRIES", "MEMBERS", "WAITING", "RUNNING", "RETRYING", "DEAD"], "STREAM: GROUP"),
+        rows,
+    }
 }
 
 fn row<const N: usize>(cells: [&str; N], name: &str) -> String {

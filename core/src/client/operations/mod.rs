@@ -10,3 +10,5 @@ pub use entries::Entries;
 pub use follow::{FollowOptions, Followed};
 pub use follower::{FollowStream, Follower, FollowerHandle};
 pub use jobs::{AsyncJob, Job, JobOptions};
+#[cfg(feature = "stats")]
+pub(super) use jobs::{RETURNED, dead_letters_of};

@@ -92,10 +92,11 @@ fn topic(topic: TopicUse<'_>) -> Value {
 
 fn stream(stream: &StreamSummary) -> Value {
     let groups = stream.groups.iter().map(|group| {
+        let jobs = Value::from_iter(group.jobs());
         named(
             "name",
             &group.name,
-            json!({ "consumers": group.consumers, "pending": group.pending, "lag": group.lag }),
+            json!({ "consumers": group.consumers, "pending": group.pending, "lag": group.lag, "jobs": jobs }),
         )
     });
     named("name", &stream.name, json!({ "length": stream.length, "groups": Value::from_iter(groups) }))

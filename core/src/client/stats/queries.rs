@@ -7,6 +7,7 @@ use crate::{
     client::{
         Client, Queue,
         entry::{Description, bytes, items, pair},
+        operations::{RETURNED, dead_letters_of},
     },
     snapshot::{GroupSummary, StreamSummary, Topic},
     sys::Deadline,
@@ -67,7 +68,9 @@ pub(super) fn streams(client: &Client, found: &mut Vec<StreamSummary>) -> Option
                 (ask(&[b"XLEN", &name])?, ask(&[b"XINFO", b"GROUPS", &name])?.and_then(items))
                 && let Err(place) = found.binary_search_by(|known| known.name.cmp(&name))
             {
-                let groups = groups.into_iter().flat_map(Description::new).map(group_summary).collect();
+                let summarize = |group| group_summary(&name, group, &mut ask);
+                let groups =
+                    groups.into_iter().flat_map(Description::new).map(summarize).collect::<Option<_>>()?;
                 found.insert(place, StreamSummary { name, length: length as u64, groups });
             }
         }
@@ -79,7 +82,28 @@ pub(super) fn streams(client: &Client, found: &mut Vec<StreamSummary>) -> Option
     None
 }
 
-fn group_summary(group: Description) -> GroupSummary {
+/// `None` if `ask` has run out of time.
+fn group_summary(
+    stream: &[u8],
+    group: Description,
+    ask: &mut impl FnMut(&[&[u8]]) -> Option<Result<Reply>>,
+) -> Option<GroupSummary> {
     let [consumers, pending] = ["consumers", "pending"].map(|name| group.number(name).unwrap_or(0));
-    GroupSummary { name: group.bytes("name").to_vec(), consumers, pending, lag: group.number("lag") }
+    let name = group.bytes("name").to_vec();
+    let members = ask(&[b"XINFO", b"CONSUMERS", stream, &name])?.and_then(items).unwrap_or_default();
+    let returned =
+        members.into_iter().flat_map(Description::new).find(|member| member.bytes("name") == RETURNED);
+    let dead = if let Ok(Reply::Integer(count)) = ask(&[b"XLEN", &dead_letters_of(stream)])? {
+        count as u64
+    } else {
+        0
+    };
+    Some(GroupSummary {
+        name,
+        consumers: consumers.saturating_sub(returned.is_some().into()),
+        pending,
+        lag: group.number("lag"),
+        retrying: returned.and_then(|returned| returned.number("pending")).unwrap_or(0),
+        dead,
+    })
 }

@@ -18,6 +18,8 @@ mod options;
 mod removal;
 mod worker;
 
+#[cfg(feature = "stats")]
+pub(crate) use group::{RETURNED, dead_letters_of};
 pub use job::{AsyncJob, Job};
 pub use options::JobOptions;
 pub(crate) use {intake::Intake, options::Policy, worker::Worker};

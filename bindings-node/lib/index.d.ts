@@ -73,6 +73,7 @@ declare namespace Redis {
   export type CommonRedisOptions = RedisOptions;
   export type Pipeline = commands.Pipeline;
   export type ChainableCommander = commands.Pipeline;
+  export type ServiceRequest<Data = string> = import("./types/services.js").ServiceRequest<Data>;
   export type ServeOptions = common.ServeOptions;
   export type Server = common.Server;
   export type RedisStatus = "wait" | "connecting" | "connect" | "ready" | "close" | "reconnecting" | "end";

@@ -2,6 +2,7 @@ import type { BusMethods, BusOptions, Bytes, Emitter, FollowOptions, TlsOptions 
 import type { StreamCommands } from "./types/node-redis-streams.js";
 
 export type { Backlog, FollowOptions, Job, JobOptions, Jobs } from "./types/common.js";
+export type { ServiceRequest } from "./types/services.js";
 export type RedisArgument = string | Buffer;
 type OneOrMore = Bytes | Bytes[];
 

@@ -153,6 +153,10 @@ impl NativeConnection {
 }
 
 impl NativeConnection {
+    pub fn client(&self) -> Result<Client, CodedError> {
+        self.with(|driver| driver.core.client().clone())
+    }
+
     fn with<T>(&self, act: impl FnOnce(&mut ConnectionDriver) -> T) -> Result<T, CodedError> {
         self.0.borrow_mut().as_mut().map(act).ok_or_else(|| CodedError::new("ERR_NEARCAST_CLOSED", CLOSED))
     }

@@ -11,6 +11,7 @@ mod options;
 mod publish;
 mod reactor;
 mod serve;
+mod services;
 mod task;
 mod values;
 
@@ -19,6 +20,7 @@ use napi_derive::napi;
 pub use {
     options::{check_setting, describe_address, find_misspelt, sentinel_address, server_address, uses_tls},
     serve::run_command,
+    services::NativeServices,
 };
 
 /// Counts a call that did not wait. After `true`, let the event loop turn.

@@ -24,6 +24,8 @@ pub fn coded_error(error: Error) -> CodedError {
         ErrorKind::Authentication => "ERR_NEARCAST_AUTHENTICATION",
         ErrorKind::Timeout => "ERR_NEARCAST_TIMEOUT",
         ErrorKind::Response => "ERR_NEARCAST_RESPONSE",
+        ErrorKind::NoResponder => "ERR_NEARCAST_NO_RESPONDER",
+        ErrorKind::Responder => "ERR_NEARCAST_RESPONDER",
         ErrorKind::Closed | ErrorKind::Interrupted => "ERR_NEARCAST_CLOSED",
     };
     CodedError::new(code, error)

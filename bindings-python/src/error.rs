@@ -14,6 +14,8 @@ pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
         ErrorKind::Argument | ErrorKind::TooLarge => "DataError",
         ErrorKind::Authentication => "AuthenticationError",
         ErrorKind::Timeout => "TimeoutError",
+        ErrorKind::NoResponder => "NoResponderError",
+        ErrorKind::Responder => "ResponderError",
         ErrorKind::Response => "_from_reply",
         ErrorKind::Io
         | ErrorKind::Format

@@ -16,6 +16,7 @@ mod options;
 mod poller;
 mod reader;
 mod requests;
+mod services;
 mod state;
 mod task;
 mod wait;
@@ -49,6 +50,11 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<poller::Poller>()?;
     module.add_class::<poller::Watch>()?;
     module.add_class::<dispatcher::Dispatcher>()?;
+    module.add_function(wrap_pyfunction!(services::dispatch, module)?)?;
+    module.add_function(wrap_pyfunction!(services::request, module)?)?;
+    module.add_function(wrap_pyfunction!(services::wait_for_responders, module)?)?;
+    module.add_class::<services::Receiver>()?;
+    module.add_class::<services::Replier>()?;
     module.add_class::<task::Task>()?;
     module.add_class::<reader::Idle>()?;
     module.add_class::<reader::Reader>()

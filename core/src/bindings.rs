@@ -6,6 +6,7 @@ pub use crate::{
         server_address, take_options, uses_tls,
     },
     broker::Payload,
+    client::services::{Body, Replier, RequestData},
     client::{Connection, Dispatcher, Entries, Items, Progress, Task},
     limits::copy,
     packed::PackedEntry,

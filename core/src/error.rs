@@ -32,6 +32,10 @@ pub enum ErrorKind {
     Closed,
     /// A blocked receive was interrupted on request.
     Interrupted,
+    /// A service has no responder, so the request was not handled.
+    NoResponder,
+    /// A responder failed a request, dropped it, lost it or died.
+    Responder,
 }
 
 #[cfg(feature = "keyspace")]
@@ -69,6 +73,11 @@ impl Error {
                     "LOADING" | "BUSY" | "TRYAGAIN" | "CLUSTERDOWN" | "MASTERDOWN" | "READONLY" | "UNBLOCKED"
                 )
             )
+    }
+
+    /// Whether it says only that a server is down or busy, so that a long operation should try again.
+    pub(crate) fn is_outage(&self) -> bool {
+        self.is_passing() || matches!(self.kind(), ErrorKind::Connection | ErrorKind::Timeout)
     }
 
     pub(crate) fn caused_by(mut self, source: io::Error) -> Self {

@@ -75,6 +75,10 @@ mod stream_id;
 mod sys;
 mod wait;
 
+pub use client::services::{
+    AsyncResponder, AsyncServiceRequest, ChannelCount, ChannelWatcher, Receiver, ReceiverStream, Responder,
+    ServiceRequest,
+};
 pub use client::{
     AsyncClient, AsyncJob, AsyncSubscriber, AsyncSubscriberHandle, Client, EventStream, FollowOptions,
     FollowStream, Followed, Follower, FollowerHandle, Job, JobOptions, Lifetime, Request, SetOptions,

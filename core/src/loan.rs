@@ -5,6 +5,9 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
+/// A back end leaves this many bytes free behind a loan, for a service's envelope.
+pub(crate) const ROOM_FOR_SUFFIX: usize = 64;
+
 /// Memory that a back end lends, and can publish where it lies.
 pub(crate) trait SharedBuffer: Any + Send + Sync {
     fn bytes(&self) -> &[u8];
@@ -13,6 +16,9 @@ pub(crate) trait SharedBuffer: Any + Send + Sync {
     fn is_writable(&self) -> bool;
 
     fn bytes_mut(&mut self) -> &mut [u8];
+
+    /// Its bytes and then `suffix`, where they lie. It works once, and only while this is writable.
+    fn followed_by(&self, suffix: &[u8]) -> Option<&[u8]>;
 }
 
 /// A payload that is written in place, from [`Client::loan`](crate::Client::loan). It dereferences to its bytes,

@@ -85,7 +85,9 @@ impl From<Error> for Status {
             ErrorKind::Connection => Self::NearcastErrorConnection,
             ErrorKind::Authentication => Self::NearcastErrorAuthentication,
             ErrorKind::Timeout => Self::NearcastErrorServerTimeout,
-            ErrorKind::Response => Self::NearcastErrorResponse,
+            ErrorKind::Response | ErrorKind::NoResponder | ErrorKind::Responder => {
+                Self::NearcastErrorResponse
+            }
         };
         status.with_last_error(error.message())
     }

@@ -8,6 +8,7 @@ const { BatchReader, Kind, MAX_EVENTS, Name, NextRead } = require("./batch.js");
 const { Follower } = require("./follower.js");
 const { newToken, reactor, register, wakeAfter } = require("./reactor.js");
 const { callAddon, copyError, copyReply } = require("./realm.js");
+const { Services } = require("./services.js");
 const { withDefaultAddress } = require("./settings.js");
 const { Tasks } = require("./task.js");
 const { now, promiseOf } = require("./time-slice.js");
@@ -62,6 +63,8 @@ class Connection {
   #pattern = NO_NAME;
   #batchSize = MIN_EVENTS;
   #tasks = new Tasks();
+  /** @type {Services | undefined} */
+  #services;
   /** Whether more commands are about to be sent. */
   #isInPipeline = false;
   #isReferenced = true;
@@ -89,6 +92,11 @@ class Connection {
 
   get settings() {
     return this.#settings;
+  }
+
+  get services() {
+    this.#services ??= new Services(this.#native, this.#tasks, this.#callbacks.convert);
+    return this.#services;
   }
 
   get isSubscribed() {
@@ -226,6 +234,7 @@ class Connection {
   close(makeError) {
     if (this.#isClosed) return;
     this.#isClosed = true;
+    this.#services?.close();
     this.#native.close();
     this.#context.emitDestroy();
     const error = this.#firstPending && makeError?.();

@@ -58,6 +58,27 @@ export interface NativeFollower {
   close(): NativeTask;
 }
 
+export interface NativeRequest {
+  takeData(): string | Buffer;
+  answer(data: Bytes, isFailure: boolean): NativeTask | null;
+}
+
+export interface NativeReceiver {
+  take(): NativeRequest | [Bytes, number] | string | null;
+  begin(): NativeTask;
+  wait(): NativeTask;
+  close(): NativeTask;
+}
+
+export interface NativeServices {
+  request(service: Bytes, data: Bytes, timeoutMs: number, binary: boolean): NativeTask;
+  dispatch(service: Bytes, data: Bytes): NativeTask;
+  waitForResponders(service: Bytes, count: number, timeoutMs: number): NativeTask;
+  requests(service: Bytes, binary: boolean): NativeReceiver;
+  watchChannels(pattern: Bytes, binary: boolean): NativeReceiver;
+  close(): void;
+}
+
 export interface NativeConnection {
   publisher(): Publish;
   send(command: Bytes[], binary: boolean, starts: boolean): NativeTask | null;
@@ -98,5 +119,6 @@ export interface Addon {
   usesTls(address: string): boolean;
   isTimeSliceOver(): boolean;
   runCommand(args: string[]): number;
+  NativeServices: new (connection: NativeConnection) => NativeServices;
   NativeConnection: { open(reactor: Reactor, token: number, settings: Settings): NativeConnection };
 }

@@ -4,6 +4,7 @@
 const { EventEmitter } = require("node:events");
 const { Kind } = require("../engine/batch.js");
 const { Connection } = require("../engine/connection.js");
+const { defineServices } = require("../engine/services.js");
 const { describeAddress, settingsOf } = require("../engine/settings.js");
 const { backOff, decode, encode, isBytes, reportGap, throwLater } = require("../engine/common.js");
 const { commandOf, defineCommands, toBytes, withCallback } = require("./commands.js");
@@ -400,6 +401,10 @@ class Redis extends EventEmitter {
   }
 
   static {
+    defineServices(
+      Redis.prototype,
+      (/** @type {Redis} */ client) => client._self().#requireConnection().services,
+    );
     defineCommands(Redis.prototype, (/** @type {Redis} */ client, call) =>
       withCallback(client._self().#run(call), call.callback),
     );

@@ -4,6 +4,7 @@
 const { EventEmitter } = require("node:events");
 const { Kind } = require("../engine/batch.js");
 const { Connection } = require("../engine/connection.js");
+const { defineServices } = require("../engine/services.js");
 const { describeAddress } = require("../engine/settings.js");
 const { sleep } = require("../engine/time-slice.js");
 const { backOff, isBytes, toClientError, reportGap, withPrefix } = require("../engine/common.js");
@@ -285,6 +286,10 @@ class RedisClient extends EventEmitter {
   }
 
   static {
+    defineServices(
+      RedisClient.prototype,
+      (/** @type {RedisClient} */ client) => client._self().#requireConnection().services,
+    );
     const prototype = /** @type {any} */ (RedisClient.prototype);
     defineCommands(prototype, async (/** @type {RedisClient} */ client, build) => {
       const self = client._self();

@@ -1,6 +1,7 @@
 // What both client styles have.
 
 import { EventEmitter } from "node:events";
+import type { ServiceMethods } from "./services.js";
 
 /** A string goes as UTF-8, and any typed array, DataView or buffer as its bytes. */
 export type Bytes = string | ArrayBufferView | ArrayBufferLike;
@@ -91,7 +92,7 @@ export interface Stats
 }
 
 /** Methods that only nearcast has. */
-export interface BusMethods {
+export interface BusMethods extends ServiceMethods {
   /** The address in use, without any password. */
   readonly address: string;
   /**

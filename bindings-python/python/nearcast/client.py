@@ -13,13 +13,23 @@ from ._follow import Follower, Job
 from ._native import Client
 from ._pipeline import BasePipeline, CommandBatch
 from ._pubsub import PubSub, PubSubWorkerThread
+from ._services import Receiver, Request, Services
 from ._types import Encodable, Entry, GapHandler
 from .connection import ConnectionPool
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["Follower", "Pipeline", "PubSub", "PubSubWorkerThread", "Redis", "StrictRedis"]
+__all__ = [
+    "Follower",
+    "Pipeline",
+    "PubSub",
+    "PubSubWorkerThread",
+    "Receiver",
+    "Redis",
+    "Request",
+    "StrictRedis",
+]
 
 
 class _NativeClient(Client):
@@ -45,7 +55,7 @@ class _Subscripts:
         return bool(self.exists(name))
 
 
-class Redis(BaseRedis, _NativeClient, _Subscripts, Commands[int, bool, Any]):
+class Redis(BaseRedis, _NativeClient, _Subscripts, Services, Commands[int, bool, Any]):
     """Publishes, runs commands and makes subscribers.
 
     It is cheap to make, and may be shared by threads and inherited through `fork`.

@@ -67,6 +67,14 @@ class _BadValueError(ConfigurationError, TypeError):
     """An option's value has the wrong type or is out of range."""
 
 
+class NoResponderError(RedisError):
+    """A service has no responder, so the request was not handled."""
+
+
+class ResponderError(RedisError):
+    """A responder failed the request, dropped it, lost it or died."""
+
+
 @_mirrored
 class PubSubError(RedisError):
     """A subscription needs a handler and has none."""

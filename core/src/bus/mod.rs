@@ -76,6 +76,11 @@ pub(crate) trait Bus: Send + Sync {
         false
     }
 
+    /// A number that changes when any subscription begins or ends, also by a death. `None` if the bus cannot tell.
+    fn subscriptions_version(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// Asks every process how it is doing, which blocks for up to a second. `None` if the bus cannot.
     fn snapshot(&self) -> Option<Result<Snapshot>> {
         None

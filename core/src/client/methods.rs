@@ -117,6 +117,11 @@ methods! {
     fn wait_for_subscribers(channel: impl AsRef<[u8]>, wanted: u64, timeout: Option<Duration>) -> u64 {
         Request::wait_for_subscribers(channel.as_ref(), wanted, timeout) => count
     }
+    /// Waits until a service has `wanted` responders, and returns how many it has.
+    /// Fails with [`ErrorKind::Timeout`] if it has not by then.
+    fn wait_for_responders(service: impl AsRef<[u8]>, wanted: u64, timeout: Option<Duration>) -> u64 {
+        Request::wait_for_responders(service.as_ref(), wanted, timeout) => count
+    }
     /// A key's value.
     fn get(key: impl AsRef<[u8]>) -> Option<Vec<u8>> { command(&["GET"], [key]) => optional_bytes }
     /// Sets a key, and clears any deadline that it had.

@@ -20,6 +20,8 @@ pub use methods::{Lifetime, SetOptions};
 pub use operations::{
     AsyncJob, Entries, FollowOptions, FollowStream, Followed, Follower, FollowerHandle, Job, JobOptions,
 };
+#[path = "operations/services/mod.rs"]
+pub(crate) mod services;
 pub use requests::{Connection, Dispatcher, Queue, Request};
 #[cfg(feature = "cli")]
 pub(crate) use stats::{named, to_json};
@@ -50,6 +52,7 @@ struct ClientState {
     worker: PerProcess<Worker>,
     /// The clients that are made from this one share it.
     closed: Arc<Notifier>,
+    caller: services::CallerSlot,
 }
 
 impl Client {
@@ -141,6 +144,7 @@ impl Client {
             bus: PerProcess::new(),
             worker: PerProcess::new(),
             closed,
+            caller: services::CallerSlot::new(),
         }))
     }
 
@@ -148,6 +152,7 @@ impl Client {
     #[doc(hidden)]
     pub fn end_waits(&self) {
         self.0.closed.notify();
+        self.0.caller.clear();
     }
 
     fn unless_closed<T, F: Future<Output = Result<T>>>(

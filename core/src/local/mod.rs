@@ -121,6 +121,16 @@ impl Bus for LocalBus {
         true
     }
 
+    fn subscriptions_version(&self) -> Result<Option<u64>> {
+        self.rejoin_if_replaced()?;
+        let (me, mut live_ids) = (self.member(), 0);
+        for (slot, id) in me.occupants().filter(|&(slot, _)| me.log().is_listening(slot)) {
+            live_ids ^= if me.probe(slot, id)? { id } else { 0 };
+        }
+        // The ids tell one arena from the next, and show a death whose finder died before it raised the epoch.
+        Ok(Some(live_ids.wrapping_add(me.log().epoch())))
+    }
+
     fn snapshot(&self) -> Option<Result<Snapshot>> {
         Some(inspection::snapshot::take(self))
     }

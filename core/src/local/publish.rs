@@ -14,7 +14,10 @@ use super::{
     },
     shared::record::{LARGEST_IN_LOG, Stamp},
 };
-use crate::{Error, Publication, Result, Step, broker::pacing::PAUSE, limits::LONGEST_WAIT, sys::clock};
+use crate::{
+    Error, Publication, Result, Step, broker::pacing::PAUSE, limits::LONGEST_WAIT, loan::ROOM_FOR_SUFFIX,
+    sys::clock,
+};
 
 const SPINS_BEFORE_YIELDING: u32 = 32;
 /// How long a publish waits for space in any case, for helpers to let go of the spent blocks that they have mapped.
@@ -97,7 +100,10 @@ impl LocalBus {
 
     /// `None` if the pool cannot spare a block for as long as the application likes.
     pub(super) fn lend_block(&self, length: usize) -> Option<OwnedBlock> {
-        (length >= self.smallest_in_block).then(|| self.take_block(self.sender.lock(), length, true).ok())?
+        let take = || self.take_block(self.sender.lock(), length + ROOM_FOR_SUFFIX, true).ok();
+        let mut block = (length >= self.smallest_in_block).then(take)??;
+        block.length = length;
+        Some(block)
     }
 
     #[inline]

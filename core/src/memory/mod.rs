@@ -5,7 +5,10 @@ mod keys;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
     task::Waker,
 };
 
@@ -27,6 +30,7 @@ pub(crate) struct MemoryBus {
     broker: SharedBroker,
     buckets: RateBuckets,
     waits: WaitRecord,
+    changes: AtomicU64,
     #[cfg(feature = "keyspace")]
     keys: Arc<keys::MemoryKeys>,
 }
@@ -37,6 +41,7 @@ impl MemoryBus {
             broker: SharedBroker::default(),
             buckets: RateBuckets::default(),
             waits: WaitRecord::default(),
+            changes: AtomicU64::new(0),
             #[cfg(feature = "keyspace")]
             keys: keys::MemoryKeys::new(_this.clone()),
         })
@@ -72,6 +77,7 @@ impl Bus for MemoryBus {
         #[cfg(feature = "keyspace")]
         self.keys.note_interest(change)?;
         self.broker.lock().apply(change);
+        self.changes.fetch_add(1, SeqCst);
         Ok(Step::Done(()))
     }
 
@@ -81,6 +87,10 @@ impl Bus for MemoryBus {
 
     fn embedded(&self) -> Option<&dyn Embedded> {
         Some(self)
+    }
+
+    fn subscriptions_version(&self) -> Result<Option<u64>> {
+        Ok(Some(self.changes.load(SeqCst)))
     }
 
     fn snapshot(&self) -> Option<Result<Snapshot>> {

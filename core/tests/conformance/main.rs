@@ -43,6 +43,7 @@ mod patterns;
 mod scripts;
 #[path = "../support/servers.rs"]
 mod servers;
+mod services;
 #[cfg(feature = "keyspace")]
 mod streams;
 mod threads;

@@ -27,6 +27,7 @@ mod security;
 mod sentinels;
 #[path = "../support/servers.rs"]
 mod servers;
+mod services;
 mod three_shards;
 mod tls;
 mod whole_cluster;

@@ -15,12 +15,13 @@ from .._types import Encodable, Entry, GapHandler
 from ._follow import Follower, Job
 from ._loop import AsyncQueue, RequestSender, finish
 from ._pubsub import PubSub
+from ._services import Receiver, Request, Services
 from .connection import ConnectionPool
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["ConnectionPool", "Follower", "Pipeline", "PubSub", "Redis", "StrictRedis"]
+__all__ = ["ConnectionPool", "Follower", "Pipeline", "PubSub", "Receiver", "Redis", "Request", "StrictRedis"]
 
 _T = TypeVar("_T")
 _Coroutine: TypeAlias = Coroutine[Any, Any, _T]
@@ -30,7 +31,7 @@ async def _ready(value: _T) -> _T:
     return value
 
 
-class Redis(RequestSender, BaseRedis, Commands[_Coroutine[int], _Coroutine[bool], _Coroutine[Any]]):
+class Redis(RequestSender, BaseRedis, Services, Commands[_Coroutine[int], _Coroutine[bool], _Coroutine[Any]]):
     """Publishes, runs commands and makes subscribers.
 
     Calls take effect in the order in which they start, except that on `memory://` and `local://` key

@@ -1,4 +1,4 @@
-//! Waits until a channel has enough subscribers.
+//! Waits until a channel has enough subscribers, or a service enough responders.
 
 use std::{
     sync::Arc,
@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use crate::client::services::wire;
 use crate::{
     AsyncClient, Error, ErrorKind, Reply, Request, Result,
     broker::pacing::PAUSE,
@@ -23,48 +24,84 @@ impl Request {
     /// Waits until a channel has `count` subscribers; the reply is how many it has.
     /// It holds up the requests behind it, so give it a queue of its own.
     pub fn wait_for_subscribers(channel: &[u8], count: u64, timeout: Option<Duration>) -> Self {
-        let channel = channel.to_vec();
-        Self::operation(move |client| wait_for_subscribers(client.into(), channel, count, timeout))
+        let counted = Counted::Subscribers(channel.to_vec());
+        Self::operation(move |client| wait_for_count(client.into(), counted, count, timeout))
+    }
+
+    /// Like [`Request::wait_for_subscribers`], for a service's responders.
+    pub fn wait_for_responders(service: &[u8], count: u64, timeout: Option<Duration>) -> Self {
+        let counted = Counted::Responders(service.to_vec());
+        Self::operation(move |client| wait_for_count(client.into(), counted, count, timeout))
     }
 }
 
-async fn wait_for_subscribers(
+enum Counted {
+    Subscribers(Vec<u8>),
+    Responders(Vec<u8>),
+}
+
+impl Counted {
+    async fn count(&self, client: &AsyncClient) -> Result<u64> {
+        match self {
+            Self::Subscribers(channel) => client.numsub(channel).await,
+            Self::Responders(service) => {
+                wire::check_name(service)?;
+                let responders = wire::list_responders(client, service).await?;
+                // Some may not have announced themselves yet, and the next request must know them all.
+                client.0.0.caller.mark_stale(service);
+                Ok(responders.len() as u64)
+            }
+        }
+    }
+
+    fn timed_out(&self, describe: impl FnOnce(String) -> String) -> Error {
+        let what = match self {
+            Self::Subscribers(channel) => format!("subscribers on channel '{}'", channel.escape_ascii()),
+            Self::Responders(service) => format!("responders for service '{}'", service.escape_ascii()),
+        };
+        Error::new(ErrorKind::Timeout, describe(what))
+    }
+}
+
+async fn wait_for_count(
     client: AsyncClient,
-    channel: Vec<u8>,
+    counted: Counted,
     wanted: u64,
     timeout: Option<Duration>,
 ) -> Result<Reply> {
-    let (began, deadline, name) = (Instant::now(), Deadline::after(timeout), channel.escape_ascii());
+    let (began, deadline) = (Instant::now(), Deadline::after(timeout));
     let first_deadline = Deadline::after(timeout.map(|timeout| timeout.max(FIRST_ANSWER)));
-    let Some(mut count) = wait::until(first_deadline, client.numsub(&channel)).await? else {
-        let text =
-            format!("timed out waiting for subscribers on channel '{name}': the server has not answered");
-        return Err(Error::new(ErrorKind::Timeout, text));
+    let Some(mut count) = wait::until(first_deadline, counted.count(&client)).await? else {
+        return Err(
+            counted.timed_out(|what| format!("timed out waiting for {what}: the server has not answered"))
+        );
     };
     let counting = async {
         while count < wanted && !deadline.has_passed() {
-            count = count_again(&client, &channel, count, began.elapsed()).await?;
+            count = count_again(&client, &counted, count, began.elapsed()).await?;
         }
         Ok(())
     };
     wait::until(deadline, counting).await?;
     if count < wanted {
-        let text = format!("timed out with {count} of {wanted} subscribers on channel '{name}'");
-        return Err(Error::new(ErrorKind::Timeout, text));
+        return Err(counted.timed_out(|what| format!("timed out with {count} of {wanted} {what}")));
     }
     Ok(Reply::count(count))
 }
 
 /// Counts after a pause, or once there may be more than `known`.
-async fn count_again(client: &AsyncClient, channel: &[u8], known: u64, waited: Duration) -> Result<u64> {
+async fn count_again(client: &AsyncClient, counted: &Counted, known: u64, waited: Duration) -> Result<u64> {
     let notifier = Notifier::new();
     // The bus forgets the waker when it is dropped.
     let (subscribed, waker) = (notifier.listen(), Arc::new(Waker::from(notifier)));
-    if waited < BEFORE_SLEEPING || !client.0.bus()?.wake_on_subscribe(channel, &waker) {
+    let bus = client.0.bus()?;
+    let will_be_woken = waited >= BEFORE_SLEEPING
+        && matches!(counted, Counted::Subscribers(channel) if bus.wake_on_subscribe(channel, &waker));
+    if !will_be_woken {
         wait::sleep((waited.min(BEFORE_SLEEPING) / 5).max(PAUSE)).await?;
-    } else if client.numsub(channel).await? <= known {
+    } else if counted.count(client).await? <= known {
         // That count found any subscriber who came before the waker was in place.
         subscribed.await;
     }
-    client.numsub(channel).await
+    counted.count(client).await
 }

@@ -35,8 +35,8 @@ impl Idle {
     /// Blocks until there is news since that moment. `None` as the timeout waits for ever.
     pub fn wait(&self, timeout: Option<Duration>) -> Result<Wake> {
         let open = self.handle.open()?;
-        let (deadline, awaited) = (Deadline::after(timeout), Awaited::Message { arrivals: self.seen });
-        if spin_until(&open.spin_policy, awaited, timeout, || self.has_news(open))? {
+        let deadline = Deadline::after(timeout);
+        if self.spin(open, timeout)? {
             return Ok(Wake::News);
         }
         loop {
@@ -49,6 +49,13 @@ impl Idle {
                 return Ok(Wake::TimedOut);
             }
         }
+    }
+
+    /// Returns whether a spin caught news.
+    pub(super) fn spin(&self, open: &OpenMailbox, timeout: Option<Duration>) -> Result<bool> {
+        spin_until(&open.spin_policy, Awaited::Message { arrivals: self.seen }, timeout, || {
+            self.has_news(open)
+        })
     }
 
     fn has_news(&self, open: &OpenMailbox) -> Result<bool> {

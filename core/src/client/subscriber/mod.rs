@@ -8,6 +8,7 @@ mod subscriptions;
 
 use std::{ops::Deref, task::Waker, time::Duration};
 
+pub(crate) use self::ready::ReadyWait;
 pub use self::{
     handle::SubscriberHandle,
     idle::{Idle, Wake},

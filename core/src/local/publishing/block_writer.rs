@@ -28,6 +28,7 @@ pub(crate) struct OwnedBlock {
     forks: Forks,
     /// Changes only under the sender's lock.
     is_published: AtomicBool,
+    has_suffix: AtomicBool,
 }
 
 impl OwnedBlock {
@@ -36,7 +37,14 @@ impl OwnedBlock {
         let words = me.pool().table.words(name.index);
         words.length.store(length as u64, Relaxed);
         words.used_ms.store(now_ms, Relaxed);
-        Self { mapped, name, length, forks: Forks::now(), is_published: AtomicBool::new(false) }
+        Self {
+            mapped,
+            name,
+            length,
+            forks: Forks::now(),
+            is_published: AtomicBool::new(false),
+            has_suffix: AtomicBool::new(false),
+        }
     }
 
     /// It takes a while, so call it with no lock held, and then [`BlockWriter::remember`].
@@ -93,6 +101,18 @@ impl SharedBuffer for OwnedBlock {
     fn bytes_mut(&mut self) -> &mut [u8] {
         assert!(!self.is_published.load(Relaxed));
         self.writable()
+    }
+
+    fn followed_by(&self, suffix: &[u8]) -> Option<&[u8]> {
+        let length = self.length + suffix.len();
+        let may_write =
+            length <= self.mapped.capacity() && self.is_private() && !self.has_suffix.swap(true, Relaxed);
+        // SAFETY: the mapping is this long and this member owns it. Only one call gets here, and
+        // nothing else refers to the bytes behind the payload.
+        may_write.then(|| unsafe {
+            self.mapped.start().add(self.length).copy_from_nonoverlapping(suffix.as_ptr(), suffix.len());
+            self.mapped.bytes(length)
+        })
     }
 }
 

@@ -196,7 +196,7 @@ impl Sender {
                     }
                 });
                 failpoint("block.addressed");
-                let name = record::block_data(block.name, block.length);
+                let name = record::block_data(block.name, data.len());
                 let opening = opening(size_of_val(&name), true);
                 let parts = [&opening[..], &peers.route.envelope, stamp, name.as_flattened()];
                 let commit = log.append(member.slot, head, hint, epoch, &peers.route.slots, parts);

@@ -115,6 +115,11 @@ pub(crate) trait Feed {
     /// Moves waiting messages into mailboxes. Returns whether it moved any.
     fn pull(&self, how_much: Pull) -> Result<bool>;
 
+    /// How many processes the last message went to, as far as this one knows.
+    fn fan_out(&self) -> u64 {
+        1
+    }
+
     /// Becomes readable when there is something to pull. `None` until there can be.
     fn bell(&self) -> Option<Arc<Bell>>;
 

@@ -183,6 +183,10 @@ impl Feed for LocalBus {
         self.with_receiver(|receiver| receiver.pull(&self.broker, how_much))
     }
 
+    fn fan_out(&self) -> u64 {
+        self.with_receiver(|receiver| Ok(receiver.drain.fan_out as u64)).unwrap_or(1)
+    }
+
     fn bell(&self) -> Option<Arc<Bell>> {
         self.bells.lock().as_ref().map(|(bell, _)| bell.clone())
     }

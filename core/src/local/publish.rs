@@ -63,15 +63,10 @@ impl LocalBus {
             match sender.send(&self.broker, publication, stamp, carrier)? {
                 SendOutcome::Sent(deliveries) => return Ok(Step::Done(deliveries)),
                 SendOutcome::NotYet(Duration::ZERO) => {
-                    // Several readers may need this core. With one, a yield only risks losing it to a busy process.
-                    let has_several_readers = sender.peers.route.slots.len() > 1;
                     drop(sender);
                     attempts += 1;
-                    if has_several_readers && attempts >= SPINS_BEFORE_YIELDING {
-                        thread::yield_now();
-                    } else {
-                        hint::spin_loop();
-                    }
+                    // A reader may need this very core.
+                    if attempts < SPINS_BEFORE_YIELDING { hint::spin_loop() } else { thread::yield_now() }
                 }
                 SendOutcome::NotYet(pause) => return Ok(Step::Wait(pause)),
                 SendOutcome::Moved => {

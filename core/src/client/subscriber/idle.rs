@@ -5,7 +5,7 @@ use std::{task::Waker, time::Duration};
 use super::{SubscriberHandle, handle::OpenMailbox};
 use crate::{
     Result,
-    bus::Pull,
+    bus::{Feed, Pull},
     sys::{Deadline, Parker},
     wait::spin::{Awaited, spin_until},
 };
@@ -53,9 +53,9 @@ impl Idle {
 
     /// Returns whether a spin caught news.
     pub(super) fn spin(&self, open: &OpenMailbox, timeout: Option<Duration>) -> Result<bool> {
-        spin_until(&open.spin_policy, Awaited::Message { arrivals: self.seen }, timeout, || {
-            self.has_news(open)
-        })
+        let readers = || open.bus.feed().map_or(1, Feed::fan_out);
+        let awaited = Awaited::Message { arrivals: self.seen, readers: &readers };
+        spin_until(&open.spin_policy, awaited, timeout, || self.has_news(open))
     }
 
     fn has_news(&self, open: &OpenMailbox) -> Result<bool> {

@@ -46,6 +46,8 @@ pub(crate) struct Drain {
     pub blocks: BlockReader,
     /// That of the last message from the outbox. Whoever takes over from a killed sender may repeat that one.
     last_stamp: [u8; 8],
+    /// How many members the last message went to.
+    pub fan_out: usize,
     /// Present while `nearcast top` is watching.
     pub traffic_counter: Option<TrafficCounter>,
 }
@@ -60,7 +62,16 @@ pub(crate) enum DrainMode {
 impl Drain {
     pub fn new(cursor: Cursor) -> Self {
         let (buckets, awaited, blocks) = Default::default();
-        Self { cursor, copies: None, buckets, awaited, blocks, last_stamp: [0; 8], traffic_counter: None }
+        Self {
+            cursor,
+            copies: None,
+            buckets,
+            awaited,
+            blocks,
+            last_stamp: [0; 8],
+            fan_out: 1,
+            traffic_counter: None,
+        }
     }
 
     pub fn has_copies(&self) -> bool {
@@ -117,7 +128,7 @@ impl Drain {
             if let Some(traffic_counter) = &mut self.traffic_counter {
                 traffic_counter.count(message, payload);
             }
-            records += 1;
+            (records, self.fan_out) = (records + 1, record.fan_out());
             if mode == DrainMode::Paced && record.is_paced {
                 let behind = broker.pace(message.sharded, message.channel, None).awaited;
                 // Holding an answering reader's log back would make the others who answer wait for it.

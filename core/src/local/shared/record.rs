@@ -150,6 +150,11 @@ impl<'a> Record<'a> {
         Some((BlockUse { index: (place >> 32) as usize, generation }, place as u32 as usize))
     }
 
+    #[inline]
+    pub fn fan_out(&self) -> usize {
+        self.recipients.len()
+    }
+
     /// How the record names the member in `slot`, if it does. `place` is where the last record did,
     /// which spares a search while the recipients stay the same.
     #[inline]

@@ -115,24 +115,35 @@ pub(crate) fn keep_spinning(began_us: u64, timeout: Option<Duration>) -> bool {
 
 /// What a blocked thread waits for.
 #[derive(Clone, Copy)]
-pub(crate) enum Awaited {
-    /// A subscriber's next message. It has had this many.
-    Message { arrivals: u64 },
+pub(crate) enum Awaited<'a> {
+    /// A subscriber's next message. It has had `arrivals`, and the last went to `readers` processes.
+    Message { arrivals: u64, readers: &'a dyn Fn() -> u64 },
     /// A server's reply. Unlike a message it is sure to be an answer, so any spin that catches it has paid.
     #[cfg(feature = "redis")]
     Reply,
 }
 
+impl Awaited<'_> {
+    /// What a spin costs this waiter. A spin runs over when other threads have had the core. With many readers
+    /// those are mostly the others, and waking them all for each message would be slower, so they share the cost.
+    fn share_of(self, spent_us: u64) -> u64 {
+        match self {
+            Self::Message { readers, .. } if spent_us > DENSE_US => spent_us / readers().max(1),
+            _ => spent_us,
+        }
+    }
+}
+
 /// Spins until `has_news`, if that has lately paid. After `false` the thread has to sleep.
 pub(crate) fn spin_until(
     policy: &Lock<SpinPolicy>,
-    awaited: Awaited,
+    awaited: Awaited<'_>,
     timeout: Option<Duration>,
     mut has_news: impl FnMut() -> Result<bool>,
 ) -> Result<bool> {
     let (began_us, mut locked) = (precise_us(), policy.lock());
     let (arrivals, gain_us) = match awaited {
-        Awaited::Message { arrivals } => {
+        Awaited::Message { arrivals, .. } => {
             (arrivals, if locked.publishes.update() { ANSWER_GAIN_US } else { 0 })
         }
         #[cfg(feature = "redis")]
@@ -146,7 +157,8 @@ pub(crate) fn spin_until(
     while !has_caught && keep_spinning(began_us, timeout) {
         has_caught = has_news()?;
     }
-    policy.lock().note_spin(precise_us() - began_us, has_caught, gain_us);
+    let spent_us = awaited.share_of(precise_us() - began_us);
+    policy.lock().note_spin(spent_us, has_caught, gain_us);
     Ok(has_caught)
 }
 

@@ -158,6 +158,13 @@ fn a_slow_yield_that_gathered_a_flood_has_paid() {
 }
 
 #[test]
+fn many_readers_share_the_cost_only_of_a_spin_that_lost_the_core() {
+    let among = |readers, spent| Awaited::Message { arrivals: 0, readers: &|| readers }.share_of(spent);
+    assert_eq!((among(1, LOST_SLICE), among(60, LOST_SLICE)), (LOST_SLICE, LOST_SLICE / 60));
+    assert_eq!(among(60, LONGEST_SPIN_US), LONGEST_SPIN_US);
+}
+
+#[test]
 fn only_a_flood_delays_the_next_read() {
     for (gap, messages, is_flood) in [(1, 1, true), (9, 40, true), (9, 1, false), (50, 2, false)] {
         let mut delay = ReadDelay::default();

@@ -26,6 +26,24 @@ pub(crate) struct Snapshot {
     pub streams: Vec<StreamSummary>,
     pub are_streams_partial: bool,
     pub unheard: Vec<Unheard>,
+    /// `None` for a server, and if there is no key store or it is busy.
+    pub store: Option<StoreMemory>,
+    pub store_holdup: Option<StoreHoldup>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct StoreMemory {
+    pub keys: u64,
+    /// What they count for, and `maxmemory`, which is zero for no cap.
+    pub used: u64,
+    pub max: u64,
+    pub file_bytes: Option<u64>,
+}
+
+/// The process that last stood still while it had the key store, if that was recent.
+pub(crate) struct StoreHoldup {
+    pub process: u64,
+    pub age_ms: u64,
 }
 
 /// A channel or a pattern that has subscribers.
@@ -60,6 +78,12 @@ impl Snapshot {
         // A wait for a whole process is put down to the reader that is furthest behind.
         let reader = readers.iter().find(|reader| reader.bucket & wait.buckets != 0).or(readers.first());
         Some(Holder { process, reader, age_ms: wait.age_ms })
+    }
+
+    pub fn store_holder(&self) -> Option<Holder<'_>> {
+        let holdup = self.store_holdup.as_ref()?;
+        let process = self.processes.iter().find(|process| process.id == holdup.process)?;
+        Some(Holder { process, reader: None, age_ms: holdup.age_ms })
     }
 
     /// The busiest first.
@@ -204,7 +228,7 @@ pub(crate) struct LastWait {
     pub age_ms: u64,
 }
 
-/// The reader that a publisher last waited for.
+/// The reader that a publisher last waited for, or the process that key commands did.
 pub(crate) struct Holder<'a> {
     pub process: &'a Process,
     /// `None` if the process is paused, or has caught up.

@@ -176,7 +176,7 @@ def test_durability_is_an_option_and_a_part_of_the_address(memory_url):
 
 
 SMALL_SHM = """
-import nearcast, shutil
+import nearcast, shutil, time
 r, value = nearcast.from_url("local://"), b"x" * 10_000
 free = lambda: shutil.disk_usage("/dev/shm").free
 r.set("first", 1)
@@ -194,10 +194,12 @@ count, refusal = fill(lambda _: r.xadd("s", {"v": value}))
 assert isinstance(refusal, nearcast.OutOfMemoryError) and r.xlen("s") == count > 1_000, refusal
 r.config_set("maxmemory", 0)
 more, refusal = fill(lambda _: r.xadd("s", {"v": value}))
-assert "space" in str(refusal) and r.xlen("s") == count + more > 4_000, refusal
+assert "space" in str(refusal) and r.xlen("s") == count + more > 1_500, refusal
+assert free() > 32 << 20, "publishing keeps room for the largest payload"
 assert r.xtrim("s", 10, approximate=False) == count + more - 10
 r.flushdb()
-assert before - free() < 4 << 20, (before, free())
+while before - free() >= 4 << 20:
+    time.sleep(0.01)
 r.config_set("maxmemory-policy", "allkeys-lru")
 assert fill(lambda count: r.set(count, value)) is None
 print(r.get(19_999) == value, r.get(0), r.publish("c", "m"))

@@ -5,7 +5,7 @@ use std::{fmt::Write as _, io::Write};
 use super::{Outcome, terminal::is_unprintable};
 use crate::{
     Client,
-    snapshot::{BacklogReport, GroupSummary, Process, ProcessStatus, Snapshot, hex, kind_of},
+    snapshot::{BacklogReport, GroupSummary, Process, ProcessStatus, Snapshot, StoreMemory, hex, kind_of},
     sys::terminal::StandardStream,
 };
 
@@ -41,6 +41,13 @@ const OF_A_GROUP: [Metric<GroupSummary>; 3] = [
     ("consumers", "The group's members.", |group| Some(group.consumers)),
     ("pending", "Entries that it has read and not acknowledged.", |group| Some(group.pending)),
     ("lag", "Entries that it has not read.", |group| group.lag),
+];
+
+const OF_THE_STORE: [Metric<StoreMemory>; 4] = [
+    ("keys", "Keys in all databases.", |store| Some(store.keys)),
+    ("used_bytes", "What the keys count for against maxmemory.", |store| Some(store.used)),
+    ("max_bytes", "The maxmemory setting, or 0 for no cap.", |store| Some(store.max)),
+    ("file_bytes", "The size of the store's files.", |store| store.file_bytes),
 ];
 
 fn backlogs(process: &Process) -> Option<&BacklogReport> {
@@ -99,6 +106,15 @@ fn render(address: &str, snapshot: &Snapshot) -> String {
         (vec![label("kind", kind_of(topic.scope)), label("name", &topic.name)], Some(topic.subscribers))
     });
     page.add("subscriptions", "Subscriptions to a channel or a pattern.", subscriptions);
+    for (name, help, read) in OF_THE_STORE {
+        page.add(&format!("store_{name}"), help, snapshot.store.map(|store| (Vec::new(), read(&store))));
+    }
+    let held_up = snapshot.store_holder().map(|holder| (process_labels("by_", holder.process), Some(1)));
+    page.add(
+        "store_held_up",
+        "Names the process that last stood still with the store, within a minute.",
+        held_up,
+    );
     let lengths = streams.iter().map(|stream| (vec![label("stream", &stream.name)], Some(stream.length)));
     page.add("stream_entries", "Entries in a stream.", lengths);
     let groups = streams.iter().flat_map(|stream| {

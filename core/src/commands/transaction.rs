@@ -43,7 +43,8 @@ impl Transaction {
             let replies = replies.collect::<Result<_>>().map(Reply::Array);
             then_serve(replies, keys, bus, true)
         };
-        let mut step = self.progress.attempt(bus.keyspace(), options, true, run)?;
+        let writes = calls.iter().any(|call| call.access().is_some_and(|access| access != Access::Reads));
+        let mut step = self.progress.attempt(bus.keyspace(), options, writes, run)?;
         if let Step::Done(Reply::Array(replies)) = &mut step {
             for (call, reply) in calls.iter().zip(replies) {
                 if let (Kind::Publish { sharded }, Reply::Integer(number)) = (call.kind(), &*reply) {

@@ -1,23 +1,24 @@
 //! How commands and timers wait for the store.
 
 use std::{
-    hint,
+    hint, thread,
     time::{Duration, Instant},
 };
 
-use super::{Keys, KeyspaceOwner, LockedStore, is_refusal, locked_store::Committed};
+use super::{Keys, KeyspaceOwner, LockedStore, is_refusal, locked_store::Committed, turns};
 use crate::{
     Error, ErrorKind, Options, Reply, Result, Step,
     limits::DATABASES,
+    snapshot::StoreMemory,
     sys::clock::{coarse_ms, unix_ms},
 };
 
-/// How long a command waits for the store.
+/// How long a command waits for a store that cannot be taken over.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// A command takes a few microseconds, which is far less than the shortest sleep.
 const SPIN: Duration = Duration::from_micros(20);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
-/// Short, as a command has to find a gap between the turns of busier processes.
+/// Short, as a command has to renew its claim to the next turn.
 const COMMAND_PAUSE: Duration = Duration::from_millis(1);
 const TIMER_PAUSE: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
@@ -45,7 +46,34 @@ fn database(options: &Options) -> Result<u8> {
 }
 
 fn back_off(waited: Duration, longest: Duration) -> Duration {
-    (waited / 8).clamp(SHORTEST_PAUSE, longest)
+    // A holder that takes longer than this is not about to finish.
+    let is_about_to_get_it = turns::is_next() && waited < 50 * COMMAND_PAUSE;
+    if is_about_to_get_it { SHORTEST_PAUSE } else { (waited / 8).clamp(SHORTEST_PAUSE, longest) }
+}
+
+/// Blocks until `attempt` has had the store.
+pub(crate) fn wait_for_store<T>(
+    owner: &dyn KeyspaceOwner,
+    mut attempt: impl FnMut() -> Result<Option<T>>,
+) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        match (attempt()?, began.elapsed()) {
+            (Some(value), _) => return Ok(value),
+            (None, waited) if waited < SPIN => hint::spin_loop(),
+            (None, waited) if waited < LONGEST_WAIT => thread::sleep(back_off(waited, COMMAND_PAUSE)),
+            _ => return Err(timed_out(owner)),
+        }
+    }
+}
+
+/// It blocks for a moment, and gives `None` if the store stays busy.
+#[cfg_attr(not(feature = "stats"), expect(dead_code))]
+pub(crate) fn store_memory(owner: &dyn KeyspaceOwner) -> Option<StoreMemory> {
+    let attempt = || try_with_store(owner, false, |store| store.memory()).ok();
+    (0..100)
+        .map_while(|_| attempt())
+        .find_map(|memory| memory.inspect_err(|_| thread::sleep(COMMAND_PAUSE)).ok())
 }
 
 /// A key command on its way. It runs once, and answers when its events have been published.
@@ -67,7 +95,8 @@ impl Default for KeyCall {
 }
 
 impl KeyCall {
-    /// Call it again, with the same command, after [`Step::Wait`].
+    /// Call it again, with the same command, after [`Step::Wait`]. With `writes`, it blocks until a durable
+    /// store is on disk.
     pub fn attempt(
         &mut self,
         owner: &dyn KeyspaceOwner,
@@ -79,11 +108,12 @@ impl KeyCall {
         if let Some(ready) = outcome.take_if(|outcome| outcome.last_event.is_none()) {
             return ready.result.map(Step::Done);
         }
-        let db = database(options)?;
+        let (db, mut unsynced) = (database(options)?, None);
         let progress = try_with_store(owner, options.durable, |store| {
             let is_first_attempt = outcome.is_none();
             if is_first_attempt {
                 *outcome = Some(store.run(db, writes, &command)?);
+                unsynced = store.journal_end().filter(|_| writes);
             }
             let pause =
                 store.settle(options.pacing, &mut |number, count| deliveries.push((number, count)))?;
@@ -93,6 +123,9 @@ impl KeyCall {
             }
             Ok(pause.filter(|_| last_event.is_some_and(|event| !store.has_published(event))))
         });
+        if let (Some(Err(error)), Some(outcome)) = (unsynced.map(|end| owner.sync(end)), outcome.as_mut()) {
+            outcome.result = Err(error);
+        }
         let failure = match progress {
             Ok(Ok(Some(pause))) => return Ok(Step::Wait(pause)),
             Ok(Err(busy)) if busy.min(Duration::from_millis(coarse_ms() - *called_ms)) < LONGEST_WAIT => {
@@ -103,7 +136,7 @@ impl KeyCall {
         // Once it has run, its reply stands. Any events left are the next turn's to publish.
         match outcome.take() {
             Some(outcome) => outcome.result.map(Step::Done),
-            None => Err(failure.unwrap_or_else(timed_out)),
+            None => Err(failure.unwrap_or_else(|| timed_out(owner))),
         }
     }
 
@@ -126,7 +159,7 @@ impl KeyCall {
         count: usize,
         command: impl Fn(&mut Keys<'_>, usize) -> Result<Reply>,
     ) -> Vec<CommittedReply> {
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut unsynced) = (Vec::new(), None);
         let run_all = |keys: &mut Keys<'_>| {
             let mut replies = Vec::with_capacity(count);
             for index in 0..count {
@@ -140,6 +173,7 @@ impl KeyCall {
         };
         let _ = try_with_store(owner, options.durable, |store| {
             let Committed { result, last_event, .. } = store.run(database(options)?, writes, run_all)?;
+            unsynced = store.journal_end().filter(|_| writes);
             // They have run even if the timers could not be told, so that is each one's reply.
             let replies = result.unwrap_or_else(|error| vec![Err(error); count]);
             let is_settled = store.settle(options.pacing, &mut |_, _| {}) == Ok(None);
@@ -148,6 +182,9 @@ impl KeyCall {
                 .extend(replies.into_iter().map(|result| CommittedReply(Committed { result, last_event })));
             if is_settled { Ok(()) } else { store.hand_over() }
         });
+        if let Some(Err(error)) = unsynced.map(|end| owner.sync(end)) {
+            outcomes.iter_mut().for_each(|outcome| outcome.0.result = Err(error.clone()));
+        }
         outcomes
     }
 
@@ -156,9 +193,9 @@ impl KeyCall {
     }
 }
 
-fn timed_out() -> Error {
+fn timed_out(owner: &dyn KeyspaceOwner) -> Error {
     let seconds = LONGEST_WAIT.as_secs();
-    let cause = "another process, which may be paused, is in the middle of a key command";
+    let cause = owner.obstacle().unwrap_or_else(|| "another process or thread is still using it".into());
     Error::new(ErrorKind::Timeout, format!("timed out after {seconds} s waiting for the key store: {cause}"))
 }
 

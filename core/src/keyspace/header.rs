@@ -8,11 +8,12 @@ use super::{
 use crate::{Error, ErrorKind, Result, limits::DATABASES};
 
 const MAGIC: u64 = u64::from_be_bytes(*b"nearkeys");
-/// Covers every row. It follows the magic number in every version. Version 2 added streams and the
-/// end of this row, and reads every other row of version 1 as it is.
-const FORMAT_VERSION: u64 = 2;
+/// Covers every row. It follows the magic number in every version. Version 2 added streams and the end of
+/// this row, and version 3 added kinds of rows. Each reads the other rows of earlier versions as they are.
+const FORMAT_VERSION: u64 = 3;
 const COUNTERS: usize = 7;
-const DEFAULT_MAX_MEMORY: u64 = 64 << 20;
+/// Version 1 stored this when `maxmemory` had not been set.
+const FIRST_DEFAULT_MAX_MEMORY: u64 = 64 << 20;
 
 /// What `CONFIG SET` sets.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,8 +45,6 @@ pub(super) struct StoreHeader {
     /// The outbox holds the events after the first of these numbers, up to the second.
     pub events_cleared: u64,
     pub events_filed: u64,
-    /// Whether every commit is synced, whoever makes it.
-    pub is_durable: bool,
     pub keys_in_database: [u64; DATABASES as usize],
 }
 
@@ -64,7 +63,7 @@ impl StoreHeader {
         let policy = Policy::all().find(|known| known.number() == policy).ok_or_else(damaged)?;
         let (mut header, (numbers, row)) = (Self::default(), unpack::<COUNTERS>(row)?);
         header.counters().into_iter().zip(numbers).for_each(|(counter, number)| *counter = number);
-        let mut has_max_memory = max_memory != DEFAULT_MAX_MEMORY;
+        let mut has_max_memory = max_memory != FIRST_DEFAULT_MAX_MEMORY;
         if version == 1 {
             table.scan(&[kind::KEY], &mut |(id, _)| {
                 let counted = KeyId::of_entry(id)
@@ -73,8 +72,8 @@ impl StoreHeader {
                 id[0] == kind::KEY
             })?;
         } else {
-            let ([is_durable, is_set], row) = unpack(row)?;
-            (header.is_durable, has_max_memory) = (is_durable != 0, is_set != 0);
+            let ([_unused, is_set], row) = unpack(row)?;
+            has_max_memory = is_set != 0;
             header.keys_in_database = unpack(row)?.0;
         }
         header.settings = KeyspaceSettings {
@@ -88,7 +87,7 @@ impl StoreHeader {
     pub fn save(mut self, table: &mut dyn Table) -> Result<()> {
         let KeyspaceSettings { flags, max_memory, policy } = self.settings;
         let opening = [MAGIC, FORMAT_VERSION, flags.0, max_memory.unwrap_or(0), policy.number()];
-        let switches = [self.is_durable, max_memory.is_some()].map(u64::from);
+        let switches = [0, max_memory.is_some().into()];
         let counters = self.counters().map(|counter| *counter);
         table.put(
             &[kind::STATE],
@@ -104,10 +103,11 @@ impl StoreHeader {
         [used, steps, least_uses, earliest, announcing_since, events_cleared, events_filed]
     }
 
-    /// A store's file can be three times what its keys count for, so by default they get a quarter of the file system.
+    /// A store's file can be three times what its keys count for, so by default they get a quarter of the file
+    /// system. With none there is no cap, as in Redis.
     pub fn max_memory(&self, table: &dyn Table) -> u64 {
-        let most = if self.is_durable { u64::MAX } else { DEFAULT_MAX_MEMORY };
-        self.settings.max_memory.unwrap_or_else(|| most.min(table.file_system_bytes() / 4))
+        let total = table.file_system_bytes();
+        self.settings.max_memory.unwrap_or(if total == u64::MAX { 0 } else { total / 4 })
     }
 
     /// When the next expiry must be announced. Keys that expire unannounced need no alarm.

@@ -107,9 +107,6 @@ impl<'a> Keys<'a> {
 
     /// Call just before the commit.
     pub(super) fn finish(&mut self) {
-        if self.state.is_durable {
-            self.table.sync_at_commit();
-        }
         self.changed.sort_unstable();
         self.changed.dedup();
         self.changed.iter().for_each(|&signal| self.sink.wake_readers(signal));

@@ -3,21 +3,24 @@
 //! Its own locking is off. That waits without a timeout, tells processes apart by PID, and is
 //! broken by a second open in one process; the caller holds a `flock` instead. It writes through
 //! the mapping, which spares each commit its system calls, so the caller must also reserve the
-//! file's space before it is mapped.
+//! file's space before it is mapped. It is never synced: a durable store has a journal for that.
 
 use std::{
     cell::Cell,
     ffi::{CStr, c_int},
     io,
-    marker::PhantomData,
     mem::{self, MaybeUninit},
     path::Path,
     ptr, slice,
+    sync::atomic::AtomicU64,
 };
 
 use lmdb_master_sys::*;
 
-use super::store::{REGIONS, Row, Table, region};
+use super::{
+    progress,
+    store::{REGIONS, Row, Table, region},
+};
 use crate::{Error, ErrorKind, Result, sys::LmdbFile};
 
 /// Deleting copies pages too. This much is kept free for it, or less in a small store.
@@ -31,8 +34,6 @@ pub(crate) struct Lmdb {
     pub used_bytes: usize,
     /// Whether a transaction of this process has freed pages.
     pub has_shrunk: bool,
-    /// Whether one was to be synced.
-    pub is_synced: bool,
 }
 
 // SAFETY: with its locking off, LMDB ties nothing to a thread.
@@ -47,10 +48,27 @@ impl Lmdb {
     /// Maps a store whose file is `size` long. One that is damaged is not changed.
     pub fn open(path: &Path, size: usize, file_system_bytes: u64) -> Result<Self> {
         // Opening it for writing would set its length.
-        if Self::map(path, size, MDB_RDONLY)?.size() > size {
+        if Self::open_to_read(path, size, false)?.size() > size {
             return Err(Self::cut_short());
         }
         Ok(Self { file_system_bytes, ..Self::create(path, size)? })
+    }
+
+    /// LMDB keeps its last two commits. With `is_previous`, [`Lmdb::read`] shows the earlier one.
+    pub fn open_to_read(path: &Path, size: usize, is_previous: bool) -> Result<Self> {
+        Self::map(path, size, MDB_RDONLY | if is_previous { MDB_PREVSNAPSHOT } else { 0 })
+    }
+
+    /// Whether a file that starts with these bytes is one of LMDB's.
+    pub fn is_start_of_file(bytes: &[u8]) -> bool {
+        bytes
+            .get(size_of::<usize>() + 8..)
+            .is_some_and(|rest| rest.starts_with(&0xbeef_c0de_u32.to_ne_bytes()))
+    }
+
+    /// The size of a file that has room for rows of `used` bytes, and for deleting them.
+    pub fn size_for(used: usize) -> usize {
+        used + ROOM_TO_DELETE.min(3 * used + (64 << 10))
     }
 
     pub fn cut_short() -> Error {
@@ -73,24 +91,33 @@ impl Lmdb {
         let explain =
             |cause: io::Error| cause.raw_os_error().map_or_else(|| Error::io("open keys", cause), failure);
         let file = file.map_err(explain)?;
-        Ok(Self {
-            env,
-            file,
-            file_system_bytes: u64::MAX,
-            used_bytes: 0,
-            has_shrunk: false,
-            is_synced: false,
-        })
+        Ok(Self { env, file, file_system_bytes: u64::MAX, used_bytes: 0, has_shrunk: false })
     }
 
-    /// The bytes mapped. It is more than was asked for if the store has pages beyond that.
-    pub fn size(&self) -> usize {
+    fn info(&self) -> MDB_envinfo {
         let mut info = MaybeUninit::zeroed();
         // SAFETY: the handle is open, and zeroes are a valid `MDB_envinfo`.
         unsafe {
             mdb_env_info(self.env, info.as_mut_ptr());
-            info.assume_init().me_mapsize
+            info.assume_init()
         }
+    }
+
+    /// The bytes mapped. It is more than was asked for if the store has pages beyond that.
+    pub fn size(&self) -> usize {
+        self.info().me_mapsize
+    }
+
+    /// It rises by one with each transaction that changes something.
+    pub fn last_commit(&self) -> u64 {
+        self.info().me_last_txnid as u64
+    }
+
+    /// The bytes of the free pages that lie between rows. A large value needs its pages side by side.
+    pub fn scattered_bytes(&mut self) -> Result<usize> {
+        let (pages, progress) = (self.info().me_last_pgno + 1, AtomicU64::new(0));
+        let transaction = self.begin(MDB_RDONLY, &progress)?;
+        Ok((pages * transaction.stat()?.ms_psize as usize).saturating_sub(transaction.used_bytes()?))
     }
 
     /// Also sets the file's length. After a failure nothing is mapped, so it takes `self`.
@@ -100,90 +127,94 @@ impl Lmdb {
     }
 
     /// Commits if `work` succeeds. [`ErrorKind::Full`] means that a larger map would help.
-    pub fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()> {
-        let (mut txn, size) = (ptr::null_mut(), self.size());
+    /// `progress` changes with each use of a row.
+    pub fn transact(
+        &mut self,
+        progress: &AtomicU64,
+        work: &mut dyn FnMut(&mut dyn Table) -> Result<()>,
+    ) -> Result<()> {
+        let mut transaction = self.begin(0, progress)?;
+        let before = transaction.used_bytes()?;
+        progress::showing_in(progress, || work(&mut transaction))?;
+        let (used_bytes, txn) = (transaction.used_bytes()?, transaction.txn);
+        mem::forget(transaction);
+        // SAFETY: the transaction is live, and ends here whatever the result.
+        check(unsafe { mdb_txn_commit(txn) })?;
+        self.used_bytes = used_bytes;
+        self.has_shrunk |= used_bytes < before;
+        Ok(())
+    }
+
+    /// Its rows stay whole until a writer begins the second transaction after the one that made them.
+    pub fn read<'a>(&'a mut self, progress: &'a AtomicU64) -> Result<LmdbSnapshot<'a>> {
+        self.begin(MDB_RDONLY, progress).map(LmdbSnapshot)
+    }
+
+    fn begin<'a>(&'a mut self, flags: u32, progress: &'a AtomicU64) -> Result<LmdbTransaction<'a>> {
+        let (mut txn, size, file_system_bytes) = (ptr::null_mut(), self.size(), self.file_system_bytes);
         // SAFETY: the handle is open, and `&mut self` rules out another transaction.
-        check(unsafe { mdb_txn_begin(self.env, ptr::null_mut(), 0, &mut txn) })?;
-        let (file_system_bytes, env) = (self.file_system_bytes, self.env);
-        let mut transaction = LmdbTransaction {
-            txn,
-            dbi: 0,
-            cursors: Default::default(),
-            size,
-            file_system_bytes,
-            is_synced: false,
-            env: PhantomData,
-        };
+        check(unsafe { mdb_txn_begin(self.env, ptr::null_mut(), flags, &mut txn) })?;
+        let mut transaction =
+            LmdbTransaction { txn, dbi: 0, cursors: Default::default(), size, file_system_bytes, progress };
         // SAFETY: the transaction is live.
         unsafe {
             check(mdb_dbi_open(txn, ptr::null(), 0, &mut transaction.dbi))?;
             check(mdb_set_compare(txn, transaction.dbi, Some(compare)))?;
         }
-        let before = transaction.used_bytes()?;
-        work(&mut transaction)?;
-        let (used_bytes, is_synced) = (transaction.used_bytes()?, transaction.is_synced);
-        if is_synced && !self.is_synced {
-            // SAFETY: the handle is open. On Windows a synced commit puts only its own pages on disk.
-            check(unsafe { mdb_env_sync(env, 1) })?;
-        }
-        mem::forget(transaction);
-        // SAFETY: the handle is open. The transaction is live, and ends here whatever the result.
-        check(unsafe {
-            mdb_env_set_flags(env, MDB_NOSYNC, (!is_synced).into());
-            mdb_txn_commit(txn)
-        })?;
-        if is_synced && cfg!(target_vendor = "apple") {
-            // SAFETY: the handle is open. There, LMDB leaves the page that commits in the drive's cache.
-            check(unsafe { mdb_env_sync(env, 1) })?;
-        }
-        (self.used_bytes, self.is_synced) = (used_bytes, self.is_synced || is_synced);
-        self.has_shrunk |= used_bytes < before;
-        Ok(())
-    }
-
-    /// Fills an empty store with this one's rows.
-    pub fn copy_to(&mut self, copy: &mut Self) -> Result<()> {
-        let is_synced = self.is_synced;
-        self.transact(&mut |rows| {
-            copy.transact(&mut |copies| {
-                let mut outcome = Ok(());
-                rows.scan(&[0], &mut |(id, contents)| {
-                    outcome = copies.put(id, contents);
-                    outcome.is_ok()
-                })?;
-                if is_synced {
-                    copies.sync_at_commit();
-                }
-                outcome
-            })
-        })
+        Ok(transaction)
     }
 }
 
+/// The rows as one commit left them.
+pub(crate) struct LmdbSnapshot<'a>(LmdbTransaction<'a>);
+
+impl LmdbSnapshot<'_> {
+    pub fn commit(&self) -> u64 {
+        // SAFETY: the transaction is live.
+        unsafe { mdb_txn_id(self.0.txn) as u64 }
+    }
+
+    pub fn used_bytes(&self) -> Result<usize> {
+        self.0.used_bytes()
+    }
+
+    pub fn copy_to(&self, copy: &mut dyn Table) -> Result<()> {
+        let mut outcome = Ok(());
+        self.0.scan(&[0], &mut |(id, contents)| {
+            outcome = copy.append(id, contents);
+            outcome.is_ok()
+        })?;
+        outcome
+    }
+}
+
+/// It borrows its [`Lmdb`] for `'a`.
 struct LmdbTransaction<'a> {
     txn: *mut MDB_txn,
     dbi: MDB_dbi,
-    /// A cursor that is on the right page already spares a search from the root. LMDB frees them with the transaction.
+    /// A cursor that is on the right page already spares a search from the root. LMDB frees them with a
+    /// transaction that writes, and no other opens any.
     cursors: [Cell<*mut MDB_cursor>; REGIONS],
     size: usize,
     file_system_bytes: u64,
-    is_synced: bool,
-    env: PhantomData<&'a mut Lmdb>,
+    progress: &'a AtomicU64,
 }
 
 impl LmdbTransaction<'_> {
-    fn used_bytes(&self) -> Result<usize> {
+    fn stat(&self) -> Result<MDB_stat> {
         let mut stat = MaybeUninit::zeroed();
         // SAFETY: the transaction is live, and zeroes are a valid `MDB_stat`.
-        let stat = unsafe {
-            check(mdb_stat(self.txn, self.dbi, stat.as_mut_ptr()))?;
-            stat.assume_init()
-        };
+        unsafe { check(mdb_stat(self.txn, self.dbi, stat.as_mut_ptr())).map(|()| stat.assume_init()) }
+    }
+
+    fn used_bytes(&self) -> Result<usize> {
+        let stat = self.stat()?;
         Ok((stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages) * stat.ms_psize as usize)
     }
 
     #[inline]
     fn cursor_near(&self, id: &[u8]) -> Result<*mut MDB_cursor> {
+        progress::advance(self.progress);
         let cursor = &self.cursors[region(id)];
         if cursor.get().is_null() {
             // SAFETY: the transaction is live.
@@ -215,6 +246,7 @@ impl LmdbTransaction<'_> {
                 );
             }
             while status == MDB_SUCCESS {
+                progress::advance(self.progress);
                 status = visit(cursor, (self.bytes(&id), self.bytes(&contents)));
                 if status == MDB_SUCCESS {
                     status = mdb_cursor_get(cursor, &mut id, &mut contents, step);
@@ -248,6 +280,13 @@ impl Table for LmdbTransaction<'_> {
         check(unsafe { mdb_cursor_put(self.cursor_near(id)?, &mut lend(id), &mut lend(contents), 0) })
     }
 
+    fn append(&mut self, id: &[u8], contents: &[u8]) -> Result<()> {
+        // SAFETY: as in `put`.
+        check(unsafe {
+            mdb_cursor_put(self.cursor_near(&[])?, &mut lend(id), &mut lend(contents), MDB_APPEND)
+        })
+    }
+
     fn delete(&mut self, id: &[u8]) -> Result<()> {
         if self.get(id)?.is_none() {
             return Ok(());
@@ -272,17 +311,12 @@ impl Table for LmdbTransaction<'_> {
         })
     }
 
-    fn sync_at_commit(&mut self) {
-        self.is_synced = true;
-    }
-
     fn file_system_bytes(&self) -> u64 {
         self.file_system_bytes
     }
 
     fn reserve(&mut self, bytes: usize) -> Result<()> {
-        let used = self.used_bytes()?;
-        let wanted = used + bytes + ROOM_TO_DELETE.min(3 * used + (64 << 10));
+        let wanted = Lmdb::size_for(self.used_bytes()?) + bytes;
         check(if wanted <= self.size { MDB_SUCCESS } else { MDB_MAP_FULL })
     }
 }

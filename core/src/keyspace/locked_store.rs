@@ -2,9 +2,10 @@
 
 use std::{error::Error as _, io, sync::atomic::Ordering::SeqCst, time::Duration};
 
-use super::{Contention, KeyEventSink, Keys, Store, header::StoreHeader, outbox};
+use super::{Contention, JournalEnd, KeyEventSink, Keys, Store, header::StoreHeader, outbox};
 use crate::{
     Error, ErrorKind, Result,
+    snapshot::StoreMemory,
     sys::{clock::unix_ms, failpoint},
 };
 
@@ -16,9 +17,20 @@ const EVICTION_ROUNDS: usize = 8;
 /// A bus that keeps its own keys.
 pub(crate) trait KeyspaceOwner {
     /// Calls `visit` with the store, unless someone else has it. With `durable`, the store is made so first.
+    /// It calls again if a transaction failed because the store was taken over.
     fn visit(&self, durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()>;
 
     fn contention(&self) -> &Contention;
+
+    /// Blocks until the journal is on disk up to `end`.
+    fn sync(&self, _end: JournalEnd) -> Result<()> {
+        Ok(())
+    }
+
+    /// Who has the store, and why it cannot be taken over, if that is known.
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
 
     /// Whether a write waits for the disk, as far as this process has seen.
     fn is_durable(&self) -> bool {
@@ -54,18 +66,24 @@ impl<'a> LockedStore<'a> {
     pub fn pass_over_outbox(&mut self) -> Result<()> {
         let sink = self.sink;
         self.store.transact(&mut |table| {
-            StoreHeader::load(table).map(|(state, _)| sink.published().store(state.events_filed, SeqCst))
+            StoreHeader::load(table)
+                .map(|(state, _)| _ = sink.published().fetch_max(state.events_filed, SeqCst))
         })
     }
 
-    /// Puts the store on disk, and has everyone's commits synced from now on.
-    pub fn make_durable(&mut self) -> Result<()> {
-        self.commit(0, false, |keys| {
-            keys.state.is_durable = true;
-            keys.next_number();
+    pub(super) fn journal_end(&self) -> Option<JournalEnd> {
+        self.store.journal_end()
+    }
+
+    pub(super) fn memory(&mut self) -> Result<StoreMemory> {
+        let mut memory = StoreMemory { file_bytes: self.store.file_bytes(), ..StoreMemory::default() };
+        self.store.transact(&mut |table| {
+            let (state, _) = StoreHeader::load(table)?;
+            (memory.used, memory.max) = (state.used, state.max_memory(table));
+            memory.keys = state.keys_in_database.iter().sum();
             Ok(())
-        })?
-        .result
+        })?;
+        Ok(memory)
     }
 
     /// Runs `work` and commits. A refused command commits too: it may have expired keys.
@@ -107,15 +125,16 @@ impl<'a> LockedStore<'a> {
         work: impl Fn(&mut Keys<'_>) -> Result<T>,
     ) -> Result<Committed<T>> {
         let (sink, mut outcome) = (self.sink, None);
-        let mut published = sink.published().load(SeqCst);
+        let published = sink.published().load(SeqCst);
         self.store.transact(&mut |table| {
             let (mut keys, is_outdated) = Keys::begin(table, sink, db)?;
-            let before = keys.state;
             // A store that was put back from a backup is behind the bus, and its next events would be passed over.
-            if published > before.events_filed {
-                published = before.events_filed;
-                sink.published().store(published, SeqCst);
+            if published > keys.state.events_filed {
+                outbox::clear(keys.table, &mut keys.state, published)?;
+                (keys.state.events_cleared, keys.state.events_filed) = (published, published);
+                keys.save(published)?;
             }
+            let before = keys.state;
             if expires_due_keys && before.events_filed <= published {
                 keys.expire_some()?;
             }
@@ -153,9 +172,10 @@ impl<'a> LockedStore<'a> {
             })?;
         }
         let alarm = if pause.is_some() { Some(unix_ms()) } else { state.and_then(|state| state.alarm()) };
-        // Compared first: publishers read the same cache line.
-        if sink.alarm().load(SeqCst) != alarm.unwrap_or(0) {
-            sink.alarm().store(alarm.unwrap_or(0), SeqCst);
+        let (alarm, standing) = (alarm.unwrap_or(0), sink.alarm().load(SeqCst));
+        // Compared first: publishers read the same cache line. Once the store is taken, the alarm is the taker's.
+        if standing != alarm && !self.store.is_taken() {
+            let _ = sink.alarm().compare_exchange(standing, alarm, SeqCst, SeqCst);
         }
         Ok(pause)
     }
@@ -181,9 +201,9 @@ fn is_disk_full<T>(outcome: &Result<T>) -> bool {
 /// The alarm moves earlier before the commit and later only after it, so a kill never delays it.
 fn advance_alarm(sink: &dyn KeyEventSink, before: &StoreHeader, after: &StoreHeader) -> Result<()> {
     let takeover = (after.events_filed != before.events_filed).then(|| unix_ms() + TAKEOVER_MS);
-    let standing = Some(sink.alarm().load(SeqCst)).filter(|&alarm| alarm != 0);
-    if let Some(alarm) = [standing, after.alarm(), takeover].into_iter().flatten().min() {
-        sink.alarm().store(alarm, SeqCst);
+    if let Some(alarm) = after.alarm().into_iter().chain(takeover).min() {
+        let earlier = |standing| (standing == 0 || alarm < standing).then_some(alarm);
+        let _ = sink.alarm().try_update(SeqCst, SeqCst, earlier);
     }
     match after.alarm() {
         Some(alarm) if before.alarm().is_none_or(|old| alarm < old) => sink.wake_timers_by(alarm),

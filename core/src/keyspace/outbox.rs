@@ -106,7 +106,8 @@ pub(super) fn publish(
             Step::Later(_) => {}
         }
         failpoint("keys.announced");
-        sink.published().store(number, SeqCst);
+        // A holder that was taken over may come here late.
+        sink.published().fetch_max(number, SeqCst);
     }
     Ok(Some(Duration::ZERO))
 }

@@ -8,8 +8,33 @@ use std::{
 use crate::{Error, ErrorKind, Result, stream_id::StreamId};
 
 pub(crate) trait Store {
-    /// Runs `work` as one transaction, which is undone if it fails. It may be run again, if the store had to grow.
+    /// Runs `work` as one transaction, which is undone if it fails. It may be run again, if the store had to grow
+    /// or was taken over.
     fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()>;
+
+    /// Whether another process has taken the store over, so that what this turn saw may be out of date.
+    fn is_taken(&self) -> bool {
+        false
+    }
+
+    /// Where the journal ended after this turn's last transaction, if the store is durable.
+    fn journal_end(&self) -> Option<JournalEnd> {
+        None
+    }
+
+    /// The size of its files, if it has any.
+    fn file_bytes(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// A place in the journal of a durable store.
+#[derive(Clone, Copy)]
+pub(crate) struct JournalEnd {
+    /// A random number that changes whenever the store is loaded. Positions of two loads cannot be compared.
+    pub load: u64,
+    /// It rises by the length of each record.
+    pub position: u64,
 }
 
 /// A row's id and its contents.
@@ -19,6 +44,11 @@ pub(crate) trait Table {
     fn get(&self, id: &[u8]) -> Result<Option<&[u8]>>;
 
     fn put(&mut self, id: &[u8], contents: &[u8]) -> Result<()>;
+
+    /// [`Table::put`] for an id that is above all others.
+    fn append(&mut self, id: &[u8], contents: &[u8]) -> Result<()> {
+        self.put(id, contents)
+    }
 
     fn delete(&mut self, id: &[u8]) -> Result<()>;
 
@@ -35,9 +65,6 @@ pub(crate) trait Table {
     fn reserve(&mut self, _bytes: usize) -> Result<()> {
         Ok(())
     }
-
-    /// Has this transaction be on disk before its commit returns.
-    fn sync_at_commit(&mut self) {}
 
     /// The size of the file system that it is on.
     fn file_system_bytes(&self) -> u64 {

@@ -3,28 +3,24 @@
 
 use std::{
     num::NonZeroU64,
-    sync::{
-        Arc,
-        atomic::{
-            AtomicU64,
-            Ordering::{Relaxed, SeqCst},
-        },
+    sync::atomic::{
+        AtomicU64,
+        Ordering::{Relaxed, SeqCst},
     },
 };
 
 use super::{
     LocalBus,
-    members::member::Member,
+    members::{member::Member, signature::Signature},
     publishing::{peer::Peer, sender::Sender},
-    store::{
-        file::{KeyFile, LockOutcome},
-        watch,
-    },
+    store::{state::TurnOutcome, turn::Turn, watch},
 };
 use crate::{
     Error, ErrorKind, Publication, Result, Step,
     broker::{Change, Signal},
-    keyspace::{Contention, KeyEventSink, KeyspaceOwner, LockedStore},
+    keyspace::{
+        Contention, JournalEnd, KeyEventSink, KeyspaceOwner, LockedStore, Store, take_turn, wait_for_store,
+    },
     limits::IDLE_INTERVAL,
     sys::{
         self,
@@ -43,6 +39,33 @@ impl LocalBus {
             }
         }
     }
+
+    /// Runs `work` unless the store is busy, and again if the store is replaced under it.
+    fn try_turn<T>(&self, mut work: impl FnMut(&mut Turn<'_>) -> Result<T>) -> Result<Option<T>> {
+        let mut member = self.member();
+        take_turn(&member.clone().log().memory.header().turns, || {
+            let Some(mut store) = self.keys.store.try_lock() else { return Ok(None) };
+            // Retries after a rejoin, so that a replaced store is not reported as busy.
+            for _ in 0..4 {
+                let now_ms = clock::coarse_ms();
+                if store.file.is_none() || now_ms != store.checked_ms {
+                    self.rejoin_if_replaced()?;
+                    (member, store.checked_ms) = (self.member(), now_ms);
+                }
+                match store.try_turn(&member, &mut work)? {
+                    TurnOutcome::Done(value) => return Ok(Some(value)),
+                    TurnOutcome::Busy => break,
+                    TurnOutcome::Gone => {}
+                }
+            }
+            Ok(None)
+        })
+    }
+
+    /// For a thread that may block.
+    pub(super) fn wait_for_turn<T>(&self, mut work: impl FnMut(&mut Turn<'_>) -> Result<T>) -> Result<T> {
+        wait_for_store(self, || self.try_turn(&mut work))
+    }
 }
 
 impl KeyspaceOwner for LocalBus {
@@ -55,44 +78,43 @@ impl KeyspaceOwner for LocalBus {
     }
 
     fn visit(&self, durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()> {
-        let Some(mut guard) = self.keys.file.try_lock() else { return Ok(()) };
-        let (open, checked_ms) = &mut *guard;
-        // Retries after a rejoin, so that a replaced store is not reported as busy.
-        for _ in 0..4 {
-            let now_ms = clock::coarse_ms();
-            if open.is_none() || now_ms != *checked_ms {
-                self.rejoin_if_replaced()?;
-                *checked_ms = now_ms;
+        let mut work = |turn: &mut Turn<'_>| {
+            let member = turn.file.shared().member.clone();
+            if durable && turn.synced() == 0 {
+                check_may_be_durable(&member)?;
+                turn.make_durable()?;
+                return turn.read(|_, state| Ok(Some(state.end)));
             }
-            let member = self.member();
-            if !open.as_ref().is_some_and(|file| Arc::ptr_eq(&file.member, &member)) {
-                *open = None;
-                *open = KeyFile::open(member.clone())?;
-            }
-            let Some(file) = open else { continue };
             let sink = LocalEventSink { bus: self, member: &member };
-            match file.lock()? {
-                LockOutcome::Granted(mut file) => {
-                    let knows_store = &member.log().memory.header().keys.knows_store;
-                    if knows_store.load(SeqCst) == 0 {
-                        LockedStore::new(&mut file, &sink).pass_over_outbox()?;
-                        knows_store.store(1, SeqCst);
-                    }
-                    if durable && !file.is_durable() {
-                        check_may_be_durable(&member)?;
-                        LockedStore::new(&mut file, &sink).make_durable()?;
-                        file.name_as_durable()?;
-                    }
-                    self.keys.is_durable.store(file.syncs(), Relaxed);
-                    return visit(&mut LockedStore::new(&mut file, &sink))
-                        .inspect(|()| file.give_back_space());
-                }
-                LockOutcome::Busy => break,
-                LockOutcome::Gone => {}
+            let knows_store = &member.log().memory.header().keys.knows_store;
+            if knows_store.load(SeqCst) == 0 {
+                LockedStore::new(turn, &sink).pass_over_outbox()?;
+                knows_store.store(1, SeqCst);
             }
-            *open = None;
+            self.keys.is_durable.store(turn.is_durable(), Relaxed);
+            visit(&mut LockedStore::new(turn, &sink))?;
+            turn.journal_end().inspect(|&end| self.tend_journal(turn, end));
+            Ok(None)
+        };
+        // The first sync makes the journal's file.
+        while let Some(Some(end)) = self.try_turn(&mut work)? {
+            self.sync_journal(end)?;
         }
         Ok(())
+    }
+
+    fn sync(&self, end: JournalEnd) -> Result<()> {
+        self.sync_journal(end).map(|()| self.rewrite_if_overdue())
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        let store = self.keys.store.try_lock()?;
+        let (file, _) = store.file.as_ref()?;
+        let (cause, holder) = (file.obstacle.as_ref()?, file.shared.words.holder.load(Relaxed));
+        let Signature { pid, program, .. } = Signature::read(&file.shared.member.folder, holder);
+        let holder =
+            pid.map_or("a process".into(), |pid| format!("process {pid} ({})", program.escape_ascii()));
+        Some(format!("{holder} has it and stands still, and it cannot be taken over: {cause}"))
     }
 }
 

@@ -10,6 +10,8 @@
 //!
 //! Locks are taken in this order: keys, receiver, sender, broker.
 
+#[cfg(feature = "keyspace")]
+mod durable;
 mod helper;
 mod inspection;
 #[cfg(feature = "keyspace")]
@@ -20,6 +22,8 @@ mod pool;
 mod publish;
 mod publishing;
 mod receiving;
+#[cfg(feature = "keyspace")]
+mod rewrite;
 mod shared;
 mod state;
 mod store;

@@ -15,7 +15,7 @@ use crate::{
     bus::Bus,
     keyspace::{
         Contention, ExpiryTimer, HeapStore, KeyEventInterest, KeyEventSink, KeyspaceOwner, LockedStore,
-        start_sweeper,
+        TurnWords, start_sweeper, take_turn,
     },
     sys::{Lock, Parker, Thread, clock::unix_ms},
 };
@@ -27,6 +27,7 @@ pub(super) struct MemoryKeys {
     bus: Weak<dyn Bus>,
     this: Weak<Self>,
     store: Lock<HeapStore>,
+    turns: TurnWords,
     contention: Contention,
     alarm: AtomicU64,
     published: AtomicU64,
@@ -37,11 +38,12 @@ pub(super) struct MemoryKeys {
 
 impl MemoryKeys {
     pub fn new(bus: Weak<dyn Bus>) -> Arc<Self> {
-        let (store, contention, alarm, published, interest, timer) = Default::default();
+        let (store, turns, contention, alarm, published, interest, timer) = Default::default();
         Arc::new_cyclic(|this| Self {
             bus,
             this: this.clone(),
             store,
+            turns,
             contention,
             alarm,
             published,
@@ -75,7 +77,9 @@ impl KeyspaceOwner for MemoryKeys {
     }
 
     fn visit(&self, _durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()> {
-        self.store.try_lock().map_or(Ok(()), |mut store| visit(&mut LockedStore::new(&mut *store, self)))
+        let mut attempt =
+            || self.store.try_lock().map(|mut store| visit(&mut LockedStore::new(&mut *store, self)));
+        take_turn(&self.turns, || attempt().transpose()).map(drop)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Maps a file that processes share.
+//! Maps a file that processes share, or puts it on disk.
 
 use std::io;
 
@@ -15,6 +15,13 @@ impl File {
     /// With its pages in place, which is quicker than faulting them in one by one.
     pub fn map_to_fill(&self, length: usize) -> io::Result<Mapping> {
         MmapOptions::new().len(length).populate().map_raw(self.as_std())
+    }
+
+    /// Returns once its contents are past the drive's cache. The standard library uses `fdatasync` on Linux,
+    /// `F_FULLFSYNC` on macOS and `FlushFileBuffers` on Windows.
+    #[cfg(feature = "keyspace")]
+    pub fn sync(&self) -> io::Result<()> {
+        self.as_std().sync_data()
     }
 
     pub fn map_read_only(&self, length: usize) -> io::Result<Mapping> {

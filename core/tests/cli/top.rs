@@ -174,3 +174,16 @@ fn looking_at_a_bus_does_not_make_it() {
     }
     assert!(!missing.exists());
 }
+
+#[test]
+fn top_and_metrics_show_the_key_stores_memory() {
+    let bus = Bus::new();
+    bus.client.config_set("maxmemory", "9000").unwrap();
+    bus.client.set("key", [7; 837]).unwrap();
+    screen_with(&bus, |row| row == ["1", "1000", "9000", "524.3k", "all", "databases"]);
+    let metrics = bus.run(&["metrics"]);
+    for (name, value) in [("keys", 1), ("used_bytes", 1000), ("max_bytes", 9000), ("file_bytes", 512 << 10)] {
+        let start = format!("nearcast_store_{name}{{");
+        assert!(metrics.lines().any(|line| line.starts_with(&start) && line.ends_with(&format!(" {value}"))));
+    }
+}

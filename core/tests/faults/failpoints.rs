@@ -343,7 +343,11 @@ pub fn points_in_the_source() -> BTreeSet<String> {
     let points = search(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
     points
         .into_iter()
-        .filter(|point| !["keys.", "takeover.", "shared."].iter().any(|part| point.starts_with(part)))
+        .filter(|point| {
+            !["keys.", "taking.", "journal.", "takeover.", "shared."]
+                .iter()
+                .any(|part| point.starts_with(part))
+        })
         .collect()
 }
 

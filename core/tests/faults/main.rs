@@ -17,6 +17,7 @@ mod checker;
 mod failpoints;
 mod paused;
 mod races;
+mod store;
 
 // These fork, mount file systems, change user or read `/proc`.
 cfg_select! {

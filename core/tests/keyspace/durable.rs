@@ -7,7 +7,8 @@ use tempfile::TempDir;
 
 use crate::{
     fixture::{Bus, Child},
-    stream_kills::{assert_acknowledged_adds_are_there, harass},
+    servers::eventually,
+    stream_kills::{add_job, assert_acknowledged_adds_are_there, harass},
 };
 
 fn durable(bus: &Bus) -> Client {
@@ -44,7 +45,6 @@ fn keys_from_before_it_was_durable_are_kept() {
     earlier.set("old", "1").unwrap();
     Child::fork(|| durable(&bus).set("new", "2").unwrap()).succeeds();
     assert_eq!(earlier.incr("new"), Ok(3));
-    assert_eq!(bus.stores(), [store(&bus)]);
     drop(earlier);
     lose_the_other_files(&bus);
     assert_eq!((bus.client().incr("old"), bus.client().incr("new")), (Ok(2), Ok(4)));
@@ -71,7 +71,7 @@ fn what_cannot_be_durable_says_so() {
 fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
     let harms: [fn(&mut Vec<u8>); 4] = [
         |bytes| bytes.fill(0xa5),
-        |bytes| bytes.truncate(10_000),
+        |bytes| bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).unwrap()),
         Vec::clear,
         |bytes| {
             let marks: Vec<_> =
@@ -118,74 +118,103 @@ fn a_kill_while_the_store_is_made_durable_or_compacted_costs_no_key() {
 
     let bus = Bus::on_disk();
     Child::fork(|| bus.client().set("kept", "1").unwrap()).succeeds();
-    drop(stopped_at("keys.linked", || drop(durable(&bus))));
+    for point in ["journal.begun", "journal.snapshot", "journal.placing", "journal.placed"] {
+        drop(stopped_at(point, || drop(durable(&bus))));
+    }
     Child::fork(|| durable(&bus).set("large", vec![7; 8 << 20]).unwrap()).succeeds();
-    drop(stopped_at("keys.compacted", || _ = bus.client().del(["large"])));
-    assert_eq!((bus.client().keys("*").unwrap(), bus.stores()), (vec![b"kept".to_vec()], vec![store(&bus)]));
+    drop(stopped_at("taking.filled", || {
+        let client = bus.client();
+        client.del(["large"]).unwrap();
+        client.set("kept", "2").unwrap();
+        client.set("kept", "3").unwrap();
+    }));
+    assert_eq!(bus.client().exists(["kept"]), Ok(1));
 }
 
-/// LMDB is linked into this program, so it calls this in place of the C library's function.
+#[test]
+fn a_copy_made_while_it_is_written_is_a_whole_backup() {
+    let (bus, journals) = (Bus::on_disk(), TempDir::new().unwrap());
+    let (client, mut journal) = (durable(&bus), fs::File::create(journals.path().join("own")).unwrap());
+    let _writer = Child::fork(|| {
+        let mut journal = tempfile::tempfile().unwrap();
+        (0..).for_each(|number| add_job(&bus.client(), &mut journal, 1, number).unwrap());
+    });
+    // The second is what the manual of earlier releases gave.
+    let commands = [
+        "cp durable.keys \"$0\"",
+        "(flock 9 && [ durable.keys -ef /dev/fd/9 ] && cat <&9 >\"$0\") 9<durable.keys",
+    ];
+    for (number, command) in
+        (0..10).zip(commands[..1 + usize::from(cfg!(target_os = "linux"))].iter().cycle())
+    {
+        let restored = Bus::on_disk();
+        add_job(&client, &mut journal, 0, number).unwrap();
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", command]).arg(store(&restored)).current_dir(bus.folder.path());
+        eventually("it is copied", || shell.status().unwrap().success());
+        assert_acknowledged_adds_are_there(&restored.client(), journals.path());
+    }
+}
+
+#[test]
+fn the_journal_is_rewritten_and_deleting_it_deletes_the_keys() {
+    let bus = Bus::on_disk();
+    let client = durable(&bus);
+    (0..40).for_each(|number| client.set("large", vec![number; 1 << 20]).unwrap());
+    eventually("it is shorter than what was written", || {
+        client.incr("n").unwrap();
+        fs::metadata(store(&bus)).unwrap().len() < 20 << 20
+    });
+    fs::remove_file(store(&bus)).unwrap();
+    assert_eq!((client.incr("n"), client.keys("*").unwrap().len()), (Ok(1), 1));
+    assert!(store(&bus).exists());
+}
+
 #[cfg(target_os = "linux")]
 mod syncs {
-    use std::{cell::Cell, sync::Mutex, task::Waker, thread};
+    use std::task::Waker;
 
     use nearcast::{Publication, Queue, Reply, Request};
 
     use super::*;
-    use crate::{fixture::Listener, servers::eventually};
-
-    /// The syncs of the library's own threads, which wait while a test holds it.
-    static SYNCS_OFF_THE_LOOP: Mutex<u32> = Mutex::new(0);
-
-    thread_local! {
-        static SYNCS: Cell<u32> = const { Cell::new(0) };
-        static FAILURES: Cell<u32> = const { Cell::new(0) };
-    }
-
-    #[unsafe(no_mangle)]
-    extern "C" fn msync(start: *mut u8, length: usize, flags: libc::c_int) -> libc::c_int {
-        SYNCS.set(SYNCS.get() + u32::from(flags == libc::MS_SYNC));
-        if thread::current().name() == Some("nearcast-work") {
-            *SYNCS_OFF_THE_LOOP.lock().unwrap() += 1;
-        }
-        let fails = FAILURES.replace(FAILURES.get().saturating_sub(1)) > 0;
-        // SAFETY: it changes no memory. Flags of -1 make it fail.
-        unsafe {
-            libc::syscall(libc::SYS_msync, start, length, if fails { -1 } else { flags }) as libc::c_int
-        }
-    }
+    use crate::{
+        fixture::{Listener, run},
+        syncs::{FAILURES, SYNCS, SYNCS_OFF_THE_LOOP, WATCHED_FOLDER},
+    };
 
     #[test]
-    fn the_sync_comes_before_the_reply_for_every_client_of_the_folder() {
+    fn one_sync_comes_before_the_reply_for_every_client_of_the_folder() {
         let bus = Bus::on_disk();
         let plain = bus.client();
         plain.incr("n").unwrap();
         assert_eq!(SYNCS.take(), 0);
         Child::fork(|| drop(durable(&bus))).succeeds();
         for client in [plain, durable(&bus)] {
-            client.get("n").unwrap();
-            SYNCS.take();
-            client.xadd("s", [("a", "b")]).unwrap();
-            assert_eq!(SYNCS.take(), 2, "one for the rows, and one for the page that points to them");
-            let length = client.xlen("s").unwrap();
+            run(&client, "SET brief 1 PX 1").unwrap();
+            assert_eq!(SYNCS.take(), 1);
+            eventually("a read has expired it", || client.get("brief") == Ok(None));
+            client.run(Request::transaction(vec![vec![b"DBSIZE".to_vec()]])).unwrap();
             assert_eq!(SYNCS.take(), 0);
-            FAILURES.set(u32::MAX);
-            assert_eq!(client.xadd("s", [("a", "b")]).unwrap_err().kind(), ErrorKind::Io);
-            FAILURES.set(0);
-            assert_eq!(client.xlen("s"), Ok(length));
         }
     }
 
     #[test]
-    fn a_sync_that_fails_is_not_tried_again_and_evicts_nothing() {
+    fn a_sync_that_fails_is_an_error_and_evicts_nothing_and_the_next_writes_its_record_again() {
         let bus = Bus::on_disk();
-        let client = durable(&bus);
-        client.config_set("maxmemory-policy", "allkeys-lru").unwrap();
-        client.set("kept", "1").unwrap();
-        FAILURES.set(2);
-        assert_eq!(client.incr("n").unwrap_err().kind(), ErrorKind::Io);
-        assert_eq!(FAILURES.take(), 1);
-        assert_eq!(client.keys("*").unwrap(), [b"kept"]);
+        Child::fork(|| {
+            let client = durable(&bus);
+            client.config_set("maxmemory-policy", "allkeys-lru").unwrap();
+            client.set("kept", "1").unwrap();
+            let synced = fs::read(store(&bus)).unwrap();
+            FAILURES.set(2);
+            assert_eq!(client.incr("n").unwrap_err().kind(), ErrorKind::Io);
+            assert_eq!(FAILURES.take(), 1);
+            // Linux drops what it could not write.
+            fs::write(store(&bus), synced).unwrap();
+            assert_eq!(client.incr("n"), Ok(2));
+        })
+        .succeeds();
+        assert_eq!((bus.client().incr("n"), bus.client().incr("kept")), (Ok(3), Ok(2)));
     }
 
     fn replies(queue: &mut Queue<()>) -> Vec<Reply> {
@@ -201,6 +230,7 @@ mod syncs {
     fn an_event_loop_does_not_wait_for_the_disk_and_its_requests_keep_their_order() {
         let bus = Bus::on_disk();
         let client = durable(&bus);
+        WATCHED_FOLDER.set(bus.folder.path().canonicalize().unwrap()).unwrap();
         let (mut queue, mut listener) = (Queue::new(client.clone()), Listener::new(&client, "news"));
         let command = |line: &str| Request::command(line.split(' '));
         let unanswered = |(), reply| panic!("{reply:?} came before the sync");
@@ -213,10 +243,11 @@ mod syncs {
         assert_eq!(queue.publish(Publication::new(b"news", b"after", false), || ()), None);
         queue.advance(Waker::noop(), unanswered);
         assert_eq!(client.publish("news", "beside"), Ok(1));
+        eventually("a reader gets past the sync", || bus.client().get("n") == Ok(Some(b"2".to_vec())));
         drop(slow_disk);
         assert_eq!(replies(&mut queue), [0, 1, 2, 1].map(Reply::Integer));
         assert_eq!(listener.arrived(), ["news beside", "news after"]);
-        assert_eq!(*SYNCS_OFF_THE_LOOP.lock().unwrap(), 2, "they shared a commit");
+        assert_eq!(*SYNCS_OFF_THE_LOOP.lock().unwrap(), 1, "they shared a commit");
 
         queue.push(Request::transaction(vec![vec![b"INCR".to_vec(), b"n".to_vec()]]), ());
         assert_eq!(replies(&mut queue), [Reply::Array(vec![Reply::Integer(3)])]);

@@ -71,6 +71,13 @@ pub fn run(client: &Client, command: &str) -> Result<Reply> {
     client.execute(command.split(' '))
 }
 
+/// For a forked child, in which the standard library's lock on the environment may be held.
+#[cfg(feature = "failpoints")]
+pub fn set_test_setting(name: &std::ffi::CStr, value: &std::ffi::CStr) {
+    // SAFETY: both are C strings, and the child has one thread.
+    assert_eq!(unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 1) }, 0);
+}
+
 pub struct Listener(pub Subscriber);
 
 impl Listener {
@@ -134,14 +141,29 @@ impl Child {
         child
     }
 
+    pub fn id(&self) -> libc::pid_t {
+        self.0.unwrap()
+    }
+
     pub fn signal(&self, signal: libc::c_int) {
         // SAFETY: the child has not been waited for, so the id is still its own.
-        assert_eq!(unsafe { libc::kill(self.0.unwrap(), signal) }, 0);
+        assert_eq!(unsafe { libc::kill(self.id(), signal) }, 0);
     }
 
     #[track_caller]
     pub fn wait_until_stopped(&mut self) {
         assert!(libc::WIFSTOPPED(self.wait(libc::WUNTRACED)), "the child ended");
+    }
+
+    /// It says so once for each stop.
+    #[cfg(feature = "failpoints")]
+    pub fn has_stopped(&mut self) -> bool {
+        let mut status = 0;
+        // SAFETY: `status` is a place for the result.
+        let has_changed =
+            unsafe { libc::waitpid(self.0.unwrap(), &mut status, libc::WUNTRACED | libc::WNOHANG) } > 0;
+        assert!(self.0.take_if(|_| has_changed && !libc::WIFSTOPPED(status)).is_none(), "the child ended");
+        has_changed
     }
 
     #[track_caller]

@@ -21,7 +21,7 @@ fn incr(client: &Client) -> impl FnOnce() {
 }
 
 #[test]
-fn a_paused_writer_times_other_writers_out_and_delays_no_publish() {
+fn a_paused_writer_is_taken_over_and_delays_no_publish() {
     let bus = Bus::local();
     let client = bus.announcing("E$");
     let mut listener = Listener::new(&client, "*");
@@ -29,11 +29,61 @@ fn a_paused_writer_times_other_writers_out_and_delays_no_publish() {
     assert!(matches!(Request::command(["INCR", "count"]).attempt(&client), Ok(Step::Wait(_))));
     assert!(matches!(Request::command(["PUBLISH", "news", "1"]).attempt(&client), Ok(Step::Done(_))));
     assert_eq!(listener.arrived(), ["news 1"]);
-    assert_eq!(client.incr("count").unwrap_err().kind(), ErrorKind::Timeout);
+    assert_eq!(client.incr("count"), Ok(1));
     writer.signal(libc::SIGCONT);
     writer.succeeds();
-    assert_eq!(client.incr("count").unwrap(), 2);
-    assert_eq!(listener.arrived(), ["__keyevent@0__:incrby count"; 2]);
+    assert_eq!(client.incr("count"), Ok(3));
+    assert_eq!(listener.arrived(), ["__keyevent@0__:incrby count"; 3]);
+}
+
+#[cfg(feature = "scripts")]
+#[test]
+fn a_script_that_computes_for_long_is_not_taken_for_paused() {
+    let bus = Bus::local();
+    let client = bus.client();
+    client.get("key").unwrap();
+    // The store's progress word, which waiters watch.
+    let progress =
+        || u64::from_ne_bytes(*std::fs::read(&bus.stores()[0]).unwrap()[1048..].first_chunk().unwrap());
+    let steps = |script: &str| {
+        let before = progress();
+        client.execute(["EVAL", script, "0"]).unwrap_err();
+        progress() - before
+    };
+    assert!(steps("while true do end") > steps("error('at once')") + 10);
+}
+
+#[cfg(feature = "stats")]
+#[test]
+fn stats_give_the_stores_memory_and_name_the_process_that_stood_still() {
+    let bus = Bus::local();
+    let client = bus.client();
+    run(&client, "CONFIG SET maxmemory 1000").unwrap();
+    assert!(client.stats().unwrap()["store_held_up_by"].is_null());
+    let writer = stopped_at("keys.written", incr(&client));
+    client.set("key", "1").unwrap();
+    let (stats, file_bytes) = (client.stats().unwrap(), std::fs::metadata(&bus.stores()[0]).unwrap().len());
+    assert_eq!(stats["store_held_up_by"]["pid"], writer.id());
+    let expected =
+        serde_json::json!({ "keys": 1, "used_bytes": 164, "max_bytes": 1000, "file_bytes": file_bytes });
+    assert_eq!(stats["store"], expected);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_space_of_a_file_that_was_taken_over_comes_back_though_an_idle_process_has_it_mapped() {
+    use std::os::unix::fs::MetadataExt;
+
+    let bus = Bus::local();
+    let client = bus.client();
+    client.set("large", vec![7; 4 << 20]).unwrap();
+    let old = std::fs::File::open(&bus.stores()[0]).unwrap();
+    let reader = stopped_at("keys.locked", || assert!(client.get("large") == Ok(Some(vec![7; 4 << 20]))));
+    client.incr("count").unwrap();
+    assert!(old.metadata().unwrap().blocks() * 512 > 4 << 20);
+    reader.signal(libc::SIGCONT);
+    reader.succeeds();
+    assert!(old.metadata().unwrap().blocks() * 512 < 1 << 20);
 }
 
 /// The first item of a follower that did not wait for the store, which a writer then added `id` to.
@@ -42,12 +92,12 @@ fn first_item_after_a_busy_start(id: &str) -> Followed<String> {
     let client = bus.client();
     client.execute(["XADD", "s", "1", "added", "before"]).unwrap();
     let writer = stopped_at("keys.locked", || drop(client.execute(["XADD", "s", id, "added", "after"])));
-    let follower = client.follow_items(b"s", FollowOptions::default(), false).unwrap();
+    let follower = client.follow_entries(b"s", FollowOptions::default(), false).unwrap();
     writer.signal(libc::SIGCONT);
     writer.succeeds();
     let mut wait = follower.wait();
     assert_eq!(std::iter::repeat_with(|| wait.wait_for(Some(PATIENCE))).flatten().next(), Some(Ok(true)));
-    match follower.take().unwrap() {
+    match follower.take_entry().unwrap() {
         Followed::Entry(entry) => {
             Followed::Entry(entry.fields().map(|(_, value)| value.escape_ascii().to_string()).collect())
         }
@@ -130,20 +180,32 @@ fn an_expiry_fires_once_though_the_process_that_fires_it_is_killed() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
-fn the_timeouts_of_commands_in_one_queue_do_not_add_up() {
+fn with_no_room_for_a_copy_commands_time_out_together_and_name_the_holder() {
     let bus = Bus::local();
-    let client = bus.client();
-    let _writer = stopped_at("keys.written", incr(&client));
-    let mut queue = Queue::new(client);
-    (0..4).for_each(|_| queue.push(Request::command(["GET", "count"]), ()));
-    let mut failures = Vec::new();
-    while failures.is_empty() {
-        queue.advance_blocking(None, |(), reply| failures.push(reply.unwrap_err().kind()));
-    }
-    // The others were made at the same time, so they have waited as long.
-    queue.advance_blocking(None, |(), reply| failures.push(reply.unwrap_err().kind()));
-    std::thread::sleep(std::time::Duration::from_millis(20));
-    queue.advance_blocking(None, |(), reply| failures.push(reply.unwrap_err().kind()));
-    assert_eq!(failures, [ErrorKind::Timeout; 4]);
+    Child::fork(|| {
+        crate::kept::enter_own_mounts();
+        crate::kept::mount("tmpfs", bus.folder.path(), 0, "size=16m,mode=700");
+        let client = bus.client();
+        let writer = stopped_at("keys.written", incr(&client));
+        std::fs::write(bus.folder.path().join("filler"), vec![0; 16 << 20]).unwrap_err();
+        let mut queue = Queue::new(client.clone());
+        (0..4).for_each(|_| queue.push(Request::command(["GET", "count"]), ()));
+        let mut failures = Vec::new();
+        while failures.is_empty() {
+            queue.advance_blocking(None, |(), reply| failures.push(reply.unwrap_err()));
+        }
+        // The others were made at the same time, so they have waited as long.
+        queue.advance_blocking(None, |(), reply| failures.push(reply.unwrap_err()));
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        queue.advance_blocking(None, |(), reply| failures.push(reply.unwrap_err()));
+        assert_eq!(failures.iter().map(|error| error.kind()).collect::<Vec<_>>(), [ErrorKind::Timeout; 4]);
+        let text = failures[0].message();
+        assert!(text.contains(&format!("process {} ", writer.id())) && text.contains("No space"), "{text}");
+        writer.signal(libc::SIGCONT);
+        writer.succeeds();
+        assert_eq!(client.incr("count"), Ok(2));
+    })
+    .succeeds();
 }

@@ -1,4 +1,4 @@
-//! What must not cost a key: a hidden `/proc`, a power cut, a damaged arena, or a failure that is not a full disk.
+//! What must not cost a key: a hidden `/proc`, a restored backup, a damaged arena, or a failure that is not a full disk.
 //!
 //! Children mount file systems in a namespace of their own.
 
@@ -6,8 +6,7 @@ use std::{
     ffi::CString,
     fs::{self, File, Permissions},
     os::unix::fs::{FileExt, PermissionsExt},
-    path::{Path, PathBuf},
-    process::Command,
+    path::Path,
 };
 
 use nearcast::{Client, ErrorKind};
@@ -15,7 +14,7 @@ use nearcast::{Client, ErrorKind};
 use crate::fixture::{Bus, Child, EXPIRED, Listener, run};
 
 /// For a forked child. It needs root or user namespaces.
-fn enter_own_mounts() {
+pub fn enter_own_mounts() {
     // SAFETY: these touch no memory.
     unsafe {
         if libc::unshare(libc::CLONE_NEWNS) != 0 {
@@ -30,7 +29,7 @@ fn enter_own_mounts() {
 }
 
 /// `source` is a kind of file system, or with `MS_BIND` a path.
-fn mount(source: impl AsRef<Path>, target: impl AsRef<Path>, flags: libc::c_ulong, options: &str) {
+pub fn mount(source: impl AsRef<Path>, target: impl AsRef<Path>, flags: libc::c_ulong, options: &str) {
     let [source, target, options] = [source.as_ref(), target.as_ref(), options.as_ref()]
         .map(|path: &Path| CString::new(path.to_str().unwrap()).unwrap());
     // SAFETY: every pointer is to a C string that outlives the call.
@@ -206,27 +205,26 @@ fn a_durable_store_that_is_restored_announces_its_events() {
 }
 
 #[test]
-#[ignore = "needs root and loop devices"]
-fn a_durable_bus_opens_whole_after_a_power_cut() {
-    let scratch = Bus::on_disk();
-    let [image, copy, before, after] =
-        ["image", "copy", "before", "after"].map(|name| scratch.folder.path().join(name));
-    let command = |line: &str, paths: &[&PathBuf]| {
-        let words: Vec<_> = line.split(' ').collect();
-        assert!(Command::new(words[0]).args(&words[1..]).args(paths).status().unwrap().success(), "{line}");
-    };
-    let address = |root: &Path| format!("local://{}/bus", root.display());
+fn the_store_leaves_publishing_its_room_however_its_values_come_and_go() {
+    let bus = Bus::local();
     Child::fork(|| {
         enter_own_mounts();
-        File::create(&image).unwrap().set_len(64 << 20).unwrap();
-        command("mkfs.ext4 -q", &[&image]);
-        command("mkdir", &[&before, &after]);
-        command("mount -o loop", &[&image, &before]);
-        Child::fork(|| work(&address(&before))).succeeds();
-        // The copy has only what has reached the device.
-        command("cp", &[&image, &copy]);
-        command("mount -o loop", &[&copy, &after]);
-        assert_is_whole(&address(&after));
+        mount("tmpfs", bus.folder.path(), 0, "size=64m,mode=700");
+        let (client, mut random) = (bus.client(), fastrand::Rng::with_seed(27));
+        let (mut listener, mut lengths) = (Listener::new(&client, "news"), [0; 40]);
+        for _ in 0..600 {
+            let (key, length) = (random.usize(..lengths.len()), 64 << random.usize(..=16));
+            if lengths.iter().sum::<usize>() - lengths[key] + length <= 14 << 20 {
+                client.set(key.to_string(), vec![7; length]).unwrap();
+                lengths[key] = length;
+            }
+        }
+        client.config_set("maxmemory", "0").unwrap();
+        let refusal = (0..).find_map(|key| client.set(format!("more:{key}"), [7; 50_000]).err()).unwrap();
+        assert!(refusal.message().contains("No space"), "{refusal}");
+        assert_eq!(run(&client, "XREAD BLOCK 1 STREAMS s $"), Ok(nearcast::Reply::Nil));
+        pass_messages(&client, &mut listener);
+        assert_eq!(client.publish("news", vec![7; 32 << 20]), Ok(1));
     })
     .succeeds();
 }

@@ -15,12 +15,18 @@ mod large_replies;
 mod like_redis;
 mod memory_cap;
 mod methods;
+#[cfg(all(target_os = "linux", feature = "failpoints"))]
+mod power_cuts;
 mod processes;
 mod removal;
 #[cfg(all(target_os = "linux", feature = "scripts"))]
 mod scripts;
 #[path = "../support/servers.rs"]
 mod servers;
+#[cfg(feature = "failpoints")]
+mod stalls;
 mod store_file;
 mod stream_kills;
+#[cfg(target_os = "linux")]
+mod syncs;
 mod takeover;

@@ -20,8 +20,9 @@ fn capped(bus: &Bus, policy: &str) -> (Client, Listener) {
 #[test]
 fn by_default_a_write_past_the_cap_fails_and_changes_nothing() {
     for bus in Bus::both() {
-        let client = bus.client();
-        let defaults = [("maxmemory", "67108864"), ("maxmemory-policy", "noeviction")];
+        let (client, system) = (bus.client(), rustix::fs::statvfs(bus.folder.path()).unwrap());
+        let cap = if bus.address.starts_with("memory") { 0 } else { system.f_blocks * system.f_frsize / 4 };
+        let defaults = [("maxmemory", &*cap.to_string()), ("maxmemory-policy", "noeviction")];
         assert_eq!(
             client.config_get("max*").unwrap(),
             defaults.map(|(name, value)| (name.into(), value.into()))

@@ -20,23 +20,27 @@ use crate::{
     servers::eventually,
 };
 
-fn words(line: &str) -> Vec<Vec<u8>> {
+pub fn words(line: &str) -> Vec<Vec<u8>> {
     line.split(' ').map(Vec::from).collect()
 }
 
-fn note(journal: &mut File, line: &str) {
+pub fn note(journal: &mut File, line: &str) {
     journal.write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
-/// Each transaction adds an entry to two streams, and counts it.
+/// One transaction adds an entry to two streams, and counts it.
+pub fn add_job(client: &Client, journal: &mut File, name: u32, number: u64) -> nearcast::Result<()> {
+    let add = |key| words(&format!("XADD {key} * job {name}:{number}"));
+    let reply = client.run(Request::transaction(vec![add("jobs"), words("INCR count"), add("copies")]))?;
+    let Reply::Array(replies) = &reply else { panic!("{reply:?}") };
+    let Reply::Bulk(id) = &replies[0] else { panic!("{replies:?}") };
+    note(journal, &format!("added {} {name}:{number}", text(id)));
+    Ok(())
+}
+
 fn write(client: &Client, mut journal: File, name: u32) {
     for number in 0.. {
-        let add = |key| words(&format!("XADD {key} * job {name}:{number}"));
-        let reply = client.run(Request::transaction(vec![add("jobs"), words("INCR count"), add("copies")]));
-        if let Ok(Reply::Array(replies)) = reply {
-            let Reply::Bulk(id) = &replies[0] else { panic!("{replies:?}") };
-            note(&mut journal, &format!("added {} {name}:{number}", text(id)));
-        }
+        add_job(client, &mut journal, name, number).unwrap();
         thread::sleep(Duration::from_micros(200));
     }
 }
@@ -52,7 +56,7 @@ fn work(client: &Client, mut journal: File) {
 }
 
 /// The id and the rest of each whole line that starts with `kind`.
-fn noted(journals: &Path, kind: &str) -> BTreeMap<String, String> {
+pub fn noted(journals: &Path, kind: &str) -> BTreeMap<String, String> {
     let texts = fs::read_dir(journals).unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
     let text: String =
         texts.map(|text| text[..text.rfind('\n').map_or(0, |end| end + 1)].to_owned()).collect();

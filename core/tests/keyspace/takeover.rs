@@ -1,7 +1,8 @@
-//! A bus that release 0.1.0 left behind.
+//! Buses that earlier releases left behind.
 //!
-//! `format-1.tar.gz` is the folder of such a bus, whose one member was killed. That member had run
-//! the commands that `assert_keys_are_whole` checks, and had subscribed to `news`.
+//! Each archive is the folder of such a bus, whose one member was killed. Commit 90f58e8 wrote `format-1`, and
+//! 636c6bf the others. That member had run the commands that `assert_keys_are_whole` checks, and in format 2
+//! those of `assert_stream_is_whole`.
 
 use std::{
     fs::{self, File},
@@ -10,18 +11,27 @@ use std::{
     process::Command,
 };
 
-use nearcast::{Client, ErrorKind, Options};
+use nearcast::{Client, ErrorKind, Options, Reply};
 
-use crate::fixture::{Bus, Child, Listener};
+use crate::fixture::{Bus, Child, Listener, run};
 
-/// Where format 1 names the key store.
+/// Where every format names the key store.
 const STORE_ID_OFFSET: u64 = 192;
 
-fn left_by_the_release() -> Bus {
-    let (bus, archive) =
-        (Bus::local(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/keyspace/format-1.tar.gz"));
+fn unpacked(name: &str) -> Bus {
+    let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/keyspace/{name}.tar.gz"));
+    let bus = Bus::on_disk();
     let unpacked = Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(bus.folder.path()).status();
     assert!(unpacked.unwrap().success());
+    bus
+}
+
+fn left_by_the_release() -> Bus {
+    left_in_this_boot("format-1")
+}
+
+fn left_in_this_boot(name: &str) -> Bus {
+    let bus = unpacked(name);
     // The top half of a store's id tells the boot, and keys last only until the next one.
     let id_of =
         |bus: &Bus| u64::from_str_radix(bus.stores()[0].file_stem().unwrap().to_str().unwrap(), 16).unwrap();
@@ -41,13 +51,50 @@ fn lock_files(bus: &Bus) -> Vec<PathBuf> {
 
 fn assert_keys_are_whole(bus: &Bus) {
     let (client, third) = (bus.client(), bus.client_with(Options { db: 3, ..Options::default() }));
-    assert_eq!(client.keys("*").unwrap().len(), 203);
+    assert_eq!(client.keys("*").unwrap().len() - client.exists(["jobs"]).unwrap() as usize, 203);
     (0..200).for_each(|n| assert_eq!(client.get(format!("key:{n}")), Ok(Some(format!("value {n}").into()))));
     assert_eq!(client.get(b"\0binary\xff"), Ok(Some((0..=255).collect())));
     assert!(client.get("large") == Ok(Some(vec![b'x'; 700_000])));
     assert!(client.ttl("expiring").unwrap() > 86_400 && client.ttl("large") == Ok(-1));
     assert_eq!(third.get("counter"), Ok(Some(b"7".into())));
     assert_eq!(client.config_get("notify-keyspace-events").unwrap()[0].1, "$E");
+}
+
+fn assert_stream_is_whole(bus: &Bus) {
+    let client = bus.client();
+    let entries = client.xrange("jobs", "-", "+", None).unwrap();
+    let expected = (1..=300).filter(|&n| n != 100).map(|n| (format!("{n}-0"), n.to_string().into_bytes()));
+    assert!(entries.into_iter().map(|entry| (entry.id, entry.fields[0].1.clone())).eq(expected));
+    assert_eq!(client.xlen("jobs"), Ok(299));
+    let Ok(Reply::Array(pending)) = run(&client, "XPENDING jobs g") else { panic!("there is no group") };
+    assert_eq!(pending[..3], [Reply::Integer(3), Reply::Bulk(b"3-0".into()), Reply::Bulk(b"5-0".into())]);
+}
+
+#[test]
+fn format_2_opens_whole() {
+    let bus = left_in_this_boot("format-2");
+    assert_keys_are_whole(&bus);
+    assert_stream_is_whole(&bus);
+}
+
+#[test]
+fn a_durable_store_of_format_2_opens_whole_and_stays_durable_wherever_its_first_write_is_killed() {
+    let points =
+        ["journal.begun", "journal.snapshot", "journal.drafted", "journal.placing", "journal.placed"];
+    let bus = unpacked("format-2-durable");
+    let third = || bus.client_with(Options { db: 3, ..Options::default() });
+    let check = || {
+        assert_keys_are_whole(&bus);
+        assert_stream_is_whole(&bus);
+    };
+    for _point in points {
+        #[cfg(feature = "failpoints")]
+        drop(crate::interruptions::stopped_at(_point, || third().set("lost", "1").unwrap()));
+        Child::fork(check).succeeds();
+    }
+    Child::fork(|| third().set("new", "1").unwrap()).succeeds();
+    assert_eq!(third().incr("new"), Ok(2));
+    check();
 }
 
 #[test]

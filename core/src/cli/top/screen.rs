@@ -29,10 +29,12 @@ pub(super) fn draw(address: &str, snapshot: &Snapshot, has_processes: bool, heig
     let mut lines = vec![format!("{}   subscriptions: {subscriptions}   {members}", Escaped::text(address))];
     let mut tables = vec![
         held_back_table(snapshot),
+        store_holder_table(snapshot),
         slow_readers(processes),
         unheard_table(snapshot),
         process_table(processes),
         topic_table(snapshot),
+        store_table(snapshot),
         stream_table(snapshot),
     ];
     tables.retain(|table| !table.rows.is_empty());
@@ -180,6 +182,22 @@ fn unheard_table(snapshot: &Snapshot) -> TextTable {
         heading: row(["PID", "AGO"], "PUBLISHES THAT NO ONE HEARD"),
         rows: snapshot.unheard.iter().map(describe).collect(),
     }
+}
+
+fn store_holder_table(snapshot: &Snapshot) -> TextTable {
+    let rows = snapshot.store_holder().map(|holder| {
+        row([&pid(holder.process), &format!("{}s", holder.age_ms / 1_000)], &name(&holder.process.program))
+    });
+    TextTable { heading: row(["PID", "AGO"], "STOOD STILL WITH THE KEY STORE"), rows: Vec::from_iter(rows) }
+}
+
+fn store_table(snapshot: &Snapshot) -> TextTable {
+    let rows = snapshot.store.map(|store| {
+        let [max, files] = [Some(store.max).filter(|&max| max != 0), store.file_bytes]
+            .map(|bytes| bytes.map_or(UNKNOWN.into(), abbreviate));
+        row([&abbreviate(store.keys), &abbreviate(store.used), &max, &files], "all databases")
+    });
+    TextTable { heading: row(["KEYS", "USED", "MAX", "FILES"], "KEY STORE"), rows: Vec::from_iter(rows) }
 }
 
 fn stream_table(snapshot: &Snapshot) -> TextTable {

@@ -98,7 +98,7 @@ fn withdraw(client: &Client, read: &BlockedRead, deadline: Deadline) -> bool {
     let Some(bus) = client.bus().ok().and_then(|bus| bus.embedded()) else { return true };
     let mut call = KeyCall::default();
     loop {
-        let step = call.attempt(bus.keyspace(), client.options(), true, |keys| {
+        let step = call.attempt(bus.keyspace(), client.options(), false, |keys| {
             read.withdraw(keys)?;
             commands::serve_waiters(keys, bus, true).map(|()| Reply::Nil)
         });

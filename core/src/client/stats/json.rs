@@ -26,6 +26,13 @@ pub(crate) fn to_json(address: &str, snapshot: &Snapshot) -> Value {
         "channels": Value::from_iter(snapshot.topics_by_use().into_iter().map(topic)),
         "streams": Value::from_iter(snapshot.streams.iter().map(stream)),
         "streams_partial": snapshot.are_streams_partial,
+        "store": snapshot.store.map(|store| json!({
+            "keys": store.keys,
+            "used_bytes": store.used,
+            "max_bytes": store.max,
+            "file_bytes": store.file_bytes,
+        })),
+        "store_held_up_by": snapshot.store_holder().map(holding_process),
         "unheard": Value::from_iter(snapshot.unheard.iter().map(unheard)),
     })
 }
@@ -57,13 +64,17 @@ fn process(process: &Process, snapshot: &Snapshot) -> Value {
     named("program", &process.program, with_rate(report.and_then(|report| report.rates.total), object))
 }
 
-fn holder(Holder { process, reader, age_ms }: Holder<'_>) -> Value {
+fn holding_process(Holder { process, age_ms, .. }: Holder<'_>) -> Value {
     let object = json!({
         "id": format!("{:016x}", process.id),
         "pid": process.pid,
         "seconds_ago": age_ms as f64 / 1e3,
     });
-    let mut object = named("program", &process.program, object);
+    named("program", &process.program, object)
+}
+
+fn holder(holder: Holder<'_>) -> Value {
+    let (reader, mut object) = (holder.reader, holding_process(holder));
     match reader {
         Some(reader) => object = named("first_subscription", &reader.first_name, object),
         None => object["first_subscription"] = Value::Null,

@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use crate::{
     Error,
+    keyspace::progress::show_progress,
     sys::{self, clock},
 };
 
@@ -95,6 +96,7 @@ pub(super) fn may_go_on() -> bool {
     METER.with(|meter| {
         let now_ms = clock::coarse_ms();
         if meter.checked_ms.replace(now_ms) != now_ms {
+            show_progress();
             let thread_ms = clock::thread_time_ms();
             match meter.thread_began_ms.get() {
                 Some(began_ms) if thread_ms > began_ms + TIME_MS => drop(stop(Limit::Time)),

@@ -21,14 +21,14 @@ use crate::{
         publishing::{sender::Sender, unheard},
         shared::memory::SEGMENT_BYTES,
     },
-    snapshot::{Process, ProcessStatus, Report, Snapshot, Topic},
+    snapshot::{Process, ProcessStatus, Report, Snapshot, StoreHoldup, Topic},
     sys::clock,
 };
 
 /// A member that has not answered by then counts as paused.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
-const LONGEST_FILE: u64 = 64 << 20;
+const HOLDUP_SHOWN_MS: u64 = 60_000;
 
 /// Rates cover the time since the last snapshot, so the first has none.
 pub(crate) fn take(bus: &LocalBus) -> Result<Snapshot> {
@@ -41,7 +41,7 @@ pub(crate) fn take(bus: &LocalBus) -> Result<Snapshot> {
         thread::sleep(LOOK_AGAIN);
         members.retain(|(slot, id, process)| !is_silent(process) || !me.is_gone(*slot, *id));
         for (_, id, process) in members.iter_mut().filter(|(.., process)| is_silent(process)) {
-            let report = Report::decode(&String::from_utf8_lossy(&read(&me, MemberFile::Report, *id)));
+            let report = Report::decode(&String::from_utf8_lossy(&MemberFile::Report.read(&me.folder, *id)));
             if report.at_us >= asked_us {
                 process.status = ProcessStatus::Running(report);
             }
@@ -52,7 +52,13 @@ pub(crate) fn take(bus: &LocalBus) -> Result<Snapshot> {
     for one in unheard.iter_mut().filter(|one| !one.is_cut_short) {
         one.subscribers_now = bus.sender.lock().deliveries(one.sharded, &one.name)?;
     }
-    Ok(Snapshot { topics: topics(bus, &processes)?, processes, unheard, ..Snapshot::default() })
+    Ok(Snapshot {
+        topics: topics(bus, &processes)?,
+        processes,
+        unheard,
+        store_holdup: store_holdup(&me),
+        ..Snapshot::default()
+    })
 }
 
 fn topics(bus: &LocalBus, processes: &[Process]) -> Result<Vec<Topic>> {
@@ -91,7 +97,7 @@ fn ask(me: &Member, slot: usize, id: u64) -> Process {
         );
         let _ = me.folder.ring(&MemberFile::HelperBell.of(id), QUESTION);
     }
-    let Signature { pid, version, program } = Signature::parse(&read(me, MemberFile::Lock, id));
+    let Signature { pid, version, program } = Signature::read(&me.folder, id);
     let counts = me.log().memory.counts(slot);
     let (heard, unheard) = (counts.heard.load(Relaxed), counts.unheard.load(Relaxed));
     let published = Some(heard.wrapping_add(unheard));
@@ -108,11 +114,10 @@ fn ask(me: &Member, slot: usize, id: u64) -> Process {
     }
 }
 
-/// Empty if the file is not there yet, or no longer.
-fn read(me: &Member, file: MemberFile, id: u64) -> Vec<u8> {
-    let bytes = me.folder.with_file(&file.of(id), |file| {
-        let mut bytes = vec![0; file.status()?.length.min(LONGEST_FILE) as usize];
-        file.read_at(&mut bytes, 0).map(|()| bytes)
-    });
-    bytes.unwrap_or_default()
+fn store_holdup(me: &Member) -> Option<StoreHoldup> {
+    let keys = &me.log().memory.header().keys;
+    let (process, at_ms) = (keys.stalled_member.load(Relaxed), keys.stalled_ms.load(Relaxed));
+    let age_ms =
+        clock::coarse_ms().checked_sub(at_ms).filter(|&age| process != 0 && age < HOLDUP_SHOWN_MS)?;
+    Some(StoreHoldup { process, age_ms })
 }

@@ -8,14 +8,16 @@ use crate::{
 
 pub(crate) const STORE_EXTENSION: &str = ".keys";
 pub(crate) const DURABLE_STORE: &str = "durable.keys";
+/// Only the arenas of earlier releases have this id.
 pub(crate) const DURABLE_STORE_ID: u64 = 1;
+const LONGEST_READ: u64 = 64 << 20;
 
 /// The files of one member. They are deleted in this order, so the lock outlasts the rest.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum MemberFile {
     /// An arena, a subscription file or a report that is not in place yet.
     Draft,
-    /// A key store that is not in place yet.
+    /// A new key store that is not in place yet, or a second name of one that is being opened.
     KeysDraft,
     Subscriptions,
     Bell,
@@ -47,6 +49,15 @@ impl MemberFile {
             ["draft", "keysdraft", "subscriptions", "bell", "helper", "report", "side0", "side1", "lock"]
                 [self as usize];
         format!("{id:016x}.{extension}")
+    }
+
+    /// Empty if the file is not there yet, or no longer.
+    pub fn read(self, folder: &Folder, id: u64) -> Vec<u8> {
+        let bytes = folder.with_file(&self.of(id), |file| {
+            let mut bytes = vec![0; file.status()?.length.min(LONGEST_READ) as usize];
+            file.read_at(&mut bytes, 0).map(|()| bytes)
+        });
+        bytes.unwrap_or_default()
     }
 
     pub fn is_lock(name: &str) -> bool {

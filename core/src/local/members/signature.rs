@@ -4,7 +4,11 @@
 
 use std::process;
 
-use crate::{VERSION, snapshot, sys::File};
+use super::folder::MemberFile;
+use crate::{
+    VERSION, snapshot,
+    sys::{File, Folder},
+};
 
 pub(crate) struct Signature {
     pub pid: Option<u32>,
@@ -19,6 +23,11 @@ pub(crate) fn sign(lock_file: &File) {
 }
 
 impl Signature {
+    /// It is empty if the member has gone.
+    pub fn read(folder: &Folder, id: u64) -> Self {
+        Self::parse(&MemberFile::Lock.read(folder, id))
+    }
+
     pub fn parse(bytes: &[u8]) -> Self {
         let mut parts = bytes.splitn(2, |&byte| byte == b' ');
         let list = String::from_utf8_lossy(parts.next().unwrap_or_default());

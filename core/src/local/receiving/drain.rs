@@ -44,8 +44,9 @@ pub(crate) struct Drain {
     /// Those that the last message was charged to.
     awaited: BucketSet,
     pub blocks: BlockReader,
-    /// That of the last message from the outbox. Whoever takes over from a killed sender may repeat that one.
-    last_stamp: [u8; 8],
+    /// That of the last message from the outbox. Whoever takes over from a killed sender may repeat that
+    /// one, and a sender that was paused may repeat an earlier one.
+    last_stamp: u64,
     /// How many members the last message went to.
     pub fan_out: usize,
     /// Present while `nearcast top` is watching.
@@ -68,7 +69,7 @@ impl Drain {
             buckets,
             awaited,
             blocks,
-            last_stamp: [0; 8],
+            last_stamp: 0,
             fan_out: 1,
             traffic_counter: None,
         }
@@ -108,8 +109,9 @@ impl Drain {
                 (Some(named), Some((other, skip))) if named == other => skip,
                 _ => return true,
             };
-            if record.stamp.is_some_and(|stamp| std::mem::replace(&mut self.last_stamp, *stamp) == *stamp) {
-                return true;
+            match record.stamp.map(|stamp| u64::from_ne_bytes(*stamp)) {
+                Some(stamp) if stamp <= self.last_stamp => return true,
+                stamp => self.last_stamp = stamp.unwrap_or(self.last_stamp),
             }
             let (message, mut payload) = (&record.message, record.message.data.len());
             if let Some((block, length)) = record.block() {

@@ -37,6 +37,8 @@ pub(crate) struct Header {
     pub last_sequence: OwnLine<AtomicU64>,
     pub keys: OwnLine<KeyWords>,
     pub pool: OwnLine<PoolWords>,
+    /// Whose turn with the store is next. `keyspace` gives them their meaning.
+    pub turns: OwnLine<[AtomicU64; 3]>,
 }
 
 #[derive(Default)]
@@ -88,6 +90,9 @@ pub(crate) struct KeyWords {
     pub published: AtomicU64,
     /// Zero until `published` has been set from the store.
     pub knows_store: AtomicU64,
+    /// The member that last stood still while it had the store, and when that was seen, by the coarse clock.
+    pub stalled_member: AtomicU64,
+    pub stalled_ms: AtomicU64,
 }
 
 #[derive(Default)]

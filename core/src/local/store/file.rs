@@ -1,33 +1,44 @@
-//! The key store as a file in the bus's folder, open in this process.
+//! The key store as a file in the bus's folder, open in this process: locking it, or taking it over.
 //!
-//! Every use is under a `flock` on a descriptor that is never mapped, so a kill releases it.
-//! Whoever finds the store gone retires the arena, so that subscribers get a gap. One that is damaged
-//! or left from before a reboot is deleted first, unless it is durable.
+//! Every use is under a `flock`, which a kill releases. Whoever finds the store gone retires the arena, so that
+//! subscribers get a gap. One that is damaged is deleted first, and a journal then fills the next.
 
-use std::{io, sync::Arc};
-
-use super::names::{self, STEP, StoreName};
-use crate::{
-    Error, ErrorKind, Result,
-    keyspace::{Lmdb, Store, Table},
-    local::members::{folder::MemberFile, member::Member},
-    sys::{self, File, FileStatus, failpoint},
+use std::{
+    io,
+    sync::atomic::Ordering::{Relaxed, SeqCst},
 };
 
-/// Keys do not take the last of the file system, which subscribing needs.
-const SPACE_LEFT_FOR_OTHERS: u64 = 2 << 20;
-/// A smaller file is not worth compacting, and more rows than this would hold up other writers for too long.
+use super::{names::STEP, shared_file::SharedFile, space};
+use crate::{
+    Error, ErrorKind, Result,
+    keyspace::{Lmdb, Table},
+    sys::{clock, failpoint, test_setting},
+};
+
+/// How long a holder may stand still before the store is taken from it. A larger store adds about half the time
+/// that its copy takes.
+const PATIENCE_MS: u64 = 200;
+const BYTES_FOR_EACH_MS: u64 = 4 << 20;
+/// Reserving this much takes about a millisecond, for which others wait.
+const MOST_GROWTH: usize = 8 * STEP;
+/// A smaller file is not worth compacting, and more rows than this would hold up others for too long.
 const SMALLEST_COMPACTED: usize = 4 * STEP;
-const MOST_COPIED: usize = 256 << 20;
+const MOST_COMPACTED: usize = 256 << 20;
+/// More rows than this are compacted only after a while, since they may be about to go too.
+const MOST_COMPACTED_AT_ONCE: usize = 4 << 20;
+const COMPACTION_DELAY_MS: u64 = 2_000;
 
 pub(crate) struct KeyFile {
-    pub member: Arc<Member>,
-    name: StoreName,
-    file: File,
+    pub shared: SharedFile,
     /// Opened under the lock.
     store: Option<Lmdb>,
+    /// The holder's progress when this process last saw it change, and when that was.
+    watched: Option<(u64, u64)>,
+    /// Why the store could not be taken from the holder that is being watched.
+    pub obstacle: Option<Error>,
     /// After a compaction has failed, the next waits until the rows take less than this.
     compacts_below: usize,
+    sparse_since_ms: Option<u64>,
 }
 
 /// The file while this process has it.
@@ -40,191 +51,176 @@ pub(crate) enum LockOutcome<'a> {
     Gone,
 }
 
+/// The error of a transaction that did not count, and has to run again on the file's successor.
+pub(crate) fn replaced() -> Error {
+    Error::new(ErrorKind::Interrupted, "the key store was replaced")
+}
+
 impl KeyFile {
-    /// `None` if the file is gone, in which case the arena has been retired.
-    pub fn open(member: Arc<Member>) -> Result<Option<Self>> {
-        let opened = names::open(&member)?;
-        Ok(opened.map(|(name, file)| Self { member, name, file, store: None, compacts_below: MOST_COPIED }))
+    pub fn new(shared: SharedFile) -> Self {
+        let (store, watched, obstacle, sparse_since_ms) = Default::default();
+        Self { shared, store, watched, obstacle, compacts_below: MOST_COMPACTED, sparse_since_ms }
     }
 
     pub fn has_its_descriptors(&self) -> bool {
-        self.member.has_its_descriptors()
-            && self.file.is_ours()
+        self.shared.member.has_its_descriptors()
+            && self.shared.file.is_ours()
             && self.store.iter().all(|store| store.file.is_ours())
     }
 
     pub fn lock(&mut self) -> Result<LockOutcome<'_>> {
-        if !self.file.try_lock().map_err(|cause| self.error("lock", cause))? {
-            return Ok(LockOutcome::Busy);
+        let shared = &self.shared;
+        let is_locked = shared.file.try_lock().map_err(|cause| shared.error("lock", cause))?;
+        let status = shared.status().inspect_err(|_| shared.file.unlock())?;
+        let size = status.length as usize;
+        // Garbage may look like a file that has been taken, and then cannot be copied.
+        let is_damaged = size < self.store.as_ref().map_or(STEP, Lmdb::size)
+            || is_locked && self.obstacle.is_some() && shared.is_unreadable(size);
+        if status.is_deleted || is_damaged {
+            is_damaged.then(|| shared.discard());
+            shared.file.unlock();
+            return Ok(LockOutcome::Gone);
+        } else if !is_locked || shared.words.is_taken() {
+            is_locked.then(|| shared.file.unlock());
+            return Ok(if self.watch_holder(status.length)? { LockOutcome::Gone } else { LockOutcome::Busy });
         }
+        shared.words.holder.store(shared.member.id, Relaxed);
+        shared.words.progress.fetch_add(1, Relaxed);
+        (self.watched, self.obstacle) = (None, None);
         failpoint("keys.locked");
         let locked = LockedFile(self);
-        match locked.0.catch_up() {
+        match locked.0.map(size) {
             Ok(true) => return Ok(LockOutcome::Granted(locked)),
             Ok(false) => {}
-            Err(damage) if damage.kind() == ErrorKind::Format => locked.0.discard(damage)?,
+            Err(damage) if damage == Lmdb::of_another_version() => return Err(locked.explain(&damage)),
+            Err(damage) if damage.kind() == ErrorKind::Format => locked.0.shared.discard(),
             Err(error) => return Err(error),
         }
         Ok(LockOutcome::Gone)
     }
 
-    fn has_its_name(&self, status: &FileStatus) -> bool {
-        FileStatus::at(&self.name.path(&self.member)).is_ok_and(|found| found.id == status.id)
+    /// Takes the store over if its holder, or its taker, has stood still. Returns whether it has been replaced.
+    fn watch_holder(&mut self, size: u64) -> Result<bool> {
+        let (shared, words, now_ms) = (&self.shared, &self.shared.words, clock::coarse_ms());
+        if words.is_taken() && shared.finish_replacing()? {
+            return Ok(true);
+        }
+        let progress = words.progress.load(SeqCst);
+        let since_ms =
+            self.watched.filter(|watched| watched.0 == progress).map_or(now_ms, |watched| watched.1);
+        self.watched = Some((progress, since_ms));
+        let patience_ms =
+            test_setting("NEARCAST_TEST_PATIENCE_MS").unwrap_or(PATIENCE_MS) + size / BYTES_FOR_EACH_MS;
+        // The swap shows progress, so that other waiters leave the copying to this one.
+        if now_ms.saturating_sub(since_ms) < patience_ms
+            || words.progress.compare_exchange(progress, progress.wrapping_add(1), SeqCst, SeqCst).is_err()
+        {
+            return Ok(false);
+        }
+        let keys = &shared.member.log().memory.header().keys;
+        keys.stalled_member.store(words.holder.load(Relaxed), Relaxed);
+        keys.stalled_ms.store(now_ms, Relaxed);
+        self.obstacle = shared.replace(0).err();
+        Ok(self.obstacle.is_none())
     }
 
     /// Maps the file as it is now. False if it has been deleted, replaced or renamed.
-    fn catch_up(&mut self) -> Result<bool> {
-        let status = self.file.status().map_err(|cause| self.error("inspect", cause))?;
-        let size = status.length as usize;
-        // LMDB opens by path, which must lead to the file that is locked.
-        if status.is_deleted || self.store.is_none() && !self.has_its_name(&status) {
-            return Ok(false);
-        } else if size < self.store.as_ref().map_or(STEP, Lmdb::size) {
-            self.store = None;
-            return Err(Lmdb::cut_short());
-        }
-        self.store = Some(match self.store.take() {
-            Some(store) if store.size() == size => store,
-            Some(store) => store.resized(size)?,
-            None if self.name.is_from_another_boot(&self.member) => {
-                return Err(Error::new(ErrorKind::Format, "the key store is from before a restart"));
-            }
-            None => {
-                let _ = self.member.folder.itself.try_lock_shared();
-                let store = Lmdb::open(&self.name.path(&self.member), size, self.file.space().total)?;
-                if self.name == StoreName::DURABLE {
-                    self.name.adopt(&self.member);
-                }
-                store
-            }
-        });
-        Ok(true)
-    }
-
-    fn discard(&mut self, damage: Error) -> Result<()> {
-        if self.name == StoreName::DURABLE || damage == Lmdb::of_another_version() {
-            return Err(self.explain(damage));
-        }
-        if self.file.status().is_ok_and(|status| self.has_its_name(&status)) {
-            self.member.folder.remove(&self.name.to_string());
-            self.member.retire_arena();
-        }
-        Ok(())
-    }
-
-    fn explain(&self, damage: Error) -> Error {
-        let path = self.name.path(&self.member);
-        let remedy = match self.name {
-            StoreName::DURABLE => format!("{} is left as it is: restore it, or move it away", path.display()),
-            _ => format!("delete {}, or use another bus name", path.display()),
+    fn map(&mut self, size: usize) -> Result<bool> {
+        self.store = match self.store.take() {
+            Some(store) if store.size() == size => Some(store),
+            Some(store) => Some(store.resized(size)?),
+            None => self.shared.open_lmdb(|path| Lmdb::open(path, size, self.shared.file.space().total))?,
         };
-        Error::new(ErrorKind::Format, format!("{damage}; {remedy}"))
+        Ok(self.store.is_some())
     }
 
     /// Space is reserved before it is mapped, so a full file system is an error and not SIGBUS.
-    fn grow(&mut self, store: Lmdb) -> Result<()> {
-        let size = store.size();
-        let free = self.file.space().free;
-        let room = usize::try_from(free.saturating_sub(SPACE_LEFT_FOR_OTHERS)).unwrap_or(usize::MAX);
-        let more = (size / 4).next_multiple_of(STEP).min(room / STEP * STEP);
+    fn grow(&mut self, mut store: Lmdb, wanted: usize) -> Result<()> {
+        let (shared, size) = (&self.shared, store.size());
+        let room = usize::try_from(space::room_to_grow(&shared.member)).unwrap_or(usize::MAX);
+        let more = wanted.min(room / STEP * STEP);
+        // A copy has its free pages side by side, and so may have room where this file has none.
+        if more == 0 && store.scattered_bytes()? > (size / 8).max(STEP) && shared.replace(size).is_ok() {
+            return Err(replaced());
+        }
         let reserved = match more {
-            0 => Err(sys::no_space()),
-            _ => self.file.reserve_unshared(size as u64, more as u64),
+            0 => Err(space::refusal(&shared.member)),
+            _ => shared
+                .file
+                .reserve_unshared(size as u64, more as u64)
+                .map_err(|cause| shared.error("enlarge", cause)),
         };
         failpoint("keys.reserved");
         self.store = Some(if reserved.is_ok() { store.resized(size + more)? } else { store });
-        reserved.map_err(|cause| self.error("enlarge", cause))
-    }
-
-    fn error(&self, action: &str, cause: impl Into<io::Error>) -> Error {
-        self.member.folder.error(action, &self.name.to_string(), cause)
+        reserved
     }
 }
 
 impl LockedFile<'_> {
-    /// Whether it has the name that keeps it through a restart of the host.
-    pub fn is_durable(&self) -> bool {
-        self.0.name == StoreName::DURABLE
+    pub fn shared(&self) -> &SharedFile {
+        &self.0.shared
     }
 
-    /// Like [`LockedFile::is_durable`], but also if another process made it so after this one opened it.
-    pub fn syncs(&self) -> bool {
-        self.is_durable() || self.0.store.as_ref().is_some_and(|store| store.is_synced)
+    /// The length of the file, and what its rows took after this process's last transaction.
+    pub fn size_and_use(&self) -> (usize, usize) {
+        self.0.store.as_ref().map_or((0, 0), |store| (store.size(), store.used_bytes))
     }
 
-    /// Call once all of it is on disk.
-    pub fn name_as_durable(&mut self) -> Result<()> {
-        let file = &mut *self.0;
-        let (folder, durable) = (&file.member.folder, StoreName::DURABLE.to_string());
-        let is_this = |found: FileStatus| file.file.status().is_ok_and(|own| own.id == found.id);
-        // A link never replaces a store, as a rename would.
-        let linked = match folder.link(&file.name.to_string(), &durable) {
-            Err(_) if folder.status_of(&durable).is_ok_and(is_this) => Ok(()),
-            linked => linked,
-        };
-        failpoint("keys.linked");
-        linked.and_then(|()| folder.sync()).map_err(|cause| folder.error("create", &durable, cause))?;
-        file.name = StoreName::DURABLE;
-        file.name.adopt(&file.member);
-        Ok(())
+    pub fn explain(&self, damage: &Error) -> Error {
+        let path = self.shared().name.path(&self.shared().member);
+        Error::new(ErrorKind::Format, format!("{damage}; delete {}, or use another bus name", path.display()))
     }
 
-    /// Replaces a file that is mostly free pages by a copy of its rows. The store is not to be used after this.
-    pub fn give_back_space(mut self) {
-        let is_worth_it = self.0.store.as_ref().is_some_and(|store| {
-            let used = store.used_bytes;
-            store.has_shrunk
-                && store.size() >= SMALLEST_COMPACTED
-                && used < self.0.compacts_below.min(store.size() / 8)
-        });
-        // Someone else may have made it durable, and may have died before giving it that name.
-        if !is_worth_it || self.syncs() && !self.is_durable() && self.name_as_durable().is_err() {
-            return;
-        }
-        let file = &mut *self.0;
-        let Some(store) = &mut file.store else { return };
-        let (member, draft) = (&file.member, MemberFile::KeysDraft.of(file.member.id));
-        let (name, used) = (file.name, store.used_bytes);
-        let copied = names::draft(member, (2 * used).next_multiple_of(STEP).max(STEP))
-            .and_then(|mut copy| store.copy_to(&mut copy));
-        failpoint("keys.compacted");
-        name.adopt(member);
-        let is_synced = store.is_synced;
-        if copied.is_ok() && member.folder.replace(&draft, &name.to_string()).is_ok() {
-            // Others may keep it mapped for long, and use it no more. A durable one is needed until the new name is on disk.
-            // One that still has a name is someone's backup.
-            let is_deleted = file.file.status().is_ok_and(|status| status.is_deleted);
-            if (!is_synced || member.folder.sync().is_ok()) && is_deleted {
-                let _ = file.file.discard_contents();
-            }
-            file.store = None;
-        } else {
-            member.folder.remove(&draft);
-            file.compacts_below = used / 2;
-        }
-    }
-}
-
-impl Store for LockedFile<'_> {
-    fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()> {
-        let file = &mut *self.0;
+    /// Runs `work` and commits, or fails with [`replaced`] if that did not count.
+    pub fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()> {
+        let (file, mut growth) = (&mut *self.0, 0);
         while let Some(mut store) = file.store.take() {
-            let outcome = store.transact(work);
+            let (words, before) = (&file.shared.words, store.last_commit());
+            if !words.count(before) {
+                return Err(replaced());
+            }
+            let outcome = store.transact(&words.progress, work);
             if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Full) {
-                file.grow(store)?;
+                growth = (2 * growth).max((store.size() / 4).next_multiple_of(STEP).min(MOST_GROWTH));
+                file.grow(store, growth)?;
                 continue;
             }
-            file.store = Some(store);
-            return outcome.map_err(|error| {
-                if error.kind() == ErrorKind::Format { file.explain(error) } else { error }
-            });
+            // What was only read stands even if the file has been taken since: it was true when this began.
+            let after = file.store.insert(store).last_commit();
+            if after != before {
+                failpoint("keys.uncounted");
+                if !words.count(after) {
+                    return Err(replaced());
+                }
+            }
+            return outcome;
         }
-        Err(file.error("map", io::ErrorKind::OutOfMemory))
+        Err(file.shared.error("map", io::ErrorKind::OutOfMemory))
+    }
+
+    /// Replaces a file that is mostly free pages by a copy of its rows, and says whether it did.
+    pub fn give_back_space(self) -> bool {
+        let ((size, used), file) = (self.size_and_use(), &mut *self.0);
+        let has_shrunk = file.store.as_ref().is_some_and(|store| store.has_shrunk);
+        if !has_shrunk || size < SMALLEST_COMPACTED || used >= file.compacts_below.min(size / 8) {
+            file.sparse_since_ms = None;
+            return false;
+        }
+        let now_ms = clock::coarse_ms();
+        if used > MOST_COMPACTED_AT_ONCE
+            && now_ms - *file.sparse_since_ms.get_or_insert(now_ms) < COMPACTION_DELAY_MS
+        {
+            return false;
+        }
+        file.compacts_below = used / 2;
+        file.shared.replace(0).is_ok()
     }
 }
 
 impl Drop for LockedFile<'_> {
     fn drop(&mut self) {
-        self.0.file.unlock();
+        let shared = &self.0.shared;
+        shared.words.progress.fetch_add(1, Relaxed);
+        shared.file.unlock();
     }
 }

@@ -1,9 +1,18 @@
 //! What one process keeps for the keys of a host bus.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+};
 
-use super::file::KeyFile;
+use super::{
+    file::{KeyFile, LockOutcome},
+    names,
+    shared_file::SharedFile,
+    turn::{KnownJournal, Turn},
+};
 use crate::{
+    ErrorKind, Result,
     keyspace::{Contention, KeyEventInterest},
     local::members::member::Member,
     sys::Lock,
@@ -11,17 +20,77 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct LocalKeys {
-    /// The file, once it has been needed, and when the arena was last found in place.
-    pub file: Lock<(Option<KeyFile>, u64)>,
+    pub store: Lock<OpenStore>,
     pub interest: KeyEventInterest,
     pub contention: Contention,
     pub is_durable: AtomicBool,
+    /// Set while a thread syncs or rewrites the journal.
+    pub is_tending: AtomicBool,
+    /// After that has failed, when it is tried again.
+    pub retries_at_ms: AtomicU64,
+    pub is_rewrite_overdue: AtomicBool,
+}
+
+#[derive(Default)]
+pub(crate) struct OpenStore {
+    /// The member that counts as a user of the store. It stays until the next one does.
+    user: Option<Arc<Member>>,
+    /// Once it has been needed.
+    pub file: Option<(KeyFile, KnownJournal)>,
+    /// When the arena was last found in place.
+    pub checked_ms: u64,
+}
+
+pub(crate) enum TurnOutcome<T> {
+    Done(T),
+    Busy,
+    /// The file was replaced, and nothing of an unfinished transaction counts. Rejoin, and try again.
+    Gone,
+}
+
+impl OpenStore {
+    pub fn try_turn<T>(
+        &mut self,
+        member: &Arc<Member>,
+        work: impl FnOnce(&mut Turn<'_>) -> Result<T>,
+    ) -> Result<TurnOutcome<T>> {
+        if !self.user.as_ref().is_some_and(|user| Arc::ptr_eq(user, member)) {
+            self.file = None;
+            if !names::begin_use(member)? {
+                return Ok(TurnOutcome::Busy);
+            }
+            self.user = Some(member.clone());
+        }
+        if self.file.is_none() {
+            self.file =
+                SharedFile::open(member.clone())?.map(|file| (KeyFile::new(file), KnownJournal::default()));
+        }
+        let Some((file, journal)) = &mut self.file else { return Ok(TurnOutcome::Gone) };
+        let (outcome, is_replaced) = match file.lock()? {
+            LockOutcome::Busy => (TurnOutcome::Busy, false),
+            LockOutcome::Gone => (TurnOutcome::Gone, true),
+            LockOutcome::Granted(locked) => {
+                let done = Turn::begin(locked, journal).and_then(|mut turn| {
+                    Ok((TurnOutcome::Done(work(&mut turn)?), turn.file.give_back_space()))
+                });
+                match done {
+                    Err(error) if error.kind() == ErrorKind::Interrupted => (TurnOutcome::Gone, true),
+                    done => done?,
+                }
+            }
+        };
+        self.file.take_if(|_| is_replaced).inspect(|(file, _)| file.shared.free_if_unused());
+        Ok(outcome)
+    }
 }
 
 impl LocalKeys {
     pub fn has_its_descriptors(&self) -> bool {
-        // The lock is taken only by a helper, which is about to end.
-        self.file.try_lock().is_none_or(|file| file.0.as_ref().is_none_or(KeyFile::has_its_descriptors))
+        let has_them = |(file, journal): &(KeyFile, KnownJournal)| {
+            file.has_its_descriptors() && journal.open.iter().all(|journal| journal.file.is_ours())
+        };
+        // The lock is taken only by a thread that is about to end.
+        self.store.try_lock().is_none_or(|store| store.file.iter().all(has_them))
     }
 
     /// Tells the bus since when `member` has listened for key events.

@@ -101,8 +101,19 @@ impl File {
 
     /// Gives its space back, even while others have it mapped. It is done only on Linux.
     pub fn discard_contents(&self) -> io::Result<()> {
+        self.discard_from(0)
+    }
+
+    /// [`File::discard_contents`] for what lies from `offset` on.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn discard_from(&self, offset: u64) -> io::Result<()> {
         #[cfg(target_os = "linux")]
-        fallocate(&self.0, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, self.status()?.length)?;
+        fallocate(
+            &self.0,
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+            offset,
+            self.status()?.length,
+        )?;
         Ok(())
     }
 

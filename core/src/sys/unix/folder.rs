@@ -25,7 +25,7 @@ use crate::{
         failpoint::failpoint,
         lock::Lock,
         refusal::{belongs_to, cannot_open, unusable},
-        status::FileStatus,
+        status::{FileId, FileStatus},
     },
 };
 
@@ -133,6 +133,34 @@ impl Folder {
         })
     }
 
+    /// Adds zeros to the end of a file, and so overwrites nothing that others write meanwhile.
+    #[cfg_attr(not(feature = "keyspace"), expect(dead_code))]
+    pub fn extend(&self, name: &str, length: usize) -> io::Result<()> {
+        self.open_briefly(name, OFlags::APPEND, |file| {
+            file.check_may_reach(file.status()?.length + length as u64)?;
+            (&*file.0).write_all(&vec![0; length])
+        })
+    }
+
+    /// Gives `open` a path to the file `id`, or returns `None` if `name` is no longer that file's. LMDB sets the
+    /// length of what it opens, so the path must not lead to a successor: it is a link named `spare`.
+    #[cfg_attr(not(feature = "keyspace"), expect(dead_code))]
+    pub fn with_path_of<R>(
+        &self,
+        name: &str,
+        id: FileId,
+        spare: &str,
+        open: impl FnOnce(&Path) -> R,
+    ) -> io::Result<Option<R>> {
+        self.remove(spare);
+        let opened = match self.link(name, spare).and_then(|()| self.status_of(spare)) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            linked => linked.map(|found| (found.id == id).then(|| open(&self.path.join(spare)))),
+        };
+        self.remove(spare);
+        opened
+    }
+
     fn open_briefly<R>(
         &self,
         name: &str,
@@ -206,6 +234,16 @@ impl Folder {
     /// Puts the file `from` in the place of `to`, in one step.
     pub fn replace(&self, from: &str, to: &str) -> io::Result<()> {
         Ok(renameat(&self.itself.0, from, &self.itself.0, to)?)
+    }
+
+    /// Like [`Folder::replace`], for a name `from` that is never used again, and a file `old` that has the name `to`.
+    /// Any number of processes may call it, however late. It does nothing once `from` has been moved or removed.
+    #[cfg_attr(not(feature = "keyspace"), expect(dead_code))]
+    pub fn replace_once(&self, from: &str, to: &str, _old: Option<FileId>) -> io::Result<()> {
+        match self.replace(from, to) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+            replaced => replaced,
+        }
     }
 
     /// Gives the file `from` a second name, unless that is taken.

@@ -17,15 +17,14 @@ use std::{
 use windows_sys::Win32::{
     Foundation::{ERROR_DISK_FULL, ERROR_LOCK_VIOLATION},
     Storage::FileSystem::{
-        FILE_FLAG_OPEN_REPARSE_POINT, FILE_ID_INFO, FILE_READ_ATTRIBUTES, FileIdInfo, GetDiskFreeSpaceExW,
-        GetFileInformationByHandleEx, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx,
-        UnlockFileEx,
+        FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, GetDiskFreeSpaceExW, LOCKFILE_EXCLUSIVE_LOCK,
+        LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, UnlockFileEx,
     },
     System::IO::OVERLAPPED,
 };
 
 use super::{
-    names,
+    names::{self, id_of},
     outcome::{check, has_code, wide},
 };
 use crate::sys::status::{FileId, FileStatus, Space};
@@ -49,14 +48,6 @@ fn look_at(path: &Path) -> io::Result<fs::File> {
     let mut options = fs::File::options();
     options.access_mode(FILE_READ_ATTRIBUTES).custom_flags(FILE_FLAG_OPEN_REPARSE_POINT);
     names::find(path, |path| options.open(path))
-}
-
-fn id_of(file: &fs::File) -> io::Result<FileId> {
-    let mut id = FILE_ID_INFO::default();
-    let (start, size) = (ptr::from_mut(&mut id).cast(), size_of_val(&id) as u32);
-    // SAFETY: `id` is of the type and size that the call fills in.
-    check(unsafe { GetFileInformationByHandleEx(file.as_raw_handle(), FileIdInfo, start, size) })?;
-    Ok(FileId(id.VolumeSerialNumber, u128::from_ne_bytes(id.FileId.Identifier)))
 }
 
 impl File {
@@ -125,6 +116,11 @@ impl File {
 
     /// Its space comes back only with its last mapping.
     pub fn discard_contents(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    #[cfg(feature = "keyspace")]
+    pub fn discard_from(&self, _offset: u64) -> io::Result<()> {
         Ok(())
     }
 

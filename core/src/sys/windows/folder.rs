@@ -31,7 +31,7 @@ use crate::{
     sys::{
         failpoint::failpoint,
         refusal::{belongs_to, cannot_open, unusable},
-        status::FileStatus,
+        status::{FileId, FileStatus},
     },
 };
 
@@ -99,6 +99,30 @@ impl Folder {
         if file.write(bytes)? == bytes.len() { file.stream_position() } else { Err(no_space()) }
     }
 
+    /// Adds zeros to the end of a file, and so overwrites nothing that others write meanwhile.
+    #[cfg_attr(not(feature = "keyspace"), expect(dead_code))]
+    pub fn extend(&self, name: &str, length: usize) -> io::Result<()> {
+        let open = |path: &Path| open_at(path, FILE_APPEND_DATA, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL);
+        names::find(&self.path.join(name), open)?.file.write_all(&vec![0; length])
+    }
+
+    /// Gives `open` a path to the file `id`, or returns `None` if `name` is no longer that file's.
+    /// Here LMDB changes no file by opening it, so a check afterwards is enough.
+    #[cfg_attr(not(feature = "keyspace"), expect(dead_code))]
+    pub fn with_path_of<R>(
+        &self,
+        name: &str,
+        id: FileId,
+        _spare: &str,
+        open: impl FnOnce(&Path) -> R,
+    ) -> io::Result<Option<R>> {
+        let opened = open(&self.path.join(name));
+        match self.status_of(name) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => Ok((found?.id == id).then_some(opened)),
+        }
+    }
+
     /// Creates an empty file, in the place of any that has the name.
     pub fn create(&self, name: &str) -> Result<File> {
         let created = self.create_with(name, FILE_ATTRIBUTE_NORMAL);
@@ -147,6 +171,13 @@ impl Folder {
     /// Puts the file `from` in the place of `to`, in one step.
     pub fn replace(&self, from: &str, to: &str) -> io::Result<()> {
         names::replace(&self.path.join(from), &self.path.join(to))
+    }
+
+    /// Like [`Folder::replace`], for a name `from` that is never used again, and a file `old` that has the name `to`.
+    /// Any number of processes may call it, however late. Once `from` has been moved, it finishes what that began.
+    #[cfg_attr(not(feature = "keyspace"), expect(dead_code))]
+    pub fn replace_once(&self, from: &str, to: &str, old: Option<FileId>) -> io::Result<()> {
+        names::replace_once(&self.path.join(from), &self.path.join(to), old)
     }
 
     /// Gives the file `from` a second name, unless that is taken.

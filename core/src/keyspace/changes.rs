@@ -7,11 +7,18 @@ use super::{
     side_rows::WAITING,
     store::{Row, Table, damaged},
 };
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 const PUT: u8 = 1;
 const DELETE: u8 = 2;
 const DELETE_THROUGH: u8 = 3;
+/// Kinds from this one on are for later releases' notes. They change no row, and end with the next snapshot.
+const FIRST_NOTE: u8 = 0x80;
+
+/// The refusal of a store that has `what`.
+pub(crate) fn too_new(what: std::fmt::Arguments<'_>) -> Error {
+    Error::new(ErrorKind::Format, format!("the key store has {what}, which needs a later nearcast"))
+}
 
 fn add(changes: &mut Vec<u8>, kind: u8, id: &[u8], more: &[u8]) {
     // Blocked reads do not outlast their processes.
@@ -39,7 +46,8 @@ pub(crate) fn apply(mut changes: &[u8], table: &mut dyn Table) -> Result<()> {
             PUT => table.put(id, more),
             DELETE => table.delete(id),
             DELETE_THROUGH => table.delete_while(id, &mut |(id, _)| id <= more),
-            _ => Err(damaged()),
+            FIRST_NOTE.. => Ok(()),
+            _ => Err(too_new(format_args!("a change of kind {kind}"))),
         }?;
     }
     if changes.is_empty() { Ok(()) } else { Err(damaged()) }

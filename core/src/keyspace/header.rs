@@ -2,14 +2,16 @@
 
 use super::{
     Flags, Policy, Table,
+    changes::too_new,
     entry::KeyId,
     store::{damaged, kind, pack, unpack},
 };
-use crate::{Error, ErrorKind, Result, limits::DATABASES};
+use crate::{Result, limits::DATABASES};
 
 const MAGIC: u64 = u64::from_be_bytes(*b"nearkeys");
 /// Covers every row. It follows the magic number in every version. Version 2 added streams and the end of
 /// this row, and version 3 added kinds of rows. Each reads the other rows of earlier versions as they are.
+/// A later release raises it only in a store that holds something which this one must not pass over.
 const FORMAT_VERSION: u64 = 3;
 const COUNTERS: usize = 7;
 /// Version 1 stored this when `maxmemory` had not been set.
@@ -46,6 +48,8 @@ pub(super) struct StoreHeader {
     pub events_cleared: u64,
     pub events_filed: u64,
     pub keys_in_database: [u64; DATABASES as usize],
+    /// For later releases. They are saved as they were found.
+    spare: [u64; 4],
 }
 
 impl StoreHeader {
@@ -54,10 +58,7 @@ impl StoreHeader {
         let Some(row) = table.get(&[kind::STATE])? else { return Ok((Self::default(), false)) };
         let ([MAGIC, version], row) = unpack(row)? else { return Err(damaged()) };
         if !(1..=FORMAT_VERSION).contains(&version) {
-            let text = format!(
-                "the key store has format version {version}, and this nearcast reads {FORMAT_VERSION}"
-            );
-            return Err(Error::new(ErrorKind::Format, text));
+            return Err(too_new(format_args!("format version {version}")));
         }
         let ([flags, max_memory, policy], row) = unpack(row)?;
         let policy = Policy::all().find(|known| known.number() == policy).ok_or_else(damaged)?;
@@ -74,7 +75,9 @@ impl StoreHeader {
         } else {
             let ([_unused, is_set], row) = unpack(row)?;
             has_max_memory = is_set != 0;
-            header.keys_in_database = unpack(row)?.0;
+            let (counts, row) = unpack(row)?;
+            header.keys_in_database = counts;
+            header.spare = if row.is_empty() { [0; 4] } else { unpack(row)?.0 };
         }
         header.settings = KeyspaceSettings {
             flags: Flags(flags),
@@ -89,10 +92,8 @@ impl StoreHeader {
         let opening = [MAGIC, FORMAT_VERSION, flags.0, max_memory.unwrap_or(0), policy.number()];
         let switches = [0, max_memory.is_some().into()];
         let counters = self.counters().map(|counter| *counter);
-        table.put(
-            &[kind::STATE],
-            &pack(&[], &[&opening[..], &counters, &switches, &self.keys_in_database].concat(), &[]),
-        )
+        let words = [&opening[..], &counters, &switches, &self.keys_in_database, &self.spare].concat();
+        table.put(&[kind::STATE], &pack(&[], &words, &[]))
     }
 
     /// What follows the settings in the row, in order.

@@ -12,6 +12,8 @@ mod interruptions;
 mod kept;
 #[cfg(all(target_os = "linux", feature = "listener"))]
 mod large_replies;
+#[cfg(feature = "failpoints")]
+mod later_release;
 mod like_redis;
 mod memory_cap;
 mod methods;

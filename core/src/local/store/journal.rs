@@ -2,7 +2,7 @@
 //!
 //! | Part | Holds |
 //! |---|---|
-//! | Head | The format, where the log starts, and a checksum. It never changes. |
+//! | Head | The format, where the log starts, and a checksum. It never changes. The rest of its sector is spare, and zero. |
 //! | Mark | How far the file is known to have been on disk. |
 //! | Snapshot | Records that put every row. They were read while the store changed, which the log makes up for. |
 //! | Log | The checksum that its first record follows, and then a record for each commit. |
@@ -21,6 +21,7 @@ use crate::{
     Error, ErrorKind, Result,
     keyspace::{
         Lmdb,
+        changes::too_new,
         journal_rows::{CHECKSUM, RECORD_HEAD, UnsyncedRecords, checksum},
     },
     local::members::folder::DURABLE_STORE,
@@ -85,9 +86,7 @@ impl Journal {
         if Lmdb::is_start_of_file(words.as_flattened()) {
             Ok(Some(journal))
         } else if magic == MAGIC && version != FORMAT_VERSION {
-            let text =
-                format!("the journal has format version {version}, and this nearcast reads {FORMAT_VERSION}");
-            Err(refusal(folder, &text))
+            Err(refusal(folder, &too_new(format_args!("a journal of version {version}"))))
         } else if check != checksum(0, words[..5].as_flattened()) {
             Err(damaged(folder, 0))
         } else {
@@ -158,6 +157,9 @@ pub(crate) fn refusal(folder: &Folder, cause: &dyn std::fmt::Display) -> Error {
     let path = folder.path.join(DURABLE_STORE);
     Error::new(
         ErrorKind::Format,
-        format!("{cause}; {} is left as it is: restore it, or move it away", path.display()),
+        format!(
+            "{cause}; {} is left as it is: to do without it, restore a backup or move it away",
+            path.display()
+        ),
     )
 }

@@ -28,6 +28,8 @@ pub(crate) struct StoreWords {
     pub synced: AtomicU64,
     /// A number that the process that is syncing the journal chose, or zero.
     pub syncer: AtomicU64,
+    /// For later releases. They are zero in a new store, and a copy gets them as they are.
+    spare: [AtomicU64; 25],
 }
 
 impl StoreWords {
@@ -57,9 +59,9 @@ impl StoreWords {
 
     /// Gives the words of a copy what outlasts a file. Call after [`StoreWords::take`].
     pub fn pass_to(&self, copy: &Self) {
-        copy.is_durable.store(self.is_durable.load(SeqCst), SeqCst);
-        copy.synced.store(self.synced.load(SeqCst), SeqCst);
-        copy.syncer.store(self.syncer.load(SeqCst), SeqCst);
+        let [own, theirs] = [self, copy]
+            .map(|words| [&words.is_durable, &words.synced, &words.syncer].into_iter().chain(&words.spare));
+        own.zip(theirs).for_each(|(own, theirs)| theirs.store(own.load(SeqCst), SeqCst));
     }
 
     /// Offers a whole copy. The first is chosen, and anyone may then put it in place.

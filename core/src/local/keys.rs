@@ -109,6 +109,9 @@ impl KeyspaceOwner for LocalBus {
 
     fn obstacle(&self) -> Option<String> {
         let store = self.keys.store.try_lock()?;
+        if store.is_being_set_up {
+            return Some("another process, which may be paused, is setting it up".into());
+        }
         let (file, _) = store.file.as_ref()?;
         let (cause, holder) = (file.obstacle.as_ref()?, file.shared.words.holder.load(Relaxed));
         let Signature { pid, program, .. } = Signature::read(&file.shared.member.folder, holder);

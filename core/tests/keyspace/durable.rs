@@ -132,6 +132,18 @@ fn a_kill_while_the_store_is_made_durable_or_compacted_costs_no_key() {
 }
 
 #[test]
+fn a_first_user_that_stands_still_while_it_clears_the_folder_gives_others_an_error_that_says_so() {
+    let bus = Bus::on_disk();
+    Child::fork(|| durable(&bus).set("kept", "1").unwrap()).succeeds();
+    let (client, folder) = (bus.client(), fs::File::open(bus.folder.path()).unwrap());
+    folder.lock().unwrap();
+    let refusal = client.incr("kept").unwrap_err();
+    assert!(refusal.kind() == ErrorKind::Timeout && refusal.message().contains("setting it up"), "{refusal}");
+    folder.unlock().unwrap();
+    assert_eq!(client.incr("kept"), Ok(2));
+}
+
+#[test]
 fn a_copy_made_while_it_is_written_is_a_whole_backup() {
     let (bus, journals) = (Bus::on_disk(), TempDir::new().unwrap());
     let (client, mut journal) = (durable(&bus), fs::File::create(journals.path().join("own")).unwrap());

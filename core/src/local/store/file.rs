@@ -19,8 +19,10 @@ use crate::{
 /// that its copy takes.
 const PATIENCE_MS: u64 = 200;
 const BYTES_FOR_EACH_MS: u64 = 4 << 20;
-/// Reserving this much takes about a millisecond, for which others wait.
-const MOST_GROWTH: usize = 8 * STEP;
+/// Others wait while space is reserved, so growth stops after about this long. Every process then maps the
+/// file again, so it does not stop sooner.
+const GROWTH_US: u64 = 4_000;
+const RESERVED_AT_ONCE: usize = 4 * STEP;
 /// A smaller file is not worth compacting, and more rows than this would hold up others for too long.
 const SMALLEST_COMPACTED: usize = 4 * STEP;
 const MOST_COMPACTED: usize = 256 << 20;
@@ -134,25 +136,32 @@ impl KeyFile {
         Ok(self.store.is_some())
     }
 
-    /// Space is reserved before it is mapped, so a full file system is an error and not SIGBUS.
-    fn grow(&mut self, mut store: Lmdb, wanted: usize) -> Result<()> {
-        let (shared, size) = (&self.shared, store.size());
+    /// Adds `least` bytes, and up to a quarter while that is quick, as far as there is room. Space is reserved
+    /// before it is mapped, so a full file system is an error and not SIGBUS.
+    fn grow(&mut self, mut store: Lmdb, least: usize) -> Result<()> {
+        let (shared, size, began_us) = (&self.shared, store.size(), clock::precise_us());
         let room = usize::try_from(space::room_to_grow(&shared.member)).unwrap_or(usize::MAX);
-        let more = wanted.min(room / STEP * STEP);
+        let most = least.max(size / 4).min(room) / STEP * STEP;
         // A copy has its free pages side by side, and so may have room where this file has none.
-        if more == 0 && store.scattered_bytes()? > (size / 8).max(STEP) && shared.replace(size).is_ok() {
+        if most == 0 && store.scattered_bytes()? > (size / 8).max(STEP) && shared.replace(size).is_ok() {
             return Err(replaced());
         }
-        let reserved = match more {
-            0 => Err(space::refusal(&shared.member)),
-            _ => shared
-                .file
-                .reserve_unshared(size as u64, more as u64)
-                .map_err(|cause| shared.error("enlarge", cause)),
-        };
+        let (mut more, mut failure) = (0, None);
+        while failure.is_none() && more < most && (more < least || clock::precise_us() < began_us + GROWTH_US)
+        {
+            let piece = RESERVED_AT_ONCE.min(most - more);
+            match shared.file.reserve_unshared((size + more) as u64, piece as u64) {
+                Ok(()) => more += piece,
+                Err(cause) => failure = Some(shared.error("enlarge", cause)),
+            }
+            shared.words.progress.fetch_add(1, Relaxed);
+        }
         failpoint("keys.reserved");
-        self.store = Some(if reserved.is_ok() { store.resized(size + more)? } else { store });
-        reserved
+        if more == 0 {
+            self.store = Some(store);
+            return Err(failure.unwrap_or_else(|| space::refusal(&shared.member)));
+        }
+        store.resized(size + more).map(|store| self.store = Some(store))
     }
 }
 
@@ -168,12 +177,15 @@ impl LockedFile<'_> {
 
     pub fn explain(&self, damage: &Error) -> Error {
         let path = self.shared().name.path(&self.shared().member);
-        Error::new(ErrorKind::Format, format!("{damage}; delete {}, or use another bus name", path.display()))
+        Error::new(
+            ErrorKind::Format,
+            format!("{damage}; to do without {}, delete it or use another bus name", path.display()),
+        )
     }
 
     /// Runs `work` and commits, or fails with [`replaced`] if that did not count.
     pub fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()> {
-        let (file, mut growth) = (&mut *self.0, 0);
+        let (file, mut growth) = (&mut *self.0, STEP);
         while let Some(mut store) = file.store.take() {
             let (words, before) = (&file.shared.words, store.last_commit());
             if !words.count(before) {
@@ -181,8 +193,8 @@ impl LockedFile<'_> {
             }
             let outcome = store.transact(&words.progress, work);
             if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Full) {
-                growth = (2 * growth).max((store.size() / 4).next_multiple_of(STEP).min(MOST_GROWTH));
                 file.grow(store, growth)?;
+                growth *= 2;
                 continue;
             }
             // What was only read stands even if the file has been taken since: it was true when this began.

@@ -35,6 +35,8 @@ pub(crate) struct LocalKeys {
 pub(crate) struct OpenStore {
     /// The member that counts as a user of the store. It stays until the next one does.
     user: Option<Arc<Member>>,
+    /// Whether the last attempt found the store's first user clearing the folder.
+    pub is_being_set_up: bool,
     /// Once it has been needed.
     pub file: Option<(KeyFile, KnownJournal)>,
     /// When the arena was last found in place.
@@ -56,7 +58,8 @@ impl OpenStore {
     ) -> Result<TurnOutcome<T>> {
         if !self.user.as_ref().is_some_and(|user| Arc::ptr_eq(user, member)) {
             self.file = None;
-            if !names::begin_use(member)? {
+            self.is_being_set_up = !names::begin_use(member)?;
+            if self.is_being_set_up {
                 return Ok(TurnOutcome::Busy);
             }
             self.user = Some(member.clone());

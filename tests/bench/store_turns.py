@@ -1,4 +1,4 @@
-"""Processes that share the key store: how long a reader waits for writers, and how fast durable writers are."""
+"""Processes that share the key store: how long a reader waits, and how fast durable writers are."""
 
 import time
 from contextlib import ExitStack

@@ -15,6 +15,8 @@ use crate::{
 
 /// How long a command waits for a store that cannot be taken over.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// And for one whose holder is at work, as when it loads a large journal.
+const LONGEST_WAIT_FOR_WORK: Duration = Duration::from_secs(60);
 /// A command takes a few microseconds, which is far less than the shortest sleep.
 const SPIN: Duration = Duration::from_micros(20);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
@@ -61,7 +63,7 @@ pub(crate) fn wait_for_store<T>(
         match (attempt()?, began.elapsed()) {
             (Some(value), _) => return Ok(value),
             (None, waited) if waited < SPIN => hint::spin_loop(),
-            (None, waited) if waited < LONGEST_WAIT => thread::sleep(back_off(waited, COMMAND_PAUSE)),
+            (None, waited) if may_wait_on(owner, waited) => thread::sleep(back_off(waited, COMMAND_PAUSE)),
             _ => return Err(timed_out(owner)),
         }
     }
@@ -128,7 +130,9 @@ impl KeyCall {
         }
         let failure = match progress {
             Ok(Ok(Some(pause))) => return Ok(Step::Wait(pause)),
-            Ok(Err(busy)) if busy.min(Duration::from_millis(coarse_ms() - *called_ms)) < LONGEST_WAIT => {
+            Ok(Err(busy))
+                if may_wait_on(owner, busy.min(Duration::from_millis(coarse_ms() - *called_ms))) =>
+            {
                 return Ok(Step::Wait(back_off(busy, COMMAND_PAUSE)));
             }
             finished => finished.err(),
@@ -193,10 +197,13 @@ impl KeyCall {
     }
 }
 
+fn may_wait_on(owner: &dyn KeyspaceOwner, waited: Duration) -> bool {
+    waited < LONGEST_WAIT || waited < LONGEST_WAIT_FOR_WORK && owner.obstacle().is_none()
+}
+
 fn timed_out(owner: &dyn KeyspaceOwner) -> Error {
-    let seconds = LONGEST_WAIT.as_secs();
     let cause = owner.obstacle().unwrap_or_else(|| "another process or thread is still using it".into());
-    Error::new(ErrorKind::Timeout, format!("timed out after {seconds} s waiting for the key store: {cause}"))
+    Error::new(ErrorKind::Timeout, format!("timed out waiting for the key store: {cause}"))
 }
 
 /// Fires expiries, and publishes what others left, for a background thread.

@@ -2,6 +2,7 @@
 
 mod buses;
 mod channels;
+mod copy;
 mod metrics;
 mod outcome;
 mod publish;
@@ -44,6 +45,8 @@ enum CliCommand {
     Top(top::Arguments),
     /// Print the numbers of a bus in the text format of Prometheus
     Metrics,
+    /// Copy keys and streams from one address to another
+    Copy(copy::Arguments),
     /// Let Redis clients join the bus
     Serve(serve::Arguments),
 }
@@ -88,6 +91,7 @@ impl CliCommand {
             Self::Channels(arguments) => channels::run(&look_at()?, arguments),
             Self::Top(arguments) => top::run(&look_at()?, arguments),
             Self::Metrics => metrics::run(&look_at()?),
+            Self::Copy(arguments) => copy::run(arguments),
             Self::Serve(arguments) => serve::run(&join()?, arguments),
         }
     }

@@ -11,6 +11,8 @@ mod cluster;
 mod cluster_failover;
 mod cluster_jobs;
 mod commands;
+#[cfg(feature = "cli")]
+mod copy;
 #[path = "../conformance/fixture.rs"]
 mod fixture;
 mod following;

@@ -1,0 +1,130 @@
+//! Counts what a copy has done, and tells the user.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    time::{Duration, Instant},
+};
+
+use crate::{
+    Error, ErrorKind, Result,
+    cli::{
+        outcome::Outcome,
+        terminal::{Escaped, print_notice},
+    },
+    sys::terminal::StandardStream,
+};
+
+const REDRAW_AFTER: Duration = Duration::from_millis(200);
+
+/// What became of one key.
+pub(super) enum Copied {
+    Written,
+    AlreadyThere,
+    /// It was deleted, or expired, while it was read.
+    Gone,
+    /// The target has a different key of that name.
+    InTheWay,
+    Refused(String),
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    /// The source's database that is being copied.
+    pub db: u32,
+    written: u64,
+    entries: u64,
+    already_there: u64,
+    refused: u64,
+    /// When to redraw the line of progress. There is none unless standard error is a terminal.
+    next_redraw: Option<Instant>,
+    shown_width: usize,
+}
+
+impl Tally {
+    pub fn new() -> Self {
+        let mut tally = Self::default();
+        tally.next_redraw = io::stderr().is_terminal().then(Instant::now);
+        tally
+    }
+
+    /// An error that is not about this key alone ends the copy.
+    pub fn settle(&mut self, key: &[u8], copied: Result<Copied>) -> Result<()> {
+        match copied {
+            Ok(copied) => self.count(key, copied),
+            Err(error) if error.kind() == ErrorKind::TooLarge => {
+                self.count(key, Copied::Refused(error.to_string()))
+            }
+            Err(error) => {
+                return Err(Error::new(error.kind(), format!("stopped at {}: {error}", self.describe(key))));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn count(&mut self, key: &[u8], copied: Copied) {
+        match copied {
+            Copied::Written => self.written += 1,
+            Copied::AlreadyThere => self.already_there += 1,
+            Copied::Gone => {}
+            Copied::InTheWay => self.refuse(key, "the target has a different one; --replace overwrites it"),
+            Copied::Refused(cause) => self.refuse(key, &cause),
+        }
+        self.redraw();
+    }
+
+    pub fn count_entries(&mut self, entries: usize) {
+        self.entries += entries as u64;
+        self.redraw();
+    }
+
+    fn refuse(&mut self, key: &[u8], cause: &str) {
+        self.refused += 1;
+        self.remark(key, &format!("was not copied: {cause}"));
+    }
+
+    pub fn remark(&mut self, key: &[u8], text: &str) {
+        self.erase();
+        print_notice(&format!("{} {text}", self.describe(key)));
+    }
+
+    fn describe(&self, key: &[u8]) -> String {
+        let database = if self.db == 0 { String::new() } else { format!(" of database {}", self.db) };
+        format!("'{}'{database}", Escaped(key))
+    }
+
+    fn summary(&self) -> String {
+        let Self { written, entries, already_there, .. } = self;
+        format!("keys copied: {written}   stream entries: {entries}   keys already there: {already_there}")
+    }
+
+    fn redraw(&mut self) {
+        if self.next_redraw.is_some_and(|due| due <= Instant::now()) {
+            let line = self.summary();
+            let _ = write!(io::stderr(), "\r{line}");
+            (self.shown_width, self.next_redraw) = (line.len(), Some(Instant::now() + REDRAW_AFTER));
+        }
+    }
+
+    fn erase(&mut self) {
+        if self.shown_width > 0 {
+            let _ = write!(io::stderr(), "\r{}\r", " ".repeat(std::mem::take(&mut self.shown_width)));
+        }
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        self.erase();
+        let mut output = StandardStream::output();
+        writeln!(output, "{}", self.summary())?;
+        output.flush()?;
+        match self.refused {
+            0 => Ok(()),
+            count => Err(Error::new(ErrorKind::Argument, format!("keys not copied: {count}")).into()),
+        }
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.erase();
+    }
+}

@@ -3,6 +3,7 @@
 # make test-bundlers  builds and runs apps with esbuild, webpack and Next.js
 # make test-windows   cross-builds, and tests under Wine
 # make test-arm64     cross-builds, and runs the conformance suite under emulation
+# make test-upgrade   shares a live bus with the build of an earlier commit, such as FROM=v0.3.0
 # make lint-platforms clippy for macOS, musl and Windows
 # make bench          speed beside the peers; options go in BENCH="--only Python"
 # make sanitize       the broker and the log under AddressSanitizer
@@ -43,7 +44,7 @@ export PATH := $(PATH):/usr/sbin:$(CURDIR)/.tools/bin
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: demo build test lint test-rust test-c test-python test-node test-listener test-keyspace test-interop \
-	test-runtimes test-portable test-bundlers test-c-packages test-windows test-arm64 lint-platforms \
+	test-runtimes test-portable test-bundlers test-c-packages test-windows test-arm64 test-upgrade lint-platforms \
 	sanitize bench install dist install-check header clean toolchains
 .NOTPARALLEL:
 
@@ -156,6 +157,16 @@ test-windows: toolchains .venv/.made
 test-arm64:
 	@$(PROVIDE) cargo cc $(SERVERS)
 	CARGO_PROFILE_DEV_OPT_LEVEL=1 $(CARGO_FOR) aarch64-unknown-linux-gnu test --package nearcast --test conformance
+
+test-upgrade: EARLIER = build/earlier
+test-upgrade:
+	@$(PROVIDE) cargo cc git
+	@git rev-parse --quiet --verify "$(FROM)^{commit}" || { echo "error: name a commit, as in FROM=HEAD~10"; exit 1; }
+	rm -rf $(EARLIER)/source && mkdir -p $(EARLIER)/source
+	git archive $(FROM) | tar -xm -C $(EARLIER)/source
+	cargo build --manifest-path $(EARLIER)/source/core/Cargo.toml --bin nearcast --target-dir $(EARLIER)/target
+	NEARCAST_TEST_OTHER_RELEASE=$(CURDIR)/$(EARLIER)/target/debug/nearcast \
+		cargo test --package nearcast --package nearcast-ffi --features nearcast/failpoints --test cli upgrade
 
 # Sanitizers are unstable in rustc, and need the target named so that build scripts go without.
 sanitize:

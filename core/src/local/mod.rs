@@ -12,6 +12,8 @@
 
 #[cfg(feature = "keyspace")]
 mod durable;
+#[cfg(test)]
+mod format_tests;
 mod helper;
 mod inspection;
 #[cfg(feature = "keyspace")]

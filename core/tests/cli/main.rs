@@ -6,3 +6,5 @@ mod serve;
 #[path = "../support/servers.rs"]
 mod servers;
 mod top;
+#[cfg(feature = "failpoints")]
+mod upgrade;

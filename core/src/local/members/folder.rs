@@ -31,7 +31,7 @@ pub(crate) enum MemberFile {
 }
 
 impl MemberFile {
-    const ALL: [Self; 9] = [
+    pub const ALL: [Self; 9] = [
         Self::Draft,
         Self::KeysDraft,
         Self::Subscriptions,

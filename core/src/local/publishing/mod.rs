@@ -2,6 +2,8 @@
 
 pub(super) mod backpressure;
 pub(super) mod block_writer;
+#[cfg(feature = "failpoints")]
+mod later_release;
 pub(super) mod peer;
 pub(super) mod peers;
 pub(super) mod room;

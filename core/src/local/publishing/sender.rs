@@ -230,6 +230,8 @@ impl Sender {
             }
         });
         add_one(&log.memory.counts(member.slot).heard);
+        #[cfg(feature = "failpoints")]
+        super::later_release::after_message(member, peers, hint);
         Ok(Some(SendOutcome::Sent(peers.route.deliveries)))
     }
 

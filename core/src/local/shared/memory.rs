@@ -25,15 +25,31 @@ const WRITE_AHEAD: usize = 8 * CACHE_LINE;
 
 /// Everything before the first segment.
 #[repr(C)]
-struct Tables {
+pub(crate) struct Tables {
     /// The magic number and the format version, which stay first in every version.
-    stamp: [AtomicU64; 2],
-    header: Header,
-    segments: [SegmentWords; MAX_SEGMENTS],
-    members: [MemberWords; MEMBERS],
-    counts: [PublishCounts; MEMBERS],
-    buckets: [OwnLine<RateBuckets>; MEMBERS],
-    unheard: [UnheardWords; 128],
+    pub stamp: [AtomicU64; 2],
+    pub header: Header,
+    pub segments: [SegmentWords; MAX_SEGMENTS],
+    pub members: [MemberWords; MEMBERS],
+    pub counts: [PublishCounts; MEMBERS],
+    pub buckets: [OwnLine<RateBuckets>; MEMBERS],
+    pub unheard: [UnheardWords; 128],
+    pub spare: SpareWords,
+}
+
+/// Zero in a new arena, and neither read nor written by this release. Later ones give them meanings.
+#[repr(C, align(64))]
+pub(crate) struct SpareWords {
+    pub bus: [AtomicU64; 128],
+    pub members: [SpareMemberWords; MEMBERS],
+}
+
+#[repr(C)]
+pub(crate) struct SpareMemberWords {
+    /// The top half of a member's id, above a bit for each feature that it has. It says nothing of a member
+    /// with another id, so one that takes over the slot and writes nothing has no features.
+    pub features: AtomicU64,
+    pub words: [AtomicU64; 3],
 }
 
 /// Only the member in the same slot writes these.
@@ -126,6 +142,11 @@ impl Memory {
     #[inline]
     pub fn unheard(&self) -> &[UnheardWords] {
         &self.tables().unheard
+    }
+
+    #[cfg(feature = "failpoints")]
+    pub fn spare(&self) -> &SpareWords {
+        &self.tables().spare
     }
 
     #[inline]

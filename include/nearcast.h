@@ -26,7 +26,7 @@
 /**
  * The version of this header. nearcast_version() gives the library's.
  */
-#define NEARCAST_VERSION "0.1.0"
+#define NEARCAST_VERSION "0.3.0"
 
 /**
  * What a poll loop waits on: a descriptor, or on Windows a HANDLE for WaitForMultipleObjects().
@@ -263,7 +263,7 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * The version of the library, such as "0.1.0".
+ * The version of the library, such as "0.3.0".
  */
 const char *nearcast_version(void);
 

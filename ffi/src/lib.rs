@@ -24,7 +24,7 @@ mod transaction;
 
 use std::ffi::c_char;
 
-/// The version of the library, such as "0.1.0".
+/// The version of the library, such as "0.3.0".
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

@@ -214,6 +214,14 @@ def test_a_group_can_write_to_the_shared_bus(host):
     assert run(*host, *shell(f"{script}nearcast publish a b; stat -c %a /run/app-bus/arena")) == "0\n660\n"
 
 
+def test_a_backup_holds_the_keys(host, tmp_path):
+    script = script_with("backups", "docs/operations.md").replace("/var/lib", str(tmp_path))
+    fill = "python -c 'import nearcast; nearcast.Redis().set(1, 2)'\n"
+    run(*host, *shell(fill + script))
+    [backup] = (tmp_path / "backups").iterdir()
+    assert nearcast.from_url(f"local://{backup}").get(1) == b"2"
+
+
 def test_cargo_adds_the_crate(project, host):
     script = script_with("cargo add", "docs/installing.md").replace("/path/to/nearcast", str(ROOT))
     run(*host, *shell(f"CARGO_NET_OFFLINE=true; cargo init --vcs none\n{script}"))

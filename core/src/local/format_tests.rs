@@ -37,14 +37,13 @@ macro_rules! places {
 fn places() -> Vec<String> {
     places! {
         Tables: stamp header segments members counts buckets unheard spare;
-        Header: head epoch reserved slots_used made_ms last_sequence keys pool signals;
-        KeyWords: store alarm published knows_store;
+        Header: head epoch reserved slots_used made_ms last_sequence keys pool turns;
+        KeyWords: store alarm published knows_store stalled_member stalled_ms;
         PoolWords: name reserved extent bytes removals tidied_ms is_short_of_space;
-        SignalRing: count latest;
         SegmentWords: state recipients;
         MemberWords: id version bell helper_bell paces_until_ms copied_through overrun stuck_at reading write_pin
             headroom hears_keys_since side_file unread_copies copy_limit awaited_channels empty_version
-            thinned_length awaited_keys;
+            thinned_length awaited_keys signals;
         Reading: pin cursor;
         PublishCounts: heard unheard waits;
         UnheardWords: hash shape at_ms pid name;

@@ -6,6 +6,7 @@ mod blocked_reads;
 mod durable;
 mod events;
 mod fixture;
+mod idle;
 #[cfg(feature = "failpoints")]
 mod interruptions;
 #[cfg(target_os = "linux")]

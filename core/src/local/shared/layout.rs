@@ -1,4 +1,4 @@
-//! The shared words, and what is packed into each. Any change here needs a new format version.
+//! The shared words, and what is packed into each. Released processes rely on all of it: see `docs/protocol.md`.
 
 use std::{
     ops::Deref,

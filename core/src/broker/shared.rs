@@ -21,8 +21,8 @@ impl SharedBroker {
     }
 
     /// For loops, which would starve readers by locking again at once.
-    pub fn lock_in_turn(&self) -> BrokerGuard<'_> {
-        BrokerGuard(Some(self.0.lock_in_turn()))
+    pub fn lock_fairly(&self) -> BrokerGuard<'_> {
+        BrokerGuard(Some(self.0.lock_fairly()))
     }
 
     pub fn try_lock(&self) -> Option<BrokerGuard<'_>> {

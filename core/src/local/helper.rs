@@ -82,7 +82,7 @@ impl Helper {
         if helper_listens {
             let _ = bus.reset_bell();
         }
-        let mut receiver = bus.receiver.lock_in_turn();
+        let mut receiver = bus.receiver.lock_fairly();
         let receiver = receiver.as_mut()?;
         receiver.release_lost_blocks(&bus.broker);
         receiver.keys.wake_signalled(&receiver.member, &bus.broker);
@@ -110,10 +110,10 @@ impl Helper {
     fn check(&mut self, bus: &LocalBus) {
         // If the bus cannot be rejoined now, the next check tries again.
         let _ = bus.rejoin_if_replaced();
-        if let Some(receiver) = &mut *bus.receiver.lock_in_turn() {
+        if let Some(receiver) = &mut *bus.receiver.lock_fairly() {
             receiver.tidy(&bus.broker);
         }
-        if bus.broker.lock_in_turn().end_burst() {
+        if bus.broker.lock_fairly().end_burst() {
             sys::trim_heap();
         }
         if self.last_progress.is_none() {
@@ -126,8 +126,8 @@ impl Helper {
     fn drain_backlog(&mut self, bus: &LocalBus, earlier: Option<ReadProgress>) -> Option<ReadProgress> {
         let began = Instant::now();
         while began.elapsed() < LONGEST_DRAIN {
-            let reads = bus.broker.lock_in_turn().reads();
-            let mut receiver = bus.receiver.lock_in_turn();
+            let reads = bus.broker.lock_fairly().reads();
+            let mut receiver = bus.receiver.lock_fairly();
             let receiver = receiver.as_mut()?;
             // While readers are at work, the log only has to move by a segment between looks.
             if earlier
@@ -151,13 +151,13 @@ fn next_check() -> Instant {
 }
 
 fn read_progress(bus: &LocalBus) -> Option<ReadProgress> {
-    let segments = bus.receiver.lock_in_turn().as_ref()?.segments_read();
-    Some(ReadProgress { at: Instant::now(), reads: bus.broker.lock_in_turn().reads(), segments })
+    let segments = bus.receiver.lock_fairly().as_ref()?.segments_read();
+    Some(ReadProgress { at: Instant::now(), reads: bus.broker.lock_fairly().reads(), segments })
 }
 
 /// The flag changes under the lock that waiters register under, so a later one calls the helper.
 fn must_listen(bus: &LocalBus) -> bool {
-    let broker = bus.broker.lock_in_turn();
+    let broker = bus.broker.lock_fairly();
     let is_wanted = broker.has_passive_waiters();
     bus.helper_listens.store(is_wanted, SeqCst);
     is_wanted

@@ -169,7 +169,7 @@ impl Engine {
                 self.subscribers.lock().reroute();
             }
             _ if is_blocking_token(token) => self.blocking.advance(token),
-            _ => self.subscribers.lock_in_turn().advance(&self.broker, token),
+            _ => self.subscribers.lock_fairly().advance(&self.broker, token),
         }
     }
 

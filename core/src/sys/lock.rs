@@ -36,7 +36,7 @@ impl<T> Lock<T> {
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let unopposed = if self.is_wanted.load(Relaxed) { None } else { self.value.try_lock() };
-        unopposed.unwrap_or_else(|| self.lock_in_turn())
+        unopposed.unwrap_or_else(|| self.lock_fairly())
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
@@ -45,7 +45,7 @@ impl<T> Lock<T> {
 
     /// Lets those who already wait go first. For loops that would otherwise starve them.
     #[inline(never)]
-    pub fn lock_in_turn(&self) -> MutexGuard<'_, T> {
+    pub fn lock_fairly(&self) -> MutexGuard<'_, T> {
         let _turn = self.line.lock();
         let mut attempts = 0u32;
         loop {

@@ -11,7 +11,7 @@ use crate::{
     broker::MailboxId,
     bus::Bus,
     limits,
-    sys::{Generation, Heritable, Lock, PerProcess},
+    sys::{ForkSafeMutex, Generation, Lock, PerProcess},
     wait::spin::SpinPolicy,
 };
 
@@ -24,7 +24,7 @@ pub struct SubscriberHandle(Arc<SubscriberState>);
 
 struct SubscriberState {
     client: Client,
-    subscriptions: Arc<Heritable<Subscriptions>>,
+    subscriptions: Arc<ForkSafeMutex<Subscriptions>>,
     open: PerProcess<OpenMailbox>,
     is_closed: AtomicBool,
     is_interrupted: AtomicBool,
@@ -41,7 +41,7 @@ pub(crate) struct OpenMailbox {
 }
 
 impl OpenMailbox {
-    fn close(&self, subscriptions: &Heritable<Subscriptions>) {
+    fn close(&self, subscriptions: &ForkSafeMutex<Subscriptions>) {
         let _changing = self.changing.lock();
         self.bus.close(
             self.mailbox,

@@ -21,7 +21,7 @@ pub(crate) const LONGEST_DRAIN: Duration = Duration::from_millis(10);
 /// Empties the helper's FIFO, and writes a report if one was asked for.
 pub(crate) fn answer_call(helper_bell: &Doorbell, bus: &LocalBus) {
     if helper_bell.clear() == QUESTION
-        && let Some(receiver) = &mut *bus.receiver.lock_in_turn()
+        && let Some(receiver) = &mut *bus.receiver.lock_fairly()
     {
         write_report(receiver, &bus.broker);
     }
@@ -34,7 +34,7 @@ fn write_report(receiver: &mut Receiver, broker: &SharedBroker) {
         && !receiver.drain.must_pause()
         && receiver.pull_paced(broker).is_ok_and(|is_caught_up| !is_caught_up)
     {}
-    let backlogs = broker.lock_in_turn().backlogs(READERS_LISTED);
+    let backlogs = broker.lock_fairly().backlogs(READERS_LISTED);
     let rates = receiver.drain.traffic_counter.get_or_insert_with(TrafficCounter::new).rates();
     let text = Report { at_us: clock::precise_us(), backlogs, rates }.encode();
 

@@ -37,7 +37,7 @@ impl SubscriberWatch {
     pub fn wake_if_changed(&mut self, me: &Member, broker: &SharedBroker) {
         if self.0.take_if(|epoch| *epoch != me.log().epoch()).is_some() {
             me.log().member(me.slot).awaited_channels.store(0, SeqCst);
-            broker.lock_in_turn().wake_subscription_waiters();
+            broker.lock_fairly().wake_subscription_waiters();
         }
     }
 }

@@ -133,7 +133,7 @@ impl Receiver {
             }
             if !matches!(how_much, Pull::For(mailbox) if locked.is_readable(mailbox)) {
                 drop(locked);
-                locked = broker.lock_in_turn();
+                locked = broker.lock_fairly();
             }
         }
     }
@@ -141,7 +141,7 @@ impl Receiver {
     /// One batch, which ends early rather than swamp a reader. Says whether the member has caught up.
     pub fn pull_paced(&mut self, broker: &SharedBroker) -> Result<bool> {
         let versions = Versions { routed: self.file.version, other: None };
-        let drained = self.drain.batch(&self.member, &mut broker.lock_in_turn(), &versions, DrainMode::Paced);
+        let drained = self.drain.batch(&self.member, &mut broker.lock_fairly(), &versions, DrainMode::Paced);
         drained.map_err(|Damaged| self.member.report_damage())
     }
 

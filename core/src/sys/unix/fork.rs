@@ -105,9 +105,9 @@ impl Forks {
 
 /// A value that no fork can catch half changed, so the child may read it.
 #[derive(Default)]
-pub(crate) struct Heritable<T>(Mutex<T>);
+pub(crate) struct ForkSafeMutex<T>(Mutex<T>);
 
-impl<T> Heritable<T> {
+impl<T> ForkSafeMutex<T> {
     /// Forks wait for `access`, so it must be short and must not open or close a descriptor.
     pub fn with<R>(&self, access: impl FnOnce(&mut T) -> R) -> R {
         let _no_fork = gate();

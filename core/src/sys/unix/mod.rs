@@ -33,7 +33,7 @@ pub use self::{doorbell::*, place::*, process::host_function, thread_exit::park_
 pub(crate) use self::{
     file::*,
     folder::Folder,
-    fork::{Forks, Generation, Heritable},
+    fork::{ForkSafeMutex, Forks, Generation},
     parker::Parker,
     process::*,
     wait_set::WaitSet,

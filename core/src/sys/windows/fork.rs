@@ -29,9 +29,9 @@ impl Forks {
 }
 
 #[derive(Default)]
-pub(crate) struct Heritable<T>(Mutex<T>);
+pub(crate) struct ForkSafeMutex<T>(Mutex<T>);
 
-impl<T> Heritable<T> {
+impl<T> ForkSafeMutex<T> {
     pub fn with<R>(&self, access: impl FnOnce(&mut T) -> R) -> R {
         access(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }

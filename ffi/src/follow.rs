@@ -205,7 +205,10 @@ pub extern "C" fn nearcast_follower_close(follower: Option<&Follower>) -> Status
 /// Closes and frees. A group gets back the last entry of nearcast_follow(), unless the next was asked for.
 #[unsafe(no_mangle)]
 pub extern "C" fn nearcast_follower_free(follower: Option<Box<Follower>>) {
-    guard(|| Ok(follower.into_iter().for_each(|follower| follower.entries.close_in_time())));
+    guard(|| {
+        follower.into_iter().for_each(|follower| follower.entries.close_in_time());
+        Ok(())
+    });
 }
 
 /// A stream's entry, or one attempt at a job. Any thread may use it. Its accessors treat NULL as empty.

@@ -24,7 +24,8 @@ impl Signal {
     pub fn for_new_read() -> Self {
         static READS: AtomicU64 = AtomicU64::new(0);
         let number = READS.fetch_add(1, Relaxed);
-        Self(number << Self::PLACE_SHIFT | (number << 17) % (1 << Self::PLACE_SHIFT) | Self::IS_FOR_ONE_READ)
+        let below_place = (number << 17) % (1 << Self::PLACE_SHIFT);
+        Self(number << Self::PLACE_SHIFT | below_place | Self::IS_FOR_ONE_READ)
     }
 
     /// A read's signal, as the other members of a host bus give it.

@@ -149,7 +149,9 @@ fn a_copy_made_while_it_is_written_is_a_whole_backup() {
     let (client, mut journal) = (durable(&bus), fs::File::create(journals.path().join("own")).unwrap());
     let _writer = Child::fork(|| {
         let mut journal = tempfile::tempfile().unwrap();
-        (0..).for_each(|number| add_job(&bus.client(), &mut journal, 1, number).unwrap());
+        for number in 0.. {
+            add_job(&bus.client(), &mut journal, 1, number).unwrap();
+        }
     });
     // The second is what the manual of earlier releases gave.
     let commands = [

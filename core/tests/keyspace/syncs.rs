@@ -10,7 +10,8 @@ use std::{
 pub static SYNCS_OFF_THE_LOOP: Mutex<u32> = Mutex::new(0);
 pub static WATCHED_FOLDER: OnceLock<std::path::PathBuf> = OnceLock::new();
 /// Set in a forked child, to run in place of each sync of a file or a folder, which it is given the path of.
-pub static SIMULATED_SYNC: OnceLock<Box<dyn Fn(&std::path::Path) + Send + Sync>> = OnceLock::new();
+pub static SIMULATED_SYNC: OnceLock<OnSync> = OnceLock::new();
+type OnSync = Box<dyn Fn(&std::path::Path) + Send + Sync>;
 
 thread_local! {
     pub static SYNCS: Cell<u32> = const { Cell::new(0) };

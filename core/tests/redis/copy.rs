@@ -248,7 +248,7 @@ fn a_copy_that_was_killed_or_ran_out_of_memory_is_finished_by_the_next() {
     let mut child = copy_command(&[&url, &server.url()]).spawn().unwrap();
     eventually("the stream is begun again", || {
         let event = events.try_receive().unwrap();
-        matches!(event, Some(nearcast::Event::Message(message)) if &*message.data == b"jobs")
+        matches!(event, Some(nearcast::Event::Message(message)) if message.data == b"jobs")
     });
     child.kill().unwrap();
     child.wait().unwrap();

@@ -27,7 +27,6 @@ pub(super) enum Copied {
     Refused(String),
 }
 
-#[derive(Default)]
 pub(super) struct Tally {
     /// The source's database that is being copied.
     pub db: u32,
@@ -42,9 +41,8 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn new() -> Self {
-        let mut tally = Self::default();
-        tally.next_redraw = io::stderr().is_terminal().then(Instant::now);
-        tally
+        let next_redraw = io::stderr().is_terminal().then(Instant::now);
+        Self { db: 0, written: 0, entries: 0, already_there: 0, refused: 0, next_redraw, shown_width: 0 }
     }
 
     /// An error that is not about this key alone ends the copy.

@@ -64,11 +64,13 @@ struct State<T> {
     producer: Place<T>,
 }
 
+type Worked<T> = (Box<dyn Producer<T>>, Stage, Result<()>);
+
 /// Where the producer is.
 enum Place<T> {
     Idle(Box<dyn Producer<T>>),
     /// Inside its work, which gives it back with the stage that it has reached.
-    Working(Work<'static, (Box<dyn Producer<T>>, Stage, Result<()>)>),
+    Working(Work<'static, Worked<T>>),
     /// A thread is polling it, without the lock, since that may wait for a socket or the disk.
     Taken,
 }

@@ -191,10 +191,12 @@ impl DryRun<'_> {
 /// The first item, which matches one byte, and what follows it.
 fn split_item(pattern: &[u8]) -> Result<(&[u8], &[u8]), Ended> {
     let mut length = 1 + usize::from(pattern[0] == b'%' || pattern.starts_with(b"[^"));
-    while pattern[0] == b'[' {
-        length += if *pattern.get(length).ok_or(Ended)? == b'%' { 2 } else { 1 };
-        if pattern.get(length) == Some(&b']') {
-            return Ok(pattern.split_at(length + 1));
+    if pattern[0] == b'[' {
+        loop {
+            length += if *pattern.get(length).ok_or(Ended)? == b'%' { 2 } else { 1 };
+            if pattern.get(length) == Some(&b']') {
+                return Ok(pattern.split_at(length + 1));
+            }
         }
     }
     pattern.split_at_checked(length).ok_or(Ended)

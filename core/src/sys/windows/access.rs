@@ -61,14 +61,14 @@ pub(super) fn private() -> io::Result<SECURITY_ATTRIBUTES> {
     Ok(SECURITY_ATTRIBUTES { nLength: length, lpSecurityDescriptor: descriptor, bInheritHandle: 0 })
 }
 
-pub(super) struct Access {
+pub(super) struct Permissions {
     /// `None` on a file system that has no owners.
     pub owner: Option<User>,
     /// Those who are granted a right to change it. `None` if it has no list, which lets in everyone.
     pub writers: Option<Vec<User>>,
 }
 
-impl Access {
+impl Permissions {
     pub fn to(folder: &fs::File) -> io::Result<Self> {
         let (mut owner, mut list, mut descriptor) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
         let (handle, wanted) =

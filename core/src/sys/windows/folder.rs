@@ -19,7 +19,7 @@ use windows_sys::Win32::{
 };
 
 use super::{
-    access::{self, Access},
+    access::{self, Permissions},
     doorbell::Doorbell,
     file::{File, no_space},
     names,
@@ -54,7 +54,7 @@ impl Folder {
             let path = verbatim(&given)?;
             create_private_folder(&path)?;
             failpoint("join.folder");
-            Ok((Access::to(&open_folder(&path, READ_CONTROL)?)?, path))
+            Ok((Permissions::to(&open_folder(&path, READ_CONTROL)?)?, path))
         };
         let (access, path) = open().map_err(|cause| cannot_open(&given, cause, |_| None))?;
         let user = User::current();

@@ -7,6 +7,7 @@ from functools import partial
 
 from servers import Server
 from steady import share_of_a_core
+from queues import quick_jobs
 from store_loads import job_among_idle_workers, redis_benchmark, wait_beside_removal
 from workers import alone, beside_busy_loops, round_trip, served, stored, throughput, to_a_sleeper
 
@@ -159,6 +160,16 @@ def keys_and_streams(setting):
         for count in (10**7, 10**4)
     )
     yield Case("Python, add, read and acknowledge among 10 million", partial(stored, work=""), ours, [less])
+
+
+def jobs(setting):
+    for language, client in [("Python", "redis-py"), ("Node", "ioredis")]:
+        ours = setting.on_this_host(language, "nearcast")
+        loop = replace(setting.on_this_host(language, client), label="a loop of XREADGROUP and XACK")
+        peers = [loop, Contender(language, "BullMQ", loop.address)]
+        yield Case(f"{language}, quick jobs", quick_jobs, ours, peers, 5, against_best=True)
+        ours = replace(ours, address=loop.address)
+        yield Case(f"{language}, quick jobs, on Redis", quick_jobs, ours, peers, 1, against_best=True)
 
 
 def store_with_many_clients(setting):
@@ -316,6 +327,7 @@ GROUPS = {
     "Read in place": in_place,
     "Within a process": within_a_process,
     "Keys and streams": keys_and_streams,
+    "Jobs": jobs,
     "The store with many clients": store_with_many_clients,
     "Frameworks": in_frameworks,
     "Through a server": through_a_server,

@@ -53,6 +53,19 @@ fn a_script_that_computes_for_long_is_not_taken_for_paused() {
     assert!(steps("while true do end") > steps("error('at once')") + 10);
 }
 
+#[test]
+fn only_a_command_that_runs_again_gets_more_time() {
+    let bus = Bus::local();
+    let client = bus.client();
+    let extra_ms =
+        || u64::from_ne_bytes(*std::fs::read(&bus.stores()[0]).unwrap()[1080..].first_chunk().unwrap());
+    let writer = stopped_at("keys.written", incr(&client));
+    assert_eq!((extra_ms(), client.incr("count")), (0, Ok(1)));
+    writer.signal(libc::SIGCONT);
+    writer.succeeds();
+    assert_eq!((extra_ms(), client.incr("count"), extra_ms()), (250, Ok(3), 0));
+}
+
 #[cfg(feature = "stats")]
 #[test]
 fn stats_give_the_stores_memory_and_name_the_process_that_stood_still() {

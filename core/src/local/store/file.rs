@@ -19,6 +19,10 @@ use crate::{
 /// that its copy takes.
 const PATIENCE_MS: u64 = 200;
 const BYTES_FOR_EACH_MS: u64 = 4 << 20;
+/// One call in a script can take long and show no progress, and would be taken over without end. So each rerun
+/// in a row doubles the extra time. A process that is paused in its first two still holds no one up for a second.
+const FIRST_EXTRA_PATIENCE_MS: u64 = 250;
+const MOST_EXTRA_PATIENCE_MS: u64 = 16_000;
 /// Others wait while space is reserved, so growth stops after about this long. Every process then maps the
 /// file again, so it does not stop sooner.
 const GROWTH_US: u64 = 4_000;
@@ -58,6 +62,11 @@ pub(crate) fn replaced() -> Error {
     Error::new(ErrorKind::Interrupted, "the key store was replaced")
 }
 
+/// What a holder asks for when it runs a transaction again, after one with `last_ms`.
+pub(crate) fn more_patience(last_ms: u64) -> u64 {
+    (2 * last_ms).clamp(FIRST_EXTRA_PATIENCE_MS, MOST_EXTRA_PATIENCE_MS)
+}
+
 impl KeyFile {
     pub fn new(shared: SharedFile) -> Self {
         let (store, watched, obstacle, sparse_since_ms) = Default::default();
@@ -70,7 +79,7 @@ impl KeyFile {
             && self.store.iter().all(|store| store.file.is_ours())
     }
 
-    pub fn lock(&mut self) -> Result<LockOutcome<'_>> {
+    pub fn lock(&mut self, extra_patience_ms: u64) -> Result<LockOutcome<'_>> {
         let shared = &self.shared;
         let is_locked = shared.file.try_lock().map_err(|cause| shared.error("lock", cause))?;
         let status = shared.status().inspect_err(|_| shared.file.unlock())?;
@@ -87,6 +96,7 @@ impl KeyFile {
             return Ok(if self.watch_holder(status.length)? { LockOutcome::Gone } else { LockOutcome::Busy });
         }
         shared.words.holder.store(shared.member.id, Relaxed);
+        shared.words.extra_patience_ms.store(extra_patience_ms, Relaxed);
         shared.words.progress.fetch_add(1, Relaxed);
         (self.watched, self.obstacle) = (None, None);
         failpoint("keys.locked");
@@ -111,8 +121,9 @@ impl KeyFile {
         let since_ms =
             self.watched.filter(|watched| watched.0 == progress).map_or(now_ms, |watched| watched.1);
         self.watched = Some((progress, since_ms));
-        let patience_ms =
-            test_setting("NEARCAST_TEST_PATIENCE_MS").unwrap_or(PATIENCE_MS) + size / BYTES_FOR_EACH_MS;
+        let patience_ms = test_setting("NEARCAST_TEST_PATIENCE_MS").unwrap_or(PATIENCE_MS)
+            + size / BYTES_FOR_EACH_MS
+            + words.extra_patience_ms.load(Relaxed).min(MOST_EXTRA_PATIENCE_MS);
         // The swap shows progress, so that other waiters leave the copying to this one.
         if now_ms.saturating_sub(since_ms) < patience_ms
             || words.progress.compare_exchange(progress, progress.wrapping_add(1), SeqCst, SeqCst).is_err()

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use super::{
-    file::{KeyFile, LockOutcome},
+    file::{KeyFile, LockOutcome, more_patience},
     names,
     shared_file::SharedFile,
     turn::{KnownJournal, Turn},
@@ -41,6 +41,7 @@ pub(crate) struct OpenStore {
     pub file: Option<(KeyFile, KnownJournal)>,
     /// When the arena was last found in place.
     pub checked_ms: u64,
+    extra_patience_ms: u64,
 }
 
 pub(crate) enum TurnOutcome<T> {
@@ -69,17 +70,16 @@ impl OpenStore {
                 SharedFile::open(member.clone())?.map(|file| (KeyFile::new(file), KnownJournal::default()));
         }
         let Some((file, journal)) = &mut self.file else { return Ok(TurnOutcome::Gone) };
-        let (outcome, is_replaced) = match file.lock()? {
+        let (outcome, is_replaced) = match file.lock(self.extra_patience_ms)? {
             LockOutcome::Busy => (TurnOutcome::Busy, false),
             LockOutcome::Gone => (TurnOutcome::Gone, true),
             LockOutcome::Granted(locked) => {
                 let done = Turn::begin(locked, journal).and_then(|mut turn| {
                     Ok((TurnOutcome::Done(work(&mut turn)?), turn.file.give_back_space()))
                 });
-                match done {
-                    Err(error) if error.kind() == ErrorKind::Interrupted => (TurnOutcome::Gone, true),
-                    done => done?,
-                }
+                let is_undone = done.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted);
+                self.extra_patience_ms = if is_undone { more_patience(self.extra_patience_ms) } else { 0 };
+                if is_undone { (TurnOutcome::Gone, true) } else { done? }
             }
         };
         self.file.take_if(|_| is_replaced).inspect(|(file, _)| file.shared.free_if_unused());

@@ -28,8 +28,10 @@ pub(crate) struct StoreWords {
     pub synced: AtomicU64,
     /// A number that the process that is syncing the journal chose, or zero.
     pub syncer: AtomicU64,
+    /// How much longer than usual the holder may show no progress.
+    pub extra_patience_ms: AtomicU64,
     /// For later releases. They are zero in a new store, and a copy gets them as they are.
-    spare: [AtomicU64; 25],
+    spare: [AtomicU64; 24],
 }
 
 impl StoreWords {

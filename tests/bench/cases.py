@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from queues import quick_jobs
 from servers import Server
 from steady import share_of_a_core
-from queues import quick_jobs
 from store_loads import job_among_idle_workers, redis_benchmark, wait_beside_removal
 from workers import alone, beside_busy_loops, round_trip, served, stored, throughput, to_a_sleeper
 

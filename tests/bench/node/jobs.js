@@ -13,7 +13,9 @@ const body = "x".repeat(64);
 
 async function withAStream() {
   await client.xgroup("CREATE", "bench", "workers", "$", "MKSTREAM");
-  await Promise.all(Array.from({ length: total }, () => client.xadd("bench", "*", "kind", "order", "body", body)));
+  await Promise.all(
+    Array.from({ length: total }, () => client.xadd("bench", "*", "kind", "order", "body", body)),
+  );
   return library === "nearcast" ? withJobs : withAPlainLoop;
 }
 
@@ -27,7 +29,18 @@ async function withJobs() {
 
 async function withAPlainLoop() {
   for (let done = 0; done < total; done++) {
-    const [[, [[id, fields]]]] = await client.xreadgroup("GROUP", "workers", "me", "COUNT", 1, "BLOCK", 0, "STREAMS", "bench", ">");
+    const [[, [[id, fields]]]] = await client.xreadgroup(
+      "GROUP",
+      "workers",
+      "me",
+      "COUNT",
+      1,
+      "BLOCK",
+      0,
+      "STREAMS",
+      "bench",
+      ">",
+    );
     assert.equal(fields[3], body);
     await client.xack("bench", "workers", id);
   }
@@ -37,12 +50,18 @@ async function withBullMQ() {
   const { Queue, Worker } = require("bullmq");
   const queue = new Queue("bench", { connection: client });
   await queue.addBulk(Array(total).fill({ name: "order", data: { body }, opts: { removeOnComplete: true } }));
-  const worker = new Worker("bench", async (job) => assert.equal(job.data.body, body), { connection: client, autorun: false });
+  const worker = new Worker("bench", async (job) => assert.equal(job.data.body, body), {
+    connection: client,
+    autorun: false,
+  });
   await worker.waitUntilReady();
   return () =>
     new Promise((resolve, reject) => {
       let done = 0;
-      worker.on("completed", () => ++done === total && resolve()).run().catch(reject);
+      worker
+        .on("completed", () => ++done === total && resolve())
+        .run()
+        .catch(reject);
     });
 }
 

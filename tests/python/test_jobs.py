@@ -213,7 +213,7 @@ def test_a_forked_child_neither_settles_nor_keeps_its_parents_job(shared_url):
                 except nearcast.DataError as error:
                     print("fork" in str(error))
             del call, job, jobs
-            print(next(nearcast.Redis().jobs("q")).attempt)
+            print(next(nearcast.Redis().jobs("q", claim_after=2)).attempt)
         sys.stdin.readline()
     """
     client = nearcast.from_url(shared_url)

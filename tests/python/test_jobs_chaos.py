@@ -1,6 +1,7 @@
 """A seeded run of handlers that fail in every way, under workers that are killed, paused and stopped.
 
-NEARCAST_CHAOS_JOBS sets its length. Each worker appends what it does to a file, which a kill does not undo.
+NEARCAST_CHAOS_JOBS sets its length, and NEARCAST_CHAOS_SEED its choices.
+Each worker appends what it does to a file, which a kill does not undo.
 """
 
 import os
@@ -23,6 +24,7 @@ from .support import output_of, script, wait_until
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")
 
 JOBS = int(os.environ.get("NEARCAST_CHAOS_JOBS", 6000))
+SEED = int(os.environ.get("NEARCAST_CHAOS_SEED", 1))
 LEASE = 2
 BACKLOG = 1000
 ODD_KINDS = ["long", "gil", "crash", "hopeless", "hopeless", *["flaky"] * 5]
@@ -138,7 +140,7 @@ def may_follow(earlier, later):
 
 
 def work_through(url, folder, halfway=lambda: None):
-    chance, client = random.Random(26), nearcast.from_url(url, decode_responses=True)
+    chance, client = random.Random(SEED), nearcast.from_url(url, decode_responses=True)
     rounds = 1 + JOBS // 100_000
     kinds = dict(zip(chance.sample(range(JOBS), len(ODD_KINDS) * rounds), ODD_KINDS * rounds, strict=True))
     troubles = ["SIGKILL", "SIGTERM", "short pause", "long pause"] * 3 * rounds

@@ -63,6 +63,28 @@ for (const [kind, newBus] of [...EMBEDDED, ["redis://", async (t) => (await star
     assert.deepEqual([await pending(client), await client.xlen("q")], [[], 1]);
   });
 
+  test(`a loop that starts again after an exception goes on with the rest, on ${kind}`, async (t) => {
+    const client = connect(t, await newBus(t));
+    await add(client, 1, 2);
+    const [jobs, entries] = [
+      client.jobs("q", { claimAfter, keep: true }),
+      client.follow("q", { after: "0", group: "followers", claimAfter }),
+    ];
+    const seen = [];
+    const fail = (id) => assert.fail(`${seen.push(id)} failed`);
+    for (let round = 0; round < 2; round++) {
+      await assert.rejects(async () => {
+        for await (const job of jobs) await job.retry(claimAfter).then(() => fail(job.id));
+      }, /failed/);
+      await assert.rejects(async () => {
+        for await (const [id] of entries) fail(id);
+      }, /failed/);
+    }
+    assert.deepEqual(seen, ["1-0", "1-0", "2-0", "1-0"]);
+    await jobs.close();
+    for await (const job of jobs) assert.fail(`${job.id} came after the close`);
+  });
+
   test(`loops that share a follower each hold their own entry, on ${kind}`, async (t) => {
     const client = connect(t, await newBus(t));
     await add(client, 1, 2, 3);

@@ -59,7 +59,9 @@ function settingsOf(options, { hasJobs = false, binary = false }) {
 class Follower {
   #owner;
   #form;
+  #open;
   #native;
+  #hasGroup;
   /** @type {AbortSignal | undefined} */
   #signal;
   /** @type {(lost: number | null) => unknown} */
@@ -67,6 +69,7 @@ class Follower {
   /** @type {AsyncIterableIterator<unknown> | undefined} The loop of calls to `next` on the follower itself. */
   #ownLoop;
   #loops = 0;
+  #hasLeft = false;
   #isClosed = false;
 
   /**
@@ -81,14 +84,15 @@ class Follower {
     this.#form = form;
     this.#signal = options.signal;
     this.#onGap = options.onGap ?? ((lost) => warnOfGap(lost, "pass onGap"));
-    this.#native = callAddon(() => owner.native.follower(key, settings));
+    this.#hasGroup = settings.hasJobs || settings.group !== undefined;
+    this.#open = () => callAddon(() => owner.native.follower(key, settings));
+    this.#native = this.#open();
   }
 
-  /** Each loop has its own entry of a group. The follower closes when its last loop ends. */
+  /** Each loop has its own entry of a group. When the last loop ends, the follower leaves its group, or else closes. */
   [Symbol.asyncIterator]() {
-    const native = this.#native.anotherLoop();
     const ending = new AbortController();
-    const items = this.#read(native, ending.signal);
+    const items = this.#read(ending.signal);
     return {
       next: () => items.next(),
       // Unlike a generator's, it also ends a wait for the next entry.
@@ -112,9 +116,15 @@ class Follower {
     return { value, done: true };
   }
 
-  /** It is no task of the client's, since closing that must not stop it. */
   async close() {
     this.#isClosed = true;
+    await this.#leave();
+  }
+
+  /** It is no task of the client's, since closing that must not stop it. */
+  async #leave() {
+    this.#hasLeft = true;
+    this.#isClosed ||= !this.#hasGroup;
     await new Tasks().run(this.#native.close(), { convert: this.#owner.convert });
   }
 
@@ -122,12 +132,12 @@ class Follower {
     return this.#isClosed || this.#signal?.aborted || this.#owner.isClosed();
   }
 
-  /**
-   * @param {NativeFollower} native
-   * @param {AbortSignal} ending
-   */
-  async *#read(native, ending) {
+  /** @param {AbortSignal} ending */
+  async *#read(ending) {
     const { hasJobs, shape = (words) => words } = this.#form;
+    // The group knows the place, so a loop that starts again after an exception joins it again.
+    if (this.#hasLeft && !this.#isOver) [this.#native, this.#hasLeft] = [this.#open(), false];
+    const native = this.#native.anotherLoop();
     // What cannot be given back now goes to another worker when its lease ends.
     const close = () => this.close().catch(() => {});
     this.#loops++;
@@ -149,7 +159,7 @@ class Follower {
     } finally {
       this.#signal?.removeEventListener("abort", close);
       native.giveBack();
-      if (--this.#loops === 0) await close();
+      if (--this.#loops === 0) await this.#leave().catch(() => {});
     }
   }
 

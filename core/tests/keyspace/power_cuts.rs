@@ -1,7 +1,7 @@
 //! A durable store after a power cut at a random moment, and after damage to its files.
 //!
 //! The disk is simulated, unless `NEARCAST_POWER_CUTS` gives a number of cuts to make on a loop device, which
-//! needs root. `make test-power-cuts` does that.
+//! needs root.
 
 use std::{
     fs::{self, File},
@@ -41,6 +41,12 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 fn cut_repeatedly(folder: &Path, cuts: u32, prepare_writer: impl Fn(), mut cut: impl FnMut(&mut Rng)) {
     let (journals, mut random) = (TempDir::new().unwrap(), Rng::with_seed(27));
     let journals = journals.path();
+    // It writes too, so its syncs have to reach the same disk.
+    let check = || {
+        prepare_writer();
+        assert_acknowledged_adds_are_there(&connect(folder), journals);
+    };
+    Child::fork(check).succeeds();
     for round in 0..cuts {
         let before = noted(journals, "added").len();
         let writers = [0, 1, 2].map(|writer| {
@@ -56,7 +62,7 @@ fn cut_repeatedly(folder: &Path, cuts: u32, prepare_writer: impl Fn(), mut cut: 
                 }
             })
         });
-        // Every third cut may come while the journal is first made or loaded.
+        // Every third cut may come while the journal is being loaded.
         if round % 3 != 0 {
             eventually("they have written", || noted(journals, "added").len() > before);
         }
@@ -64,7 +70,7 @@ fn cut_repeatedly(folder: &Path, cuts: u32, prepare_writer: impl Fn(), mut cut: 
         writers.iter().for_each(|writer| writer.signal(libc::SIGSTOP));
         drop(writers);
         cut(&mut random);
-        Child::fork(|| _ = assert_acknowledged_adds_are_there(&connect(folder), journals)).succeeds();
+        Child::fork(check).succeeds();
     }
     println!("{cuts} cuts, {} acknowledged writes", noted(journals, "added").len());
 }
@@ -99,39 +105,22 @@ impl SimulatedDisk {
     /// Each sector of the journal is as it was synced or as it is, and so is its name. Other files get holes.
     fn cut(&self, random: &mut Rng) {
         let names = [self.synced.join(JOURNAL), self.folder.join(JOURNAL)];
-        let named = Some(&names[usize::from(random.u8(..4) == 0)]).filter(|named| named.exists());
-        let journal = named.map(|named| {
-            let (synced, mut bytes) =
-                (fs::read(self.contents_of(named)).unwrap_or_default(), fs::read(named).unwrap());
-            bytes.truncate(random.usize(synced.len()..=bytes.len()));
-            for (index, sector) in bytes.chunks_mut(512).enumerate().filter(|_| random.bool()) {
-                sector
-                    .iter_mut()
-                    .zip(512 * index..)
-                    .for_each(|(byte, at)| *byte = *synced.get(at).unwrap_or(&0));
-            }
-            bytes
-        });
+        let named = &names[usize::from(random.u8(..4) == 0)];
+        let (synced, mut bytes) =
+            (fs::read(self.contents_of(named)).unwrap_or_default(), fs::read(named).unwrap());
+        bytes.truncate(random.usize(synced.len()..=bytes.len()));
+        for (index, sector) in bytes.chunks_mut(512).enumerate().filter(|_| random.bool()) {
+            sector.iter_mut().zip(512 * index..).for_each(|(byte, at)| *byte = *synced.get(at).unwrap_or(&0));
+        }
         files(&self.synced).iter().chain(&names[1..]).for_each(|file| _ = fs::remove_file(file));
         for file in files(&self.folder) {
             let mut bytes = fs::read(&file).unwrap();
             bytes.chunks_mut(4096).take(512).filter(|_| random.bool()).for_each(|page| page.fill(0));
             fs::write(file, bytes).unwrap();
         }
-        // With no journal, nothing was acknowledged, and the boot would tell that the rest is not to be trusted.
-        match journal {
-            Some(bytes) => fs::write(&names[1], bytes).map(|()| self.sync(&names[1])).unwrap(),
-            None => files(&self.folder).iter().for_each(|file| fs::remove_file(file).unwrap()),
-        }
-    }
-
-    /// For what the check after a cut has left, which made real syncs.
-    fn sync_journal(&self) {
-        let journal = self.folder.join(JOURNAL);
-        if journal.exists() && !self.synced.join(JOURNAL).exists() {
-            self.sync(&journal);
-            let _ = fs::hard_link(journal, self.synced.join(JOURNAL));
-        }
+        fs::write(&names[1], bytes).unwrap();
+        self.sync(&names[1]);
+        fs::hard_link(&names[1], &names[0]).unwrap();
     }
 }
 
@@ -145,12 +134,7 @@ fn cut_simulated_disk() {
         let disk = disk.clone();
         assert!(SIMULATED_SYNC.set(Box::new(move |path| disk.sync(path))).is_ok());
     };
-    Child::fork(|| drop(connect(&disk.folder))).succeeds();
-    disk.sync_journal();
-    cut_repeatedly(&disk.folder, 24, prepare_writer, |random| {
-        disk.cut(random);
-        disk.sync_journal();
-    });
+    cut_repeatedly(&disk.folder, 24, prepare_writer, |random| disk.cut(random));
 }
 
 fn cut_loop_device(cuts: u32) {
@@ -168,7 +152,6 @@ fn cut_loop_device(cuts: u32) {
     command("mkfs.ext4 -q", &[&image]);
     command("mkdir", &[&root]);
     command("mount -o loop", &[&image, &root]);
-    Child::fork(|| drop(connect(&root.join("bus")))).succeeds();
     let cut = |_: &mut Rng| {
         // SAFETY: the call reads one number.
         let status =

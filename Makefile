@@ -4,6 +4,7 @@
 # make test-windows   cross-builds, and tests under Wine
 # make test-arm64     cross-builds, and runs the conformance suite under emulation
 # make test-upgrade   shares a live bus with the build of an earlier commit, such as FROM=v0.3.0
+# make test-power-cuts  cuts the power of ext4 on a loop device under a durable store; needs root
 # make lint-platforms clippy for macOS, musl and Windows
 # make bench          speed beside the peers; options go in BENCH="--only Python"
 # make sanitize       the broker and the log under AddressSanitizer
@@ -45,7 +46,7 @@ export PYO3_BUILD_EXTENSION_MODULE := 1
 
 .PHONY: demo build test lint test-rust test-c test-python test-node test-listener test-keyspace test-interop \
 	test-runtimes test-portable test-bundlers test-c-packages test-windows test-arm64 test-upgrade lint-platforms \
-	sanitize bench install dist install-check header clean toolchains
+	test-power-cuts sanitize bench install dist install-check header clean toolchains
 .NOTPARALLEL:
 
 demo: build
@@ -113,6 +114,10 @@ lint-platforms:
 test-rust:
 	@$(PROVIDE) cargo cc $(SERVERS) openssl
 	cargo test --package nearcast --package nearcast-ffi --features nearcast/failpoints
+
+test-power-cuts:
+	NEARCAST_POWER_CUTS=$${NEARCAST_POWER_CUTS:-200} cargo test --package nearcast --package nearcast-ffi \
+		--features nearcast/failpoints --test keyspace -- a_power_cut --nocapture
 
 test-c test-python test-listener test-keyspace test-interop: test-%: build .venv/.group-dev
 	@$(PROVIDE) $(SERVERS) $(NEEDS)

@@ -9,6 +9,7 @@ from queues import quick_jobs
 from servers import Server
 from steady import share_of_a_core
 from store_loads import job_among_idle_workers, redis_benchmark, wait_beside_removal
+from store_turns import get_beside_writers, writes_from
 from workers import alone, beside_busy_loops, round_trip, served, stored, throughput, to_a_sleeper
 
 KIB = 1024
@@ -192,6 +193,24 @@ def store_with_many_clients(setting):
         yield Case(name, partial(wait_beside_removal, removal=removal), ours, [theirs], 0.2, "µs")
 
 
+def store_in_turns(setting):
+    plain = [setting.on_this_host("Python", library) for library in ("nearcast", "redis-py")]
+    durable = [
+        Contender("Python", "nearcast", f"local://{setting.disk}/bus?durable=true"),
+        Contender("Python", "redis-py", setting.synced_redis.url, "appendfsync always"),
+    ]
+    for beside, count, (ours, theirs), target in [
+        ("8 writers", 8, plain, 0.5),
+        ("32 writers", 32, plain, 0.5),
+        ("a durable writer", 1, durable, 1),
+    ]:
+        name, measure = f"Python, p99 of a GET beside {beside}", partial(get_beside_writers, writers=count)
+        yield Case(name, measure, ours, [theirs], target, "µs")
+    for writers, count in [("1 process", 1), ("8 processes", 8)]:
+        measure = partial(writes_from, writers=count)
+        yield Case(f"Python, durable SET from {writers}", measure, durable[0], durable[1:], 1)
+
+
 def in_frameworks(setting):
     for work, target in [("SET", 2), ("PUBLISH", 2), ("SET pipelined", 1.2), ("PUBLISH pipelined", 1.2)]:
         name, measure = f"redis-py on Connection, {work}", partial(stored, work=work)
@@ -329,6 +348,7 @@ GROUPS = {
     "Keys and streams": keys_and_streams,
     "Jobs": jobs,
     "The store with many clients": store_with_many_clients,
+    "Processes that share the store": store_in_turns,
     "Frameworks": in_frameworks,
     "Through a server": through_a_server,
     "On a busy host": on_a_busy_host,

@@ -127,9 +127,10 @@ test-python: NEEDS = openssl
 test-listener: NEEDS = pkg-config hiredis
 test-listener test-interop: node_modules/.package-lock.json
 
-test-node: build node_modules/.package-lock.json
+test-node: build node_modules/.package-lock.json tests/node/packages/node_modules/.package-lock.json
 	@$(PROVIDE) $(SERVERS) openssl
 	npm test
+	node --test --test-reporter=spec tests/node/packages/packages.test.mjs
 
 # The one test of lifetime.test.mjs that is left out counts wake-ups, and these runtimes have their own.
 test-runtimes: BUN = DO_NOT_TRACK=1 bun test --timeout 120000
@@ -218,5 +219,5 @@ header:
 	NEARCAST_WRITE_HEADER=1 cargo test --package nearcast-ffi --test header
 
 clean:
-	rm -rf target build dist .venv .tools node_modules tests/platforms/*/node_modules \
+	rm -rf target build dist .venv .tools node_modules tests/*/*/node_modules \
 		bindings-node/*.node bindings-python/python/nearcast/*.so

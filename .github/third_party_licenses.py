@@ -20,7 +20,8 @@ linked = {" ".join(line.split()[:2]) for line in tree.splitlines()}
 crates_by_text = defaultdict(set)
 for crate in json.loads(cargo("metadata", "--format-version=1"))["packages"]:
     name = f"{crate['name']} v{crate['version']}"
-    if crate["source"] and name in linked:
+    # Lua's source is only a build dependency, but it is linked too.
+    if crate["source"] and (name in linked or crate["name"] == "lua-src"):
         files = [file for file in Path(crate["manifest_path"]).parent.rglob("*") if NOTICE.match(file.name)]
         texts = [file.read_text(encoding="utf-8").strip() for file in sorted(files) if file.is_file()]
         for text in texts or [f"Licence: {crate['license']}"]:

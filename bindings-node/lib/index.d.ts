@@ -3,7 +3,7 @@ import * as common from "./types/common.js";
 import type * as commands from "./types/ioredis-commands.js";
 
 // biome-ignore lint/correctness/noUnusedVariables: it is merged into the class
-interface Redis extends commands.Commands, common.BusMethods {}
+interface Redis extends commands.Commands, Redis.RedisCommander<{ type: "default" }>, common.BusMethods {}
 
 /**
  * A client in ioredis's style. One object may both publish and subscribe.
@@ -39,6 +39,8 @@ declare class Redis extends common.Emitter<Redis.Events> {
   end(): void;
   /** A new client with the same options and no subscriptions. */
   duplicate(override?: Redis.RedisOptions): Redis;
+  /** Makes a Lua script a method of this client and its pipelines. Declare its type in `RedisCommander`. */
+  defineCommand(name: string, definition: Redis.ScriptDefinition): void;
   /** Collects commands to send together. */
   pipeline(commands?: unknown[][]): Redis.Pipeline;
   /** Collects a transaction. */
@@ -71,8 +73,16 @@ declare namespace Redis {
   export type RedisKey = string | Buffer;
   export type RedisValue = string | Buffer | number;
   export type CommonRedisOptions = RedisOptions;
-  export type Pipeline = commands.Pipeline;
-  export type ChainableCommander = commands.Pipeline;
+  export interface Pipeline
+    extends commands.Commands<Pipeline>,
+      commands.Batch,
+      RedisCommander<{ type: "pipeline" }> {}
+  export type ChainableCommander = Pipeline;
+  export type ScriptDefinition = { lua: string; numberOfKeys?: number; readOnly?: boolean };
+  /** Add the methods of `defineCommand` to it, as with ioredis. */
+  // biome-ignore lint/suspicious/noEmptyInterface: users merge their methods into it
+  export interface RedisCommander<Context> {}
+  export type Result<Reply, Context> = Context extends { type: "pipeline" } ? Pipeline : Promise<Reply>;
   export type ServiceRequest<Data = string> = import("./types/services.js").ServiceRequest<Data>;
   export type ServeOptions = common.ServeOptions;
   export type Server = common.Server;
@@ -106,6 +116,8 @@ declare namespace Redis {
     db?: number | undefined;
     /** Put before keys and, as in ioredis, before shard channels. */
     keyPrefix?: string | undefined;
+    /** Each is passed to `defineCommand`. */
+    scripts?: Record<string, ScriptDefinition> | undefined;
     connectionName?: string | undefined;
     connectTimeout?: number | undefined;
     commandTimeout?: number | undefined;
@@ -144,8 +156,16 @@ declare namespace Redis {
     command?: { name: string; args: (string | Uint8Array)[] };
   }
 
-  /** It is here for code that imports it. `new Redis()` detects a cluster, and this constructor throws. */
-  export class Cluster extends Redis {}
+  export type ClusterNode = string | number | { host?: string | undefined; port?: number | undefined };
+  export type ClusterOptions = RedisOptions & { redisOptions?: RedisOptions | undefined };
+
+  /** The same client, made from ioredis's arguments for a cluster. `new Redis()` detects one too. */
+  export class Cluster extends Redis {
+    constructor(nodes: ClusterNode[], options?: ClusterOptions);
+    duplicate(nodes?: ClusterNode[] | RedisOptions, options?: ClusterOptions): Cluster;
+    /** Only this client, whose `keys`, `scan` and `flushdb` cover every shard. */
+    nodes(role?: "all" | "master" | "slave"): Redis[];
+  }
 
   /** Lets any Redis client join a bus. It is listening when this returns. */
   export function serve(options?: ServeOptions): Server;

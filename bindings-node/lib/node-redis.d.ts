@@ -1,7 +1,9 @@
 import type { BusMethods, BusOptions, Bytes, Emitter, FollowOptions, TlsOptions } from "./types/common.js";
+import type { Script, ScriptMethods } from "./types/node-redis-scripts.js";
 import type { StreamCommands } from "./types/node-redis-streams.js";
 
 export type { Backlog, FollowOptions, Job, JobOptions, Jobs } from "./types/common.js";
+export type { CommandParser } from "./types/node-redis-scripts.js";
 export type { ServiceRequest } from "./types/services.js";
 export type RedisArgument = string | Buffer;
 type OneOrMore = Bytes | Bytes[];
@@ -14,10 +16,12 @@ export type RedisScripts = Record<string, any>;
 export interface RedisClientOptions<
   _Modules = any,
   _Functions = any,
-  _Scripts = any,
+  Scripts = any,
   _Resp = any,
   _TypeMapping = any,
 > extends BusOptions {
+  /** Each is from `defineScript`, and becomes a method. */
+  scripts?: Scripts;
   /** A host, a port or a path means a server. */
   socket?: TlsOptions & {
     host?: string | undefined;
@@ -55,7 +59,7 @@ export interface CommandOptions {
 export interface SetOptions {
   expiration?: { type: "EX" | "PX" | "EXAT" | "PXAT"; value: number } | { type: "KEEPTTL" } | "KEEPTTL";
   condition?: "NX" | "XX" | "IFEQ" | "IFNE" | "IFDEQ" | "IFDNE";
-  /** What a condition that starts with `IF` compares with, on a server that has it. */
+  /** What a condition that starts with `IF` compares with. */
   matchValue?: Bytes;
   EX?: number;
   PX?: number;
@@ -124,7 +128,39 @@ interface Commands extends StreamCommands {
   unlink(keys: OneOrMore): Promise<number>;
   type(key: Bytes): Promise<string>;
   scan(cursor: Bytes, options?: ScanOptions): Promise<{ cursor: string; keys: string[] }>;
+  getSet(key: Bytes, value: Bytes): Promise<string | null>;
+  append(key: Bytes, value: Bytes): Promise<number>;
+  strLen(key: Bytes): Promise<number>;
+  getRange(key: Bytes, start: number, end: number): Promise<string>;
+  setRange(key: Bytes, offset: number, value: Bytes): Promise<number>;
+  incrByFloat(key: Bytes, amount: number): Promise<string>;
+  mSetNX(pairs: Record<string, Bytes> | [Bytes, Bytes][] | Bytes[]): Promise<number>;
+  delEx(
+    key: Bytes,
+    options?: { condition: "IFEQ" | "IFNE" | "IFDEQ" | "IFDNE"; matchValue: Bytes },
+  ): Promise<number>;
+  rename(key: Bytes, newKey: Bytes): Promise<"OK">;
+  renameNX(key: Bytes, newKey: Bytes): Promise<number>;
+  copy(source: Bytes, destination: Bytes, options?: { DB?: number; REPLACE?: boolean }): Promise<number>;
+  touch(keys: OneOrMore): Promise<number>;
+  expireAt(key: Bytes, seconds: number | Date, mode?: ExpiryMode): Promise<number>;
+  pExpireAt(key: Bytes, milliseconds: number | Date, mode?: ExpiryMode): Promise<number>;
+  expireTime(key: Bytes): Promise<number>;
+  pExpireTime(key: Bytes): Promise<number>;
+  time(): Promise<[seconds: string, microseconds: string]>;
+
+  /** Runs a Lua script as one transaction. */
+  eval(script: Bytes, options?: EvalOptions): Promise<any>;
+  evalRo(script: Bytes, options?: EvalOptions): Promise<any>;
+  evalSha(sha: Bytes, options?: EvalOptions): Promise<any>;
+  evalShaRo(sha: Bytes, options?: EvalOptions): Promise<any>;
+  scriptLoad(script: Bytes): Promise<string>;
+  scriptExists(shas: OneOrMore): Promise<number[]>;
+  scriptFlush(mode?: "ASYNC" | "SYNC"): Promise<"OK">;
+  scriptKill(): Promise<"OK">;
 }
+
+type EvalOptions = { keys?: Bytes[]; arguments?: Bytes[] };
 
 /** Adds each method's other name, such as `CONFIG_GET` for `configGet`. */
 type WithCapitals<Methods> = Methods & { [Name in keyof Methods as Capitals<Name>]: Methods[Name] };
@@ -139,8 +175,8 @@ type Capitals<Name> = Name extends `${Family}${infer Rest}`
     : Name extends "xPendingRange"
       ? "XPENDING_RANGE"
       : Uppercase<Name & string>;
-type Family = "config" | "pubSub" | "xGroup" | "xInfo";
-type Variant = "NoMkStream" | "JustId";
+type Family = "config" | "pubSub" | "script" | "xGroup" | "xInfo";
+type Variant = "NoMkStream" | "JustId" | "Ro";
 
 /** The result is also a `Self`, so that `multi = multi.get(key)` compiles. */
 type QueuedCommands<Replies extends unknown[]> = {
@@ -256,16 +292,35 @@ export interface RedisClientType<
 export function createClient<
   _Modules = any,
   _Functions = any,
-  _Scripts = any,
+  Scripts = unknown,
   _Resp = any,
   _TypeMapping = any,
->(options?: RedisClientOptions): RedisClientType;
+>(options?: RedisClientOptions<any, any, Scripts>): RedisClientType & ScriptMethods<Scripts>;
+
+export interface RedisClusterOptions<Scripts = any> extends RedisClientOptions<any, any, Scripts> {
+  rootNodes: RedisClientOptions[];
+  defaults?: RedisClientOptions;
+}
+
+export interface RedisClusterType extends Omit<RedisClientType, "sendCommand"> {
+  sendCommand<Reply = any>(
+    firstKey: Bytes | undefined,
+    isReadonly: boolean | undefined,
+    command: readonly Bytes[],
+    options?: CommandOptions,
+  ): Promise<Reply>;
+}
+
+/** The same client, made from node-redis's options for a cluster. `createClient` detects one too. */
+export function createCluster<Scripts = unknown>(
+  options: RedisClusterOptions<Scripts>,
+): RedisClusterType & ScriptMethods<Scripts>;
+
+export function defineScript<Definition extends Script>(script: Definition): Definition & { SHA1: string };
 
 /** These are here for code that imports them. Each throws an error that says what to use. */
 export function createClientPool(...args: any[]): never;
-export function createCluster(...args: any[]): never;
 export function createSentinel(...args: any[]): never;
-export function defineScript(...args: any[]): never;
 
 export const RESP_TYPES: { readonly BLOB_STRING: 36 };
 

@@ -2,8 +2,10 @@
 
 const { refusal } = require("./engine/missing.js");
 const { RedisClient } = require("./node-redis/client.js");
+const { RedisCluster } = require("./node-redis/cluster.js");
 const { RESP_TYPES } = require("./node-redis/command-options.js");
 const errors = require("./node-redis/errors.js");
+const { defineScript } = require("./node-redis/scripts.js");
 
 // One assignment for each name, which is how Node finds the named exports for `import`.
 exports.createClient = (options = {}) => new RedisClient(options);
@@ -11,9 +13,9 @@ exports.createClientPool = refusal(
   "createClientPool()",
   "Use createClient(), on which no command holds up another",
 );
-exports.createCluster = refusal("createCluster()", "Use createClient(), which detects a cluster");
+exports.createCluster = (options = {}) => new RedisCluster(options);
 exports.createSentinel = refusal("createSentinel()", "Use createClient() with a redis+sentinel:// URL");
-exports.defineScript = refusal("defineScript()");
+exports.defineScript = defineScript;
 exports.RESP_TYPES = RESP_TYPES;
 exports.AbortError = errors.AbortError;
 exports.ClientClosedError = errors.ClientClosedError;

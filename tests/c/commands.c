@@ -26,6 +26,9 @@ static void each_kind_of_reply_can_be_read(nearcast_client *client) {
     OK(nearcast_command(client, WORDS("KEYS", "bin*"), &reply));
     CHECK(nearcast_reply_length(reply) == 1 && says(nearcast_reply_element(reply, 0), BYTES("binary")));
     nearcast_reply_free(reply);
+    OK(nearcast_command(client, WORDS("EVAL", "return redis.call('GET', KEYS[1])", "1", "binary"), &reply));
+    CHECK(says(reply, BYTES("a\0\xff")));
+    nearcast_reply_free(reply);
     FAILS(nearcast_command(client, WORDS("INCR", "binary"), &reply), NEARCAST_ERROR_RESPONSE,
           "ERR value is not an integer");
     CHECK(reply == NULL);

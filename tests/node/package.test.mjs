@@ -122,7 +122,10 @@ test("the loader explains a missing binary, and finds the one in its package", a
   const source = `new (require(${JSON.stringify(join(modules, "nearcast"))}))().ping().then(console.log)`;
   const without = node(t, memoryBus(), "--eval", source);
   assert.equal(await without.ended(), "1");
-  assert.match(without.stderr, new RegExp(`no binary for ${PLATFORM}.*nearcast.${PLATFORM}.node.*npm run build`));
+  assert.match(
+    without.stderr,
+    new RegExp(`no binary for ${PLATFORM}.*nearcast.${PLATFORM}.node.*npm run build`),
+  );
 
   const file = `nearcast.${PLATFORM}.node`;
   cpSync(join(ROOT, "bindings-node", file), join(modules, "nearcast/bindings-node", file));

@@ -6,7 +6,7 @@ import { createRequire } from "node:module";
 import { test } from "node:test";
 import { runInNewContext } from "node:vm";
 import RealRedis from "ioredis";
-import Redis, { Cluster } from "nearcast";
+import Redis from "nearcast";
 import * as ours from "nearcast/node-redis";
 import * as real from "redis";
 import { connect, connectNodeRedis, freePort, memoryBus, next, startRedis } from "./support/buses.mjs";
@@ -52,10 +52,9 @@ test("each public name of ioredis is present or refused", async (t) => {
   for (const make of ["pipeline", "multi"]) {
     assertCovers(theirs[make](), mine[make](), (name) => commands.has(name) || onPipeline(name));
   }
-  for (const name of ["hgetallBuffer", "eval_ro", "zscanStream", "watch", "defineCommand"]) {
+  for (const name of ["hgetallBuffer", "fcall_ro", "zscanStream", "watch"]) {
     assert.throws(() => mine[name](), new RegExp(`nearcast has no ${name}\\(\\)\\. `));
   }
-  assert.throws(() => new Cluster([]), /nearcast has no Cluster/);
 });
 
 test("each public name of node-redis is present or refused", async (t) => {
@@ -67,7 +66,7 @@ test("each public name of node-redis is present or refused", async (t) => {
     assert.throws(() => mine[name](), new RegExp(`nearcast has no ${name}\\(\\)\\. `));
   }
   assert.throws(() => mine.json.get("a"), /nearcast has no json/);
-  assert.throws(() => ours.createCluster({}), /nearcast has no createCluster/);
+  assert.throws(() => ours.createSentinel({}), /nearcast has no createSentinel/);
 });
 
 // Each is the bytes 1 to 8, and most lie within a larger buffer.

@@ -1,7 +1,7 @@
 // Gives the mirrored clients' methods that nearcast lacks an error that says so, and what to do.
 "use strict";
 
-const OTHER_COMMANDS = "Only Pub/Sub, string keys and streams have methods";
+const OTHER_COMMANDS = "Only Pub/Sub, string keys, streams and scripts have methods";
 
 /**
  * Each name stands for every spelling: `zRange_WithScores` for node-redis's `zRangeWithScores` and
@@ -19,7 +19,7 @@ const COMMANDS_BY_ADVICE = {
     rPushX`,
   [OTHER_COMMANDS]: `
     acl_Cat acl_DelUser acl_DryRun acl_GenPass acl_GetUser acl_List acl_Load acl_Log acl_Log_Reset
-    acl_Save acl_SetUser acl_Users acl_WhoAmI append arCount arDel arDelRange arGet arGetRange arGrep
+    acl_Save acl_SetUser acl_Users acl_WhoAmI arCount arDel arDelRange arGet arGetRange arGrep
     arGrep_WithValues arInfo arInsert arLastItems arLen arMGet arMSet arNext arOp arRing arScan arSeek
     arSet asking auth backup_Abort backup_Cleanup backup_List backup_Seal backup_Start backup_Status
     bgRewriteAof bgSave bitCount bitField bitField_Ro bitOp bitPos bitRangeIntArray bless_Clear
@@ -31,29 +31,27 @@ const COMMANDS_BY_ADVICE = {
     cluster_Info cluster_KeySlot cluster_Links cluster_Meet cluster_MyId cluster_MyShardId
     cluster_Nodes cluster_Replicas cluster_Replicate cluster_Reset cluster_SaveConfig cluster_SetSlot
     cluster_Slots command command_Count command_Docs command_GetKeys command_GetKeysAndFlags
-    command_Info command_List config_Rewrite copy delEx digest dump eval eval_Ro evalSha evalSha_Ro
-    expireAt expireTime fCall fCall_Ro function_Delete function_Dump function_Flush function_Kill
-    function_List function_List_WithCode function_Load function_Restore function_Stats geoAdd geoDist
-    geoHash geoPos geoRadius geoRadius_Ro geoRadius_Ro_With geoRadius_Store geoRadius_With
-    geoRadiusByMember geoRadiusByMember_Ro geoRadiusByMember_Ro_With geoRadiusByMember_Store
-    geoRadiusByMember_With geoSearch geoSearch_With geoSearchStore getBit getRange getSet hello
-    hotkeys_Get hotkeys_Reset hotkeys_Start hotkeys_Stop incrByFloat increx incrExByFloat info
-    lastSave latency_Doctor latency_Graph latency_Histogram latency_History latency_Latest
-    latency_Reset lcs lcs_Idx lcs_Idx_WithMatchLen lcs_Len memory_Doctor memory_Purge memory_Stats
-    memory_Usage migrate module_List module_Load module_Unload move mSetEx mSetNX object_Encoding
-    object_Freq object_IdleTime object_RefCount pExpireAt pExpireTime pfAdd pfCount pfMerge randomKey
-    readonly rename renameNX replicaOf restore role sAdd sAddEx sCard script_Debug script_Exists
-    script_Flush script_Kill script_Load sDiff sDiffCard sDiffStore select setBit setRange sExpire
-    sExpireAt sExpireTime sInter sInterCard sInterStore sIsMember sMembers smIsMember sMove sort
-    sort_Ro sort_Store sPersist spExpire spExpireAt spExpireTime sPop sPop_Count spTTL sRandMember
-    sRandMember_Count sRem sScan strLen sTTL sUnion sUnionCard sUnionStore swapDb time touch vAdd
-    vCard vDim vEmb vEmb_Raw vGetAttr vInfo vLinks vLinks_WithScores vRandMember vRange vRem vSetAttr
-    vSim vSim_WithScores wait xAckDel xCfgSet xDelEx xNack zAdd zAdd_Incr zCard zCount zDiff
-    zDiff_WithScores zDiffStore zIncrBy zInter zInter_WithScores zInterCard zInterStore zLexCount
-    zMove zMoveMember zmPop zmScore zPopMax zPopMax_Count zPopMin zPopMin_Count zRandMember
-    zRandMember_Count zRandMember_Count_WithScores zRange zRange_WithScores zRangeByLex zRangeByScore
-    zRangeByScore_WithScores zRangeStore zRank zRank_WithScore zRem zRemRangeByLex zRemRangeByRank
-    zRemRangeByScore zRevRank zRevRank_WithScore zScan zScore zUnion zUnion_WithScores zUnionStore`,
+    command_Info command_List config_Rewrite digest dump fCall fCall_Ro function_Delete function_Dump
+    function_Flush function_Kill function_List function_List_WithCode function_Load function_Restore
+    function_Stats geoAdd geoDist geoHash geoPos geoRadius geoRadius_Ro geoRadius_Ro_With
+    geoRadius_Store geoRadius_With geoRadiusByMember geoRadiusByMember_Ro geoRadiusByMember_Ro_With
+    geoRadiusByMember_Store geoRadiusByMember_With geoSearch geoSearch_With geoSearchStore getBit hello
+    hotkeys_Get hotkeys_Reset hotkeys_Start hotkeys_Stop increx incrExByFloat info lastSave
+    latency_Doctor latency_Graph latency_Histogram latency_History latency_Latest latency_Reset lcs
+    lcs_Idx lcs_Idx_WithMatchLen lcs_Len memory_Doctor memory_Purge memory_Stats memory_Usage migrate
+    module_List module_Load module_Unload move mSetEx object_Encoding object_Freq object_IdleTime
+    object_RefCount pfAdd pfCount pfMerge randomKey readonly replicaOf restore role sAdd sAddEx sCard
+    script_Debug sDiff sDiffCard sDiffStore select setBit sExpire sExpireAt sExpireTime sInter
+    sInterCard sInterStore sIsMember sMembers smIsMember sMove sort sort_Ro sort_Store sPersist
+    spExpire spExpireAt spExpireTime sPop sPop_Count spTTL sRandMember sRandMember_Count sRem sScan
+    sTTL sUnion sUnionCard sUnionStore swapDb vAdd vCard vDim vEmb vEmb_Raw vGetAttr vInfo vLinks
+    vLinks_WithScores vRandMember vRange vRem vSetAttr vSim vSim_WithScores wait xCfgSet xNack zAdd
+    zAdd_Incr zCard zCount zDiff zDiff_WithScores zDiffStore zIncrBy zInter zInter_WithScores
+    zInterCard zInterStore zLexCount zMove zMoveMember zmPop zmScore zPopMax zPopMax_Count zPopMin
+    zPopMin_Count zRandMember zRandMember_Count zRandMember_Count_WithScores zRange zRange_WithScores
+    zRangeByLex zRangeByScore zRangeByScore_WithScores zRangeStore zRank zRank_WithScore zRem
+    zRemRangeByLex zRemRangeByRank zRemRangeByScore zRevRank zRevRank_WithScore zScan zScore zUnion
+    zUnion_WithScores zUnionStore`,
 };
 
 const STOCK_CLIENT = "Keep the original client and a Redis server for it";

@@ -53,6 +53,17 @@ function addressOf(options) {
   }
 }
 
+/**
+ * One address for some nodes of a cluster. The first gives its scheme, its password and its query.
+ * @param {Options[]} nodes
+ */
+function addressOfNodes(nodes) {
+  if (nodes.length === 0) throw new TypeError("a cluster needs at least one node");
+  const addresses = nodes.map(addressOf);
+  const HOSTS = /(?<=^\w+:\/\/(?:.*@)?)[^@/?]+(?=[/?]|$)/;
+  return addresses[0].replace(HOSTS, () => addresses.map((address) => HOSTS.exec(address)?.[0]).join());
+}
+
 /** @param {Options} options */
 function checkSentinels(options) {
   const { url, sentinels, name, role, tls, enableTLSForSentinelMode } = options;
@@ -131,4 +142,4 @@ function describeAddress(settings) {
   return callAddon(() => addon.describeAddress(withDefaultAddress(settings).address));
 }
 
-module.exports = { describeAddress, refuse, settingsOf, wholeNumber, withDefaultAddress };
+module.exports = { addressOfNodes, describeAddress, refuse, settingsOf, wholeNumber, withDefaultAddress };

@@ -18,15 +18,19 @@ function isReadStream(position, args) {
 
 /** @type {[string, IsKey][]} Commands, and which of their arguments are keys, which get `keyPrefix`. */
 const COMMANDS = [
-  ["config dbsize echo flushall flushdb keys ping pubsub quit scan", () => false],
+  ["config dbsize echo flushall flushdb keys ping pubsub quit scan script time", () => false],
   ["psubscribe publish punsubscribe subscribe unsubscribe", () => false],
-  ["del exists mget ssubscribe sunsubscribe unlink", () => true],
+  ["del exists mget rename renamenx ssubscribe sunsubscribe touch unlink", () => true],
   ["decr decrby expire get getdel getex incr incrby persist pexpire psetex pttl", (at) => at === 0],
   ["set setex setnx spublish ttl type", (at) => at === 0],
+  ["append delex expireat expiretime getrange getset incrbyfloat", (at) => at === 0],
+  ["pexpireat pexpiretime setrange strlen xackdel xdelex", (at) => at === 0],
+  ["copy", (at) => at < 2],
+  ["eval eval_ro evalsha evalsha_ro", (at, args) => at >= 2 && at < 2 + Number(args[1])],
   ["xack xadd xautoclaim xclaim xdel xlen xpending xrange xrevrange xsetid xtrim", (at) => at === 0],
   ["xgroup xinfo", (at) => at === 1],
   ["xread xreadgroup", isReadStream],
-  ["mset", (at) => at % 2 === 0],
+  ["mset msetnx", (at) => at % 2 === 0],
 ];
 const IS_KEY = new Map(COMMANDS.flatMap(([names, isKey]) => names.split(" ").map((name) => [name, isKey])));
 
@@ -38,17 +42,24 @@ const LACKING = {
     return [name, `${name}Buffer`];
   },
   commands: `
-    bitfield_ro debug discard eval_ro evalsha_ro exec failover fcall_ro georadius_ro
+    bitfield_ro debug discard exec failover fcall_ro georadius_ro
     georadiusbymember_ro hmset lolwut monitor multi pfdebug pfselftest psync readwrite replconf reset
     restore-asking save sentinel shutdown slaveof slowlog sort_ro substr sync trimslots unwatch
     vismember waitaof watch xidmprecord zrevrange zrevrangebylex zrevrangebyscore`,
   methods: `
-    addBatch addBuiltinCommand createBuiltinCommand defineCommand getBuiltinCommands hscanBufferStream
+    addBatch addBuiltinCommand createBuiltinCommand getBuiltinCommands hscanBufferStream
     hscanStream sendCommand sscanBufferStream sscanStream zscanBufferStream zscanStream`,
 };
 
 /** @typedef {(error: Error | null, reply?: any) => void} Callback */
-/** @typedef {{ name: string, args: unknown[], binary: boolean, callback: Callback | undefined }} Call */
+/**
+ * @typedef {object} Call
+ * @property {string} name
+ * @property {unknown[]} args
+ * @property {boolean} binary
+ * @property {Callback | undefined} callback
+ * @property {{ send(command: Bytes[], send: (command: Bytes[]) => Promise<any>): Promise<any> }} [script]
+ */
 
 /**
  * Gives a class a method for each command, a `Buffer` twin of each, and `call`.
@@ -92,7 +103,7 @@ function toBytes(given) {
  * @returns {Bytes[]}
  */
 function commandOf({ name, args }, keyPrefix) {
-  const isMapping = args.length === 1 && Object(args[0]) === args[0] && name.toLowerCase() === "mset";
+  const isMapping = args.length === 1 && Object(args[0]) === args[0] && /^mset(nx)?$/i.test(name);
   const parts = (isMapping ? pairsOf(args[0]) : args).flat().map(toBytes);
   if (!keyPrefix) return [name, ...parts];
   const isKey = IS_KEY.get(name.toLowerCase());

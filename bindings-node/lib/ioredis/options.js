@@ -3,7 +3,7 @@
 
 const { refuse } = require("../engine/settings.js");
 
-const UNSUPPORTED = ["Connector", "monitor", "scripts", "stringNumbers"];
+const UNSUPPORTED = ["Connector", "monitor", "stringNumbers"];
 
 /**
  * @param {unknown[]} args Any of a URL, a port, a host, a socket's path and an options object.

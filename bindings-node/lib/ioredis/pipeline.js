@@ -2,6 +2,7 @@
 "use strict";
 
 const { defineCommands, withCallback } = require("./commands.js");
+const { Script } = require("./scripts.js");
 
 /** @import { Call, Callback } from "./commands.js" */
 
@@ -18,15 +19,16 @@ class Pipeline {
   #result;
 
   /**
-   * @param {{ options: unknown }} client
+   * @param {{ options: unknown, scriptsSet: Record<string, InstanceType<typeof Script>> }} client
    * @param {(calls: Call[]) => Promise<[Error | null, unknown?][]>} run
    * @param {[string, ...unknown[]][]} [commands] Each is a method's name and its arguments.
    */
   constructor(client, run, commands = []) {
     this.#client = client;
     this.#run = run;
+    for (const script of Object.values(client.scriptsSet)) script.addTo(this, Pipeline.#add);
     for (const [method, ...args] of commands) {
-      const isMethod = Object.hasOwn(Pipeline.prototype, method);
+      const isMethod = Object.hasOwn(Pipeline.prototype, method) || method in client.scriptsSet;
       /** @type {any} */ (this)[isMethod ? method : "call"](...(isMethod ? args : [method, ...args]));
     }
   }
@@ -39,6 +41,14 @@ class Pipeline {
     return this._self().#calls.length;
   }
 
+  /**
+   * @param {string} name
+   * @param {Record<string, any>} definition
+   */
+  defineCommand(name, definition) {
+    new Script(name, definition).addTo(this, Pipeline.#add);
+  }
+
   /** @param {Callback} [callback] */
   exec(callback) {
     const self = this._self();
@@ -46,13 +56,19 @@ class Pipeline {
     return withCallback(self.#result, callback);
   }
 
+  /**
+   * @param {Pipeline} pipeline
+   * @param {Call} call
+   */
+  static #add(pipeline, call) {
+    const self = pipeline._self();
+    if (self.#result) throw new Error("a pipeline takes no more commands after exec()");
+    self.#calls.push(call);
+    return pipeline;
+  }
+
   static {
-    defineCommands(Pipeline.prototype, (/** @type {Pipeline} */ pipeline, call) => {
-      const self = pipeline._self();
-      if (self.#result) throw new Error("a pipeline takes no more commands after exec()");
-      self.#calls.push(call);
-      return pipeline;
-    });
+    defineCommands(Pipeline.prototype, Pipeline.#add);
   }
 }
 

@@ -12,14 +12,29 @@ const { abort, closedError, convert, refusedBy, ReplyError } = require("./errors
 const { optionsOf } = require("./options.js");
 const { Pipeline } = require("./pipeline.js");
 const { scanStream } = require("./scan-stream.js");
+const { Script } = require("./scripts.js");
 
 /** @import { BatchReader, Name } from "../engine/batch.js" */
 /** @import { Call, Callback } from "./commands.js" */
+
+/**
+ * @param {Connection} connection
+ * @param {import("../engine/native.js").Bytes[]} command
+ * @param {boolean} binary
+ */
+function send(connection, command, binary) {
+  if (!binary) return connection.send(command);
+  return new Promise((resolve, reject) =>
+    connection.start(command, true, (reply) => resolve(encode(reply)), reject),
+  );
+}
 
 class Redis extends EventEmitter {
   status = "wait";
   isCluster = false;
   autoPipelineQueueSize = 0;
+  /** @type {Record<string, InstanceType<typeof Script>>} */
+  scriptsSet = Object.create(null);
   /** Reaches private fields through a Proxy or `Object.create`. It is a function, as Vue proxies objects. */
   _self = () => this;
   #options;
@@ -40,6 +55,8 @@ class Redis extends EventEmitter {
     super();
     this.#options = optionsOf(args);
     this.#settings = settingsOf(this.#options);
+    for (const [name, script] of Object.entries(this.#options.scripts ?? {}))
+      this.defineCommand(name, script);
     if (this.#options.lazyConnect) this.#setStatus("wait");
     else this.#open().catch(() => {});
   }
@@ -179,6 +196,15 @@ class Redis extends EventEmitter {
     return this.#requireConnection().follow(name, options, form);
   }
 
+  /**
+   * @param {string} name
+   * @param {Record<string, any>} definition
+   */
+  defineCommand(name, definition) {
+    this.scriptsSet[name] = new Script(name, definition);
+    this.scriptsSet[name].addTo(this, Redis.#call);
+  }
+
   scanStream(options = {}) {
     return scanStream((...args) => /** @type {any} */ (this).scan(...args), options);
   }
@@ -256,10 +282,8 @@ class Redis extends EventEmitter {
       if ((name === "publish" || name === "spublish") && command.length === 3) {
         return connection.publish(command[1], command[2], name === "spublish");
       }
-      if (!call.binary) return connection.send(command);
-      return new Promise((resolve, reject) =>
-        connection.start(command, true, (reply) => resolve(encode(reply)), reject),
-      );
+      if (!call.script) return send(connection, command, call.binary);
+      return call.script.send(command, (words) => send(connection, words, call.binary));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -400,14 +424,20 @@ class Redis extends EventEmitter {
     }
   }
 
+  /**
+   * @param {Redis} client
+   * @param {Call} call
+   */
+  static #call(client, call) {
+    return withCallback(client._self().#run(call), call.callback);
+  }
+
   static {
     defineServices(
       Redis.prototype,
       (/** @type {Redis} */ client) => client._self().#requireConnection().services,
     );
-    defineCommands(Redis.prototype, (/** @type {Redis} */ client, call) =>
-      withCallback(client._self().#run(call), call.callback),
-    );
+    defineCommands(Redis.prototype, Redis.#call);
   }
 }
 

@@ -4,6 +4,7 @@
 const { EventEmitter } = require("node:events");
 const { Kind } = require("../engine/batch.js");
 const { Connection } = require("../engine/connection.js");
+const { sendBySha } = require("../engine/script.js");
 const { defineServices } = require("../engine/services.js");
 const { describeAddress } = require("../engine/settings.js");
 const { sleep } = require("../engine/time-slice.js");
@@ -14,8 +15,10 @@ const { ClientClosedError, DisconnectsClientError, SimpleError } = require("./er
 const { Listeners } = require("./listeners.js");
 const { Multi } = require("./multi.js");
 const { settingsFor } = require("./options.js");
+const { addScripts } = require("./scripts.js");
 const { toObject } = require("./words.js");
 
+/** @import { Bytes } from "../engine/native.js" */
 /** @import { CommandOptions } from "./command-options.js" */
 
 /** Indexed by a message's `Kind`. */
@@ -46,6 +49,7 @@ class RedisClient extends EventEmitter {
     this.#options = options;
     this.#settings = settingsFor(options);
     this._commandOptions = options.commandOptions;
+    addScripts(this, options.scripts, RedisClient.#call);
   }
 
   // A getter, so that logging a client does not show its password.
@@ -219,7 +223,7 @@ class RedisClient extends EventEmitter {
 
   multi() {
     const self = this._self();
-    return new Multi(() => self.#requireConnection(), self.#options.keyPrefix, this._commandOptions);
+    return new Multi(() => self.#requireConnection(), self.#options, this._commandOptions);
   }
 
   /** @param {unknown} channel */
@@ -285,19 +289,26 @@ class RedisClient extends EventEmitter {
     this.#retryAbort?.abort();
   }
 
+  /**
+   * @param {RedisClient} client
+   * @param {(keyPrefix?: Bytes) => import("./commands.js").Call} build
+   */
+  static async #call(client, build) {
+    const self = client._self();
+    const { command, shape, sha } = build(self.#options.keyPrefix);
+    /** @param {Bytes[]} words */
+    const send = (words) =>
+      self.#requireConnection().send(words, checkCommandOptions(client._commandOptions));
+    return shape(await (sha ? sendBySha(command, sha, send) : send(command)));
+  }
+
   static {
     defineServices(
       RedisClient.prototype,
       (/** @type {RedisClient} */ client) => client._self().#requireConnection().services,
     );
     const prototype = /** @type {any} */ (RedisClient.prototype);
-    defineCommands(prototype, async (/** @type {RedisClient} */ client, build) => {
-      const self = client._self();
-      const { command, shape } = build(self.#options.keyPrefix);
-      return shape(
-        await self.#requireConnection().send(command, checkCommandOptions(client._commandOptions)),
-      );
-    });
+    defineCommands(prototype, RedisClient.#call);
     for (const [kind, prefix] of PREFIXES.entries()) {
       for (const [word, action] of /** @type {const} */ ([
         ["Subscribe", "add"],

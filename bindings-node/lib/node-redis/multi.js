@@ -5,6 +5,7 @@ const { decode } = require("../engine/common.js");
 const { checkCommandOptions } = require("./command-options.js");
 const { asIs, checked, defineCommands } = require("./commands.js");
 const { MultiErrorReply } = require("./errors.js");
+const { addScripts } = require("./scripts.js");
 
 /** @import { Bytes } from "../engine/native.js" */
 /** @import { Connection } from "../engine/connection.js" */
@@ -20,13 +21,14 @@ class Multi {
 
   /**
    * @param {() => Connection} connection
-   * @param {Bytes | undefined} keyPrefix
+   * @param {{ keyPrefix?: Bytes, scripts?: Record<string, unknown> }} options
    * @param {import("./command-options.js").CommandOptions | undefined} commandOptions
    */
-  constructor(connection, keyPrefix, commandOptions) {
+  constructor(connection, { keyPrefix, scripts }, commandOptions) {
     this.#commandOptions = commandOptions;
     this.#connection = connection;
     this.#keyPrefix = keyPrefix;
+    addScripts(this, scripts, Multi.#add);
   }
 
   /** @param {unknown[]} command */
@@ -63,12 +65,18 @@ class Multi {
     return this.#builders.map((build) => build(this.#keyPrefix));
   }
 
+  /**
+   * @param {Multi} multi
+   * @param {(keyPrefix?: Bytes) => import("./commands.js").Call} build
+   */
+  static #add(multi, build) {
+    multi._self().#builders.push(build);
+    return multi;
+  }
+
   static {
     const prototype = /** @type {any} */ (Multi.prototype);
-    defineCommands(prototype, (/** @type {Multi} */ multi, build) => {
-      multi._self().#builders.push(build);
-      return multi;
-    });
+    defineCommands(prototype, Multi.#add);
     Object.assign(prototype, {
       EXEC: prototype.exec,
       execTyped: prototype.exec,

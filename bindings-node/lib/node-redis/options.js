@@ -4,7 +4,7 @@
 const { addon } = require("../engine/addon.js");
 const { refuse, settingsOf } = require("../engine/settings.js");
 
-const UNSUPPORTED = ["clientSideCache", "credentialsProvider", "functions", "scripts"];
+const UNSUPPORTED = ["clientSideCache", "credentialsProvider", "functions"];
 
 /** @param {Record<string, any>} options */
 function settingsFor(options) {

@@ -71,9 +71,13 @@ const sweeping = (prefix, key, group, consumer, idle, start, options) =>
 /** @type {CommandTable[string][1]} */
 const ranging = (prefix, key, from, to, options) => keyAnd(prefix, key, from, to, named(options, "COUNT"));
 
+/** @type {(ids: unknown, policy: unknown) => unknown[]} */
+const listing = (ids, policy) => [...listOf(policy), "IDS", [ids].flat().length, ...[ids].flat()];
+
 /** @type {CommandTable} */
 const STREAM_COMMANDS = {
   xAck: ["XACK", keyAnd],
+  xAckDel: ["XACKDEL", (prefix, key, group, ids, policy) => keyAnd(prefix, key, group, listing(ids, policy))],
   xAdd: ["XADD", adding()],
   xAddNoMkStream: ["XADD", adding("NOMKSTREAM")],
   xAutoClaim: [
@@ -89,6 +93,7 @@ const STREAM_COMMANDS = {
   xClaim: ["XCLAIM", claiming, toMessages],
   xClaimJustId: ["XCLAIM", (...args) => [...claiming(...args), "JUSTID"]],
   xDel: ["XDEL", keyAnd],
+  xDelEx: ["XDELEX", (prefix, key, ids, policy) => keyAnd(prefix, key, listing(ids, policy))],
   xGroupCreate: [
     "XGROUP CREATE",
     (prefix, key, group, id, options) =>

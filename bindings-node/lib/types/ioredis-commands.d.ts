@@ -127,6 +127,43 @@ interface CommandsOf<Chain, Text> {
     ...args: ThenCallback<Value[], [cursor: Text, keys: Text[]]>
   ): Result<Chain, [cursor: Text, keys: Text[]]>;
   scan(cursor: Amount, ...args: Value[]): Result<Chain, [cursor: Text, keys: Text[]]>;
+  getset(key: Name, value: Value, callback?: Callback<Text | null>): Result<Chain, Text | null>;
+  append(key: Name, value: Value, callback?: Callback<number>): Result<Chain, number>;
+  strlen(key: Name, callback?: Callback<number>): Result<Chain, number>;
+  getrange(key: Name, start: Amount, end: Amount, callback?: Callback<Text>): Result<Chain, Text>;
+  setrange(key: Name, offset: Amount, value: Value, callback?: Callback<number>): Result<Chain, number>;
+  incrbyfloat(key: Name, amount: Amount, callback?: Callback<Text>): Result<Chain, Text>;
+  msetnx(pairs: object, callback?: Callback): Result<Chain, any>;
+  msetnx(...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  msetnx(...args: (Value | Value[])[]): Result<Chain, number>;
+  delex(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  delex(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
+  rename(key: Name, newKey: Name, callback?: Callback<Status<Text>>): Result<Chain, Status<Text>>;
+  renamenx(key: Name, newKey: Name, callback?: Callback<number>): Result<Chain, number>;
+  copy(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  copy(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
+  touch(...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  touch(...args: (Value | Value[])[]): Result<Chain, number>;
+  expireat(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  expireat(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
+  pexpireat(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
+  pexpireat(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
+  expiretime(key: Name, callback?: Callback<number>): Result<Chain, number>;
+  pexpiretime(key: Name, callback?: Callback<number>): Result<Chain, number>;
+  time(callback?: Callback<any[]>): Result<Chain, any[]>;
+
+  /** Runs a Lua script. It takes the number of keys, then the keys, then the other arguments. */
+  eval(script: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  eval(script: Name, ...args: (Value | Value[])[]): Result<Chain, any>;
+  eval_ro(script: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  eval_ro(script: Name, ...args: (Value | Value[])[]): Result<Chain, any>;
+  evalsha(sha: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  evalsha(sha: Name, ...args: (Value | Value[])[]): Result<Chain, any>;
+  evalsha_ro(sha: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  evalsha_ro(sha: Name, ...args: (Value | Value[])[]): Result<Chain, any>;
+  /** `LOAD`, `EXISTS` or `FLUSH`. */
+  script(action: string, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
+  script(action: string, ...args: (Value | Value[])[]): Result<Chain, any>;
 
   /** Takes `NOMKSTREAM`, `MAXLEN` or `MINID`, then an id or `*`, then names and values. */
   xadd(...args: ThenCallback<(Value | Value[])[], Text | null>): Result<Chain, Text | null>;
@@ -150,6 +187,10 @@ interface CommandsOf<Chain, Text> {
   xack(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
   xdel(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
   xdel(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
+  xdelex(key: Name, ...args: ThenCallback<(Value | Value[])[], number[]>): Result<Chain, number[]>;
+  xdelex(key: Name, ...args: (Value | Value[])[]): Result<Chain, number[]>;
+  xackdel(key: Name, ...args: ThenCallback<(Value | Value[])[], number[]>): Result<Chain, number[]>;
+  xackdel(key: Name, ...args: (Value | Value[])[]): Result<Chain, number[]>;
   xtrim(key: Name, ...args: ThenCallback<(Value | Value[])[], number>): Result<Chain, number>;
   xtrim(key: Name, ...args: (Value | Value[])[]): Result<Chain, number>;
   xpending(key: Name, ...args: ThenCallback<(Value | Value[])[], any>): Result<Chain, any>;
@@ -176,7 +217,7 @@ export interface Commands<Chain = never> extends CommandsOf<Chain, string>, Buff
 }
 
 /** Commands that are collected, then sent by `exec()`. */
-export interface Pipeline extends Commands<Pipeline> {
+export interface Batch {
   readonly length: number;
   /** Resolves to an `[error, reply]` pair for each command. */
   exec(

@@ -42,6 +42,14 @@ export interface StreamCommands {
   ): Promise<Streams>;
   xAck(key: Bytes, group: Bytes, ids: OneOrMore): Promise<number>;
   xDel(key: Bytes, ids: OneOrMore): Promise<number>;
+  /** Resolves to 1 for each that went, -1 if it is missing, or 2 if a group still needs it. */
+  xDelEx(key: Bytes, ids: Bytes | Bytes[], policy?: "KEEPREF" | "DELREF" | "ACKED"): Promise<number[]>;
+  xAckDel(
+    key: Bytes,
+    group: Bytes,
+    ids: Bytes | Bytes[],
+    policy?: "KEEPREF" | "DELREF" | "ACKED",
+  ): Promise<number[]>;
   xTrim(
     key: Bytes,
     strategy: Strategy,

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from . import backoff as backoff
     from . import channels as channels
     from . import exceptions as exceptions
+    from . import lock as lock
     from . import redis_py as redis_py
     from . import retry as retry
     from . import socketio as socketio
@@ -92,7 +93,7 @@ def from_url(url: str, **options: Any) -> Redis:
 
 def _load(name: str) -> Any:
     """Load on first use what takes long to import: whatever imports asyncio or redis-py."""
-    if name in ("asyncio", "backoff", "channels", "exceptions", "redis_py", "retry", "socketio"):
+    if name in ("asyncio", "backoff", "channels", "exceptions", "lock", "redis_py", "retry", "socketio"):
         return import_module(f"{__name__}.{name}")
     if name == "default_backoff":
         return _load("backoff").default_backoff

@@ -10,11 +10,15 @@ import nearcast
 
 from ._arguments import MILLISECOND, SECOND, expiry, flags, flattened, given, in_units
 from ._command_base import Bool, Int, Other
+from ._key_commands import KeyCommands
+from ._script_commands import ScriptCommands
 from ._stream_commands import StreamCommands
 from ._types import Encodable, Names
 
 
-class Commands(StreamCommands[Int, Bool, Other]):
+class Commands(
+    KeyCommands[Int, Bool, Other], ScriptCommands[Int, Bool, Other], StreamCommands[Int, Bool, Other]
+):
     def ping(self) -> Bool:
         """Check that the bus answers."""
         return self.execute_command("PING")
@@ -63,20 +67,24 @@ class Commands(StreamCommands[Int, Bool, Other]):
         get: bool = False,
         exat: int | datetime | None = None,
         pxat: int | datetime | None = None,
+        ifeq: Encodable | None = None,
+        ifne: Encodable | None = None,
     ) -> Other:
-        """Set a key. Return `True`, or `None` if `nx` or `xx` prevented it; with `get`, the old value.
+        """Set a key. Return `True`, or `None` if a condition prevented it; with `get`, the old value.
 
         It expires after `ex` seconds or `px` milliseconds, or at the Unix time `exat` or `pxat`.
         `nx` sets only a new key, `xx` only an existing one, and `keepttl` keeps the key's expiry.
+        `ifeq` sets only a key that has that value, and `ifne` only one that does not.
         """
-        if ex is px is exat is pxat is None and not (nx or xx or keepttl or get):
+        if ex is px is exat is pxat is ifeq is ifne is None and not (nx or xx or keepttl or get):
             return self.execute_command("SET", name, value)
         lifetime = expiry(ex, px, exat, pxat, "KEEPTTL", keepttl)
-        if not (nx or xx or get):
-            return self.execute_command("SET", name, value, *lifetime)
-        if nx and xx:
-            raise nearcast.DataError("``nx`` and ``xx`` are mutually exclusive.")
-        return self.execute_command("SET", name, value, *flags(NX=nx, XX=xx, GET=get), *lifetime, get=get)
+        if ifeq is ifne is None and not (get or xx):
+            return self.execute_command("SET", name, value, *(("NX",) if nx else ()), *lifetime)
+        if bool(nx) + bool(xx) + (ifeq is not None) + (ifne is not None) > 1:
+            raise nearcast.DataError("``nx``, ``xx``, ``ifeq``, ``ifne`` are mutually exclusive.")
+        conditions = (*given(IFEQ=ifeq, IFNE=ifne), *flags(NX=nx, XX=xx, GET=get))
+        return self.execute_command("SET", name, value, *conditions, *lifetime, get=get)
 
     def setnx(self, name: Encodable, value: Encodable) -> Bool:
         """Set a key if it is missing, and say whether it was."""

@@ -17,47 +17,43 @@ _NAMES_BY_ADVICE = {
         "blmove blmpop blpop brpop brpoplpush lindex linsert llen lmove lmpop lpop lpos lpush lpushx "
         "lrange lrem lset ltrim rpop rpoplpush rpush rpushx"
     ),
-    f"Only Pub/Sub, string keys and streams have methods. {_ON_A_SERVER}": (
+    f"Only Pub/Sub, string keys, streams and scripts have methods. {_ON_A_SERVER}": (
         "acl_cat acl_deluser acl_dryrun acl_genpass acl_getuser acl_help acl_list acl_load acl_log "
-        "acl_log_reset acl_save acl_setuser acl_users acl_whoami append arcount ardel ardelrange arget "
-        "argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop arring arscan arseek "
-        "arset backup_abort backup_cleanup backup_list backup_seal backup_start backup_status bgrewriteaof "
-        "bgsave bitcount bitfield bitfield_ro bitop bitpos bitrangeintarray bless_clear bless_get "
-        "bless_scan bless_scan_iter bless_set blmovem bzmove bzmpop bzpopmax bzpopmin client_getname "
-        "client_getredir client_id client_info client_kill client_kill_filter client_list client_list_iter "
-        "client_no_evict client_no_touch client_pause client_reply client_setinfo client_setname "
-        "client_tracking client_tracking_off client_tracking_on client_trackinginfo client_unblock "
-        "client_unpause cluster command command_count command_docs command_getkeys command_getkeysandflags "
-        "command_info command_list config_resetstat config_rewrite copy debug_object debug_segfault delex "
-        "digest digest_local dump eval eval_ro evalsha evalsha_ro expireat expiretime failover fcall "
-        "fcall_ro function_delete function_dump function_flush function_kill function_list function_load "
-        "function_restore function_stats geoadd geodist geohash geopos georadius georadiusbymember "
-        "geosearch geosearchstore getbit getrange getset hexpireat hexpiretime hgetdel hgetex "
+        "acl_log_reset acl_save acl_setuser acl_users acl_whoami arcount ardel ardelrange arget argetrange "
+        "argrep arinfo arinsert arlastitems arlen armget armset arnext arop arring arscan arseek arset "
+        "backup_abort backup_cleanup backup_list backup_seal backup_start backup_status bgrewriteaof bgsave "
+        "bitcount bitfield bitfield_ro bitop bitpos bitrangeintarray bless_clear bless_get bless_scan "
+        "bless_scan_iter bless_set blmovem bzmove bzmpop bzpopmax bzpopmin client_getname client_getredir "
+        "client_id client_info client_kill client_kill_filter client_list client_list_iter client_no_evict "
+        "client_no_touch client_pause client_reply client_setinfo client_setname client_tracking "
+        "client_tracking_off client_tracking_on client_trackinginfo client_unblock client_unpause cluster "
+        "command command_count command_docs command_getkeys command_getkeysandflags command_info "
+        "command_list config_resetstat config_rewrite debug_object debug_segfault digest digest_local dump "
+        "failover fcall fcall_ro function_delete function_dump function_flush function_kill function_list "
+        "function_load function_restore function_stats geoadd geodist geohash geopos georadius "
+        "georadiusbymember geosearch geosearchstore getbit hexpireat hexpiretime hgetdel hgetex "
         "himport_discard himport_discard_all himport_prepare himport_set hotkeys_get hotkeys_reset "
-        "hotkeys_start hotkeys_stop hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex httl incrbyfloat "
-        "increx lastsave latency_doctor latency_graph latency_histogram latency_history latency_latest "
+        "hotkeys_start hotkeys_stop hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex httl increx "
+        "lastsave latency_doctor latency_graph latency_histogram latency_history latency_latest "
         "latency_reset lcs lmovem lolwut memory_doctor memory_help memory_malloc_stats memory_purge "
         "memory_stats memory_usage migrate module_list module_load module_loadex module_unload move msetex "
-        "msetnx object pexpireat pexpiretime pfadd pfcount pfmerge randomkey rename renamenx replicaof "
-        "restore role sadd saddex save scard script_debug script_exists script_flush script_kill "
-        "script_load sdiff sdiffcard sdiffstore sentinel sentinel_ckquorum sentinel_failover "
-        "sentinel_flushconfig sentinel_get_master_addr_by_name sentinel_master sentinel_masters "
-        "sentinel_monitor sentinel_remove sentinel_reset sentinel_sentinels sentinel_set sentinel_slaves "
-        "setbit setrange sexpire sexpireat sexpiretime shutdown sinter sintercard sinterstore sismember "
-        "slaveof slowlog_get slowlog_len slowlog_reset smembers smismember smove sort sort_ro spersist "
-        "spexpire spexpireat spexpiretime spop spttl srandmember srem sscan sscan_iter stralgo strlen sttl "
-        "substr sunion sunioncard sunionstore swapdb time touch wait waitaof xackdel xcfgset xdelex xnack "
-        "zadd zcard zcount zdiff zdiffstore zincrby zinter zintercard zinterstore zlexcount zmove "
-        "zmovemember zmpop zmscore zpopmax zpopmin zrandmember zrange zrangebylex zrangebyscore zrangestore "
-        "zrank zrem zremrangebylex zremrangebyrank zremrangebyscore zrevrange zrevrangebylex "
-        "zrevrangebyscore zrevrank zscan zscan_iter zscore zunion zunionstore"
+        "object pfadd pfcount pfmerge randomkey replicaof restore role sadd saddex save scard script_debug "
+        "sdiff sdiffcard sdiffstore sentinel sentinel_ckquorum sentinel_failover sentinel_flushconfig "
+        "sentinel_get_master_addr_by_name sentinel_master sentinel_masters sentinel_monitor sentinel_remove "
+        "sentinel_reset sentinel_sentinels sentinel_set sentinel_slaves setbit sexpire sexpireat sexpiretime "
+        "shutdown sinter sintercard sinterstore sismember slaveof slowlog_get slowlog_len slowlog_reset "
+        "smembers smismember smove sort sort_ro spersist spexpire spexpireat spexpiretime spop spttl "
+        "srandmember srem sscan sscan_iter stralgo sttl substr sunion sunioncard sunionstore swapdb wait "
+        "waitaof xcfgset xnack zadd zcard zcount zdiff zdiffstore zincrby zinter zintercard zinterstore "
+        "zlexcount zmove zmovemember zmpop zmscore zpopmax zpopmin zrandmember zrange zrangebylex "
+        "zrangebyscore zrangestore zrank zrem zremrangebylex zremrangebyrank zremrangebyscore zrevrange "
+        "zrevrangebylex zrevrangebyscore zrevrank zscan zscan_iter zscore zunion zunionstore"
     ),
-    f"For a simple lock, use set(name, token, nx=True, ex=seconds). {_STOCK_CLIENT} otherwise": "lock",
     f"Use stats() to look at the bus. {_ON_A_SERVER}": "info monitor",
     "Give the client the option db": "select",
     "Subscribe to __keyspace@0__:* with pubsub()": "keyspace_notifications",
     _STOCK_CLIENT: (
-        "bf cf cms ft get_cache json load_external_module load_scripts register_script scripts tdigest topk "
+        "bf cf cms ft get_cache json load_external_module load_scripts scripts tdigest topk "
         "transaction ts unwatch vset watch"
     ),
     # A client has these, so only a pipeline comes this far.
@@ -66,7 +62,7 @@ _NAMES_BY_ADVICE = {
         "scan_iter set_retry"
     ),
     _NO_SOCKET: (
-        "UNWATCH_COMMANDS annotate_exception auth auto_close_connection_pool get_encoder hello "
+        "UNWATCH_COMMANDS annotate_exception auth auto_close_connection_pool hello "
         "himport_discard_all_internal himport_discard_internal himport_prepare_internal himport_registry "
         "immediate_execute_command parse_response pipeline_execute_command psync quit raise_first_error "
         "readonly readwrite reset response_callbacks set_response_callback shard_hint "
@@ -78,7 +74,6 @@ _PUBSUB_NAMES_BY_ADVICE = {
         "HEALTH_CHECK_MESSAGE check_health clean_health_check_responses connection connection_pool encoder "
         "execute_command handle_message health_check_response health_check_response_b "
         "health_check_response_counter is_health_check_response on_connect parse_response "
-        "pending_unsubscribe_channels pending_unsubscribe_patterns pending_unsubscribe_shard_channels "
         "push_handler_func"
     )
 }

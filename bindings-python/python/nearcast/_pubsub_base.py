@@ -82,6 +82,12 @@ class BasePubSub(MissingFromPubSub):
         self._is_subscribed = False
         # Names whose unsubscribe confirmation has not been read yet.
         self._unsubscribing: tuple[set[bytes | str], ...] = (set(), set(), set())
+        # Litestar reads them under redis-py's names.
+        (
+            self.pending_unsubscribe_channels,
+            self.pending_unsubscribe_patterns,
+            self.pending_unsubscribe_shard_channels,
+        ) = self._unsubscribing
 
     def _handlers_of(self, scope: int) -> Handlers:
         return (self.channels, self.patterns, self.shard_channels)[scope]

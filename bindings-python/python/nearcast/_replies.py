@@ -37,11 +37,11 @@ def _record(items: list[Any]) -> dict[str, Any]:
     return {_text(name): value for name, value in _pairs(items)}
 
 
-def _entry(entry: list[Any] | None) -> tuple[Any, Any]:
+def _entry(entry: list[Any] | None) -> Any:
     if entry is None:
         return None, None
     words = iter(entry[1] or ())
-    return entry[0], dict(zip(words, words, strict=True))
+    return entry[0], dict(zip(words, words, strict=True)), *entry[2:]
 
 
 def _entries(entries: list[Any] | None) -> list[tuple[Any, Any]] | None:
@@ -91,13 +91,19 @@ def _is_ok(reply: Any) -> bool:
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("EXPIRE", "PERSIST", "PEXPIRE", "PSETEX", "SETEX", "SETNX", "XGROUP DESTROY"), bool),
     **dict.fromkeys(("CONFIG SET", "FLUSHALL", "FLUSHDB", "MSET", "XGROUP CREATE", "XGROUP SETID"), _is_ok),
+    **dict.fromkeys(("COPY", "EXPIREAT", "MSETNX", "PEXPIREAT", "RENAMENX"), bool),
+    **dict.fromkeys(("RENAME", "SCRIPT FLUSH", "SCRIPT KILL"), _is_ok),
     **dict.fromkeys(("XCLAIM", "XRANGE", "XREVRANGE"), _entries),
     "CONFIG GET": lambda reply: {_text(name): _text(value) for name, value in _pairs(reply)},
+    "INCRBYFLOAT": float,
     "PING": lambda reply: _text(reply) == "PONG",
     "PUBSUB NUMSUB": _pairs,
     "PUBSUB SHARDNUMSUB": _pairs,
     "SCAN": lambda reply: (int(reply[0]), reply[1]),
+    "SCRIPT EXISTS": lambda reply: [*map(bool, reply)],
+    "SCRIPT LOAD": _text,
     "SET": lambda reply: reply and _OK[type(reply) is bytes] == reply,
+    "TIME": lambda reply: (int(reply[0]), int(reply[1])),
     "XAUTOCLAIM": lambda reply: [reply[0], _entries(reply[1]), *reply[2:]],
     "XINFO CONSUMERS": _records,
     "XINFO GROUPS": _records,

@@ -4,13 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal, get_args
 
 import nearcast
 
 from ._arguments import flags, given, whole
 from ._command_base import Bool, CommandBase, Int, Other
 from ._types import Encodable
+
+RefPolicy = Literal["KEEPREF", "DELREF", "ACKED"]
+
+
+def _policy(command: str, ref_policy: str) -> str:
+    if ref_policy not in get_args(RefPolicy):
+        raise nearcast.DataError(f"{command} ref_policy must be one of: KEEPREF, DELREF, ACKED")
+    return ref_policy
+
+
+def _listed(command: str, ref_policy: str, ids: tuple[Encodable, ...]) -> list[Any]:
+    if not ids:
+        raise nearcast.DataError(f"{command} requires at least one message ID")
+    return [_policy(command, ref_policy), "IDS", len(ids), *ids]
 
 
 def _trimming(maxlen: int | None, minid: Encodable | None, approximate: bool, limit: int | None) -> list[Any]:
@@ -42,17 +56,21 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
         nomkstream: bool = False,
         minid: Encodable | None = None,
         limit: int | None = None,
+        ref_policy: RefPolicy | None = None,
     ) -> Other:
         """Add an entry to a stream, and return its id.
 
         `maxlen` or `minid` then trims the stream: exactly, or with `approximate` in steps of 100 entries.
         With `nomkstream`, a missing stream stays missing and the result is `None`.
+        `ref_policy` is as for `xdelex`.
         """
         if (type(fields) is not dict and not isinstance(fields, Mapping)) or not fields:
             raise nearcast.DataError("XADD fields must be a non-empty dict")
         words: list[Encodable] = ["XADD", name, "NOMKSTREAM"] if nomkstream else ["XADD", name]
         if maxlen is not None or minid is not None or limit is not None:
             words += _trimming(whole("XADD maxlen", maxlen), minid, approximate, limit)
+        if ref_policy is not None:
+            words.append(_policy("XADD", ref_policy))
         words.append(id)
         for pair in fields.items():
             words += pair
@@ -92,9 +110,15 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
         count: int | None = None,
         block: int | None = None,
         noack: bool = False,
+        claim_min_idle_time: int | None = None,
     ) -> Other:
-        """Like `xread`, for a group's member. The id `>` reads new entries, any other pending ones."""
-        words = (*flags(NOACK=noack), *_reading("XREADGROUP", streams, count, block))
+        """Like `xread`, for a group's member. The id `>` reads new entries, any other pending ones.
+
+        With `claim_min_idle_time`, it first takes entries that have been pending for so many milliseconds,
+        and each entry ends with its idle time and its number of earlier deliveries.
+        """
+        claim = given(CLAIM=whole("XREADGROUP claim_min_idle_time", claim_min_idle_time))
+        words = (*flags(NOACK=noack), *claim, *_reading("XREADGROUP", streams, count, block))
         return self.execute_command(
             "XREADGROUP", "GROUP", groupname, consumername, *words, **self._read_options
         )
@@ -107,6 +131,20 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
         """Delete entries, and count those that existed."""
         return self.execute_command("XDEL", name, *ids)
 
+    def xdelex(self, name: Encodable, *ids: Encodable, ref_policy: RefPolicy = "KEEPREF") -> Other:
+        """Delete entries, and list for each 1 if it went, -1 if it is missing, or 2 if it has to stay.
+
+        `KEEPREF` leaves them pending in groups, and `DELREF` does not.
+        `ACKED` deletes only those that every group has acknowledged.
+        """
+        return self.execute_command("XDELEX", name, *_listed("XDELEX", ref_policy, ids))
+
+    def xackdel(
+        self, name: Encodable, groupname: Encodable, *ids: Encodable, ref_policy: RefPolicy = "KEEPREF"
+    ) -> Other:
+        """Acknowledge pending entries, and then delete them as `xdelex` does."""
+        return self.execute_command("XACKDEL", name, groupname, *_listed("XACKDEL", ref_policy, ids))
+
     def xtrim(
         self,
         name: Encodable,
@@ -114,11 +152,13 @@ class StreamCommands(CommandBase[Int, Bool, Other]):
         approximate: bool = True,
         minid: Encodable | None = None,
         limit: int | None = None,
+        ref_policy: RefPolicy | None = None,
     ) -> Int:
         """Delete the oldest entries, down to `maxlen` or up to `minid`, and count them."""
         if maxlen is None and minid is None:
             raise nearcast.DataError("One of ``maxlen`` or ``minid`` must be specified")
-        return self.execute_command("XTRIM", name, *_trimming(maxlen, minid, approximate, limit))
+        policy = () if ref_policy is None else (_policy("XTRIM", ref_policy),)
+        return self.execute_command("XTRIM", name, *_trimming(maxlen, minid, approximate, limit), *policy)
 
     def xgroup_create(
         self,

@@ -13,12 +13,15 @@ from ._follow import Follower, Job
 from ._native import Client
 from ._pipeline import BasePipeline, CommandBatch
 from ._pubsub import PubSub, PubSubWorkerThread
+from ._script_commands import ScriptsAndLocks
 from ._services import Receiver, Request, Services
 from ._types import Encodable, Entry, GapHandler
 from .connection import ConnectionPool
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from .lock import Lock, Script  # noqa: F401
 
 __all__ = [
     "Follower",
@@ -55,7 +58,14 @@ class _Subscripts:
         return bool(self.exists(name))
 
 
-class Redis(BaseRedis, _NativeClient, _Subscripts, Services, Commands[int, bool, Any]):
+class Redis(
+    BaseRedis,
+    _NativeClient,
+    _Subscripts,
+    ScriptsAndLocks["Script", "Lock"],
+    Services,
+    Commands[int, bool, Any],
+):
     """Publishes, runs commands and makes subscribers.
 
     It is cheap to make, and may be shared by threads and inherited through `fork`.
@@ -64,6 +74,7 @@ class Redis(BaseRedis, _NativeClient, _Subscripts, Services, Commands[int, bool,
     # With nothing in an instance's dict, Python finds `publish` faster.
     __slots__ = ("_options",)
     _pool_class = ConnectionPool
+    _lock_module = "nearcast.lock"
     _retry_module = "nearcast.retry"
 
     if not TYPE_CHECKING:  # Named here so that the metaclass can show them as functions.
@@ -192,10 +203,11 @@ class Redis(BaseRedis, _NativeClient, _Subscripts, Services, Commands[int, bool,
 StrictRedis = Redis
 
 
-class Pipeline(_Subscripts, BasePipeline["Pipeline"]):
+class Pipeline(_Subscripts, ScriptsAndLocks["Script", "Lock"], BasePipeline["Pipeline"]):
     """Commands that wait for `execute`. Each method returns the pipeline, so calls can be chained."""
 
     _client: Redis
+    _lock_module = Redis._lock_module
 
     def __enter__(self) -> Self:
         return self

@@ -18,7 +18,7 @@ def _mirrored(ours: _Class) -> _Class:
     theirs = getattr(_redis_py, ours.__name__, None)
     if theirs is None:
         return ours
-    bases = (*(base for base in ours.__bases__ if base is not Exception), theirs)
+    bases = (*(base for base in ours.__bases__ if not issubclass(theirs, base)), theirs)
     body = {name: value for name, value in vars(ours).items() if name != "__weakref__"}
     return cast(_Class, type(ours.__name__, bases, body))
 
@@ -96,6 +96,11 @@ class NoPermissionError(ResponseError):
 
 
 @_mirrored
+class NoScriptError(ResponseError):
+    """The bus has no script with that SHA-1."""
+
+
+@_mirrored
 class OutOfMemoryError(ResponseError):
     """A write would pass the memory cap."""
 
@@ -105,12 +110,28 @@ class ReadOnlyError(ResponseError):
     """A write went to a replica."""
 
 
+@_mirrored
+class LockError(RedisError, ValueError):
+    """A lock could not be acquired, or was used without being held."""
+
+    def __init__(self, message: str | None = None, lock_name: object = None) -> None:
+        Exception.__init__(self, message)
+        self.message = message
+        self.lock_name = lock_name
+
+
+@_mirrored
+class LockNotOwnedError(LockError):
+    """A lock's timeout passed while it was held."""
+
+
 _BY_CODE: dict[str, type[RedisError]] = {
     "ERR": ResponseError,
     "EXECABORT": ExecAbortError,
     "LOADING": BusyLoadingError,
     "NOAUTH": AuthenticationError,
     "NOPERM": NoPermissionError,
+    "NOSCRIPT": NoScriptError,
     "OOM": OutOfMemoryError,
     "READONLY": ReadOnlyError,
     "WRONGPASS": AuthenticationError,

@@ -21,11 +21,12 @@ from .connection import (
 if TYPE_CHECKING:
     from ..backoff import default_backoff as default_backoff
     from ..exceptions import *  # noqa: F403
+    from . import lock as lock
     from . import retry as retry
 else:
 
     def __getattr__(name: str) -> Any:
-        return import_module(f"{__name__}.retry") if name == "retry" else nearcast._load(name)
+        return import_module(f"{__name__}.{name}") if name in ("lock", "retry") else nearcast._load(name)
 
 
 __all__ = [

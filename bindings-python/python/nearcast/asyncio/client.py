@@ -11,6 +11,7 @@ from .._base import BaseRedis
 from .._commands import Commands
 from .._native import Client, Loan, Requests, is_time_slice_over
 from .._pipeline import BasePipeline, CommandBatch
+from .._script_commands import ScriptsAndLocks
 from .._types import Encodable, Entry, GapHandler
 from ._follow import Follower, Job
 from ._loop import AsyncQueue, RequestSender, finish
@@ -20,6 +21,8 @@ from .connection import ConnectionPool
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from .lock import Lock, Script  # noqa: F401
 
 __all__ = ["ConnectionPool", "Follower", "Pipeline", "PubSub", "Receiver", "Redis", "Request", "StrictRedis"]
 
@@ -31,7 +34,13 @@ async def _ready(value: _T) -> _T:
     return value
 
 
-class Redis(RequestSender, BaseRedis, Services, Commands[_Coroutine[int], _Coroutine[bool], _Coroutine[Any]]):
+class Redis(
+    RequestSender,
+    BaseRedis,
+    ScriptsAndLocks["Script", "Lock"],
+    Services,
+    Commands[_Coroutine[int], _Coroutine[bool], _Coroutine[Any]],
+):
     """Publishes, runs commands and makes subscribers.
 
     Calls take effect in the order in which they start, except that on `memory://` and `local://` key
@@ -39,6 +48,7 @@ class Redis(RequestSender, BaseRedis, Services, Commands[_Coroutine[int], _Corou
     """
 
     _pool_class = ConnectionPool
+    _lock_module = "nearcast.asyncio.lock"
     _retry_module = "nearcast.asyncio.retry"
     _uses_execute_command: bool
 
@@ -224,10 +234,11 @@ class Redis(RequestSender, BaseRedis, Services, Commands[_Coroutine[int], _Corou
 StrictRedis = Redis
 
 
-class Pipeline(BasePipeline["Pipeline"]):
+class Pipeline(ScriptsAndLocks["Script", "Lock"], BasePipeline["Pipeline"]):
     """Commands that wait for `execute`. Each method returns the pipeline, so calls can be chained."""
 
     _client: Redis
+    _lock_module = Redis._lock_module
 
     def __await__(self) -> Generator[Any, None, Self]:
         return _ready(self).__await__()

@@ -106,6 +106,14 @@ typedef enum {
    * A bug in nearcast.
    */
   NEARCAST_ERROR_INTERNAL = 14,
+  /**
+   * The service has no responder, so the request was not handled.
+   */
+  NEARCAST_ERROR_NO_RESPONDER = 15,
+  /**
+   * A responder failed the request, dropped it, lost it or died.
+   */
+  NEARCAST_ERROR_RESPONDER = 16,
 } nearcast_status;
 
 /**
@@ -194,6 +202,11 @@ typedef struct nearcast_entry nearcast_entry;
 typedef struct nearcast_follower nearcast_follower;
 
 /**
+ * A request that a responder has received. Any thread may answer it, once.
+ */
+typedef struct nearcast_incoming nearcast_incoming;
+
+/**
  * Serves a bus to Redis clients, on a thread of its own. Any thread may use it.
  */
 typedef struct nearcast_listener nearcast_listener;
@@ -229,6 +242,12 @@ typedef struct nearcast_pipeline nearcast_pipeline;
 typedef struct nearcast_reply nearcast_reply;
 
 /**
+ * One of a service's responders. Any number of threads may receive from it, and each request goes to one.
+ * A forked child must make its own.
+ */
+typedef struct nearcast_responder nearcast_responder;
+
+/**
  * Settings for nearcast_follow() and nearcast_jobs(). One thread at a time may change them.
  */
 typedef struct nearcast_stream_options nearcast_stream_options;
@@ -240,6 +259,11 @@ typedef struct nearcast_stream_options nearcast_stream_options;
  * nearcast_subscriber_backlog(). Any thread may make the other calls meanwhile.
  */
 typedef struct nearcast_subscriber nearcast_subscriber;
+
+/**
+ * The changes in some channels' numbers of subscribers. Any thread may use it. A forked child must make its own.
+ */
+typedef struct nearcast_watcher nearcast_watcher;
 
 /**
  * One item of a subscriber's stream. A field that its kind does not use is NULL or 0.
@@ -767,6 +791,127 @@ const nearcast_reply *nearcast_reply_element(const nearcast_reply *reply, size_t
  * Frees a reply and its elements.
  */
 void nearcast_reply_free(nearcast_reply *reply);
+
+/**
+ * Sends `data` to one of the service's responders, and gives its reply as a string.
+ *
+ * Returns NEARCAST_ERROR_NO_RESPONDER if there is none, NEARCAST_ERROR_RESPONDER if it fails the
+ * request, drops it, loses it or dies, and NEARCAST_TIMEOUT if no reply comes within `timeout_ms`.
+ */
+nearcast_status nearcast_request(const nearcast_client *client,
+                                 const void *service,
+                                 size_t service_len,
+                                 const void *data,
+                                 size_t data_len,
+                                 int timeout_ms,
+                                 nearcast_reply **reply);
+
+/**
+ * Sends `data` to one of the service's responders, and waits for no reply.
+ */
+nearcast_status nearcast_dispatch(const nearcast_client *client,
+                                  const void *service,
+                                  size_t service_len,
+                                  const void *data,
+                                  size_t data_len);
+
+/**
+ * Like nearcast_request(), with no copy where the bus allows. The loan is freed, even on failure.
+ */
+nearcast_status nearcast_loan_request_and_free(nearcast_loan *loan,
+                                               const void *service,
+                                               size_t service_len,
+                                               int timeout_ms,
+                                               nearcast_reply **reply);
+
+/**
+ * Like nearcast_dispatch(), with no copy where the bus allows. The loan is freed, even on failure.
+ */
+nearcast_status nearcast_loan_dispatch_and_free(nearcast_loan *loan, const void *service, size_t service_len);
+
+/**
+ * Waits until the service has `count` responders. Returns NEARCAST_TIMEOUT if it does not.
+ */
+nearcast_status nearcast_wait_for_responders(const nearcast_client *client,
+                                             const void *service,
+                                             size_t service_len,
+                                             uint64_t count,
+                                             int timeout_ms);
+
+/**
+ * Makes a responder of the service, which is reachable when this returns.
+ */
+nearcast_status nearcast_responder_new(const nearcast_client *client,
+                                       const void *service,
+                                       size_t service_len,
+                                       nearcast_responder **responder);
+
+/**
+ * Gives the next request. Returns NEARCAST_TIMEOUT if none comes within `timeout_ms`.
+ *
+ * NEARCAST_ERROR_RESPONDER is a warning that requests were lost or malformed. The rest still come.
+ */
+nearcast_status nearcast_responder_receive(const nearcast_responder *responder,
+                                           int timeout_ms,
+                                           nearcast_incoming **request);
+
+/**
+ * Has every receive return NEARCAST_CLOSED. Requests that were not received go to the other responders,
+ * and those that were can still be answered.
+ */
+nearcast_status nearcast_responder_close(const nearcast_responder *responder);
+
+/**
+ * Closes and frees.
+ */
+void nearcast_responder_free(nearcast_responder *responder);
+
+/**
+ * What the caller sent, valid until the request is freed. It does not end in NUL. NULL if `request` is.
+ */
+const char *nearcast_incoming_data(const nearcast_incoming *request, size_t *len);
+
+/**
+ * Gives the caller `data`. For a request that was dispatched, it does nothing.
+ */
+nearcast_status nearcast_incoming_reply(const nearcast_incoming *request, const void *data, size_t data_len);
+
+/**
+ * Gives the caller NEARCAST_ERROR_RESPONDER, with `why` as its cause.
+ */
+nearcast_status nearcast_incoming_fail(const nearcast_incoming *request, const void *why, size_t why_len);
+
+/**
+ * Frees a request. One that has not been answered fails.
+ */
+void nearcast_incoming_free(nearcast_incoming *request);
+
+/**
+ * Makes a watcher of the channels that match the glob `pattern`.
+ */
+nearcast_status nearcast_watcher_new(const nearcast_client *client,
+                                     const void *pattern,
+                                     size_t pattern_len,
+                                     nearcast_watcher **watcher);
+
+/**
+ * Gives a channel's name as a string, and its number of subscribers: first for each that has any, and then
+ * at each change. Returns NEARCAST_TIMEOUT if there is none within `timeout_ms`.
+ */
+nearcast_status nearcast_watcher_receive(const nearcast_watcher *watcher,
+                                         int timeout_ms,
+                                         nearcast_reply **channel,
+                                         uint64_t *count);
+
+/**
+ * Has every receive return NEARCAST_CLOSED.
+ */
+nearcast_status nearcast_watcher_close(const nearcast_watcher *watcher);
+
+/**
+ * Closes and frees.
+ */
+void nearcast_watcher_free(nearcast_watcher *watcher);
 
 /**
  * The cause of this thread's last failure, or "". It is valid until the thread's next failure.

@@ -11,7 +11,7 @@ use std::{
 
 use nearcast::{
     Error, ErrorKind, Result,
-    bindings::{copy, path_from_bytes},
+    bindings::{Deadline, copy, path_from_bytes},
 };
 
 use crate::status::Status;
@@ -160,6 +160,15 @@ pub unsafe fn words(argc: usize, argv: *const *const c_char, argv_len: *const us
 #[inline]
 pub fn timeout(timeout_ms: c_int) -> Option<Duration> {
     u64::try_from(timeout_ms).ok().map(Duration::from_millis)
+}
+
+/// Gives `wait` its timeout. `None` if that runs out; a timeout before then is the server's.
+pub fn in_time<T>(timeout_ms: c_int, wait: impl FnOnce(Option<Duration>) -> Result<T>) -> Result<Option<T>> {
+    let deadline = Deadline::after(timeout(timeout_ms));
+    match wait(timeout(timeout_ms)) {
+        Err(error) if error.kind() == ErrorKind::Timeout && deadline.has_passed() => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ mod pipeline;
 mod queries;
 mod readiness;
 mod reply;
+mod services;
 mod status;
 mod subscriber;
 mod subscriptions;
@@ -38,5 +39,8 @@ const _: () = {
     is_shareable::<follow::Follower>();
     is_shareable::<listener::Listener>();
     is_shareable::<reply::Reply>();
+    is_shareable::<services::Incoming>();
+    is_shareable::<services::Responder>();
+    is_shareable::<services::Watcher>();
     is_shareable::<subscriber::Subscriber>();
 };

@@ -13,8 +13,8 @@ use crate::{
 ///
 /// One thread at a time may use it.
 pub struct Loan {
-    loan: nearcast::Loan,
-    client: nearcast::Client,
+    pub(crate) loan: nearcast::Loan,
+    pub(crate) client: nearcast::Client,
 }
 
 /// Makes a loan of `size` bytes, which at first are those of an earlier message, or zeros. It never waits.

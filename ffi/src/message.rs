@@ -80,7 +80,7 @@ impl From<Event<&[u8]>> for Message {
 }
 
 #[inline]
-fn pointer_and_len(bytes: Option<&[u8]>) -> (*const c_char, usize) {
+pub fn pointer_and_len(bytes: Option<&[u8]>) -> (*const c_char, usize) {
     match bytes {
         None => (ptr::null(), 0),
         // An empty slice may point at nothing, which C's string functions do not allow.

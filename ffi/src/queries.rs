@@ -5,10 +5,10 @@ use std::{
     mem::MaybeUninit,
 };
 
-use nearcast::{ErrorKind, Result, bindings::Deadline};
+use nearcast::Result;
 
 use crate::{
-    boundary::{bytes, create, given, guard, optional_bytes, timeout},
+    boundary::{bytes, create, given, guard, in_time, optional_bytes},
     client::Client,
     reply::Reply,
     status::Status,
@@ -85,14 +85,9 @@ pub unsafe extern "C" fn nearcast_wait_for_subscribers(
     guard(|| {
         // SAFETY: the header.
         let channel = unsafe { bytes(channel, channel_len, "channel") }?;
-        let deadline = Deadline::after(timeout(timeout_ms));
-        match given(client, "client")?.0.wait_for_subscribers(channel, count, timeout(timeout_ms)) {
-            // A timeout before that is the server's.
-            Err(error) if error.kind() == ErrorKind::Timeout && deadline.has_passed() => {
-                Ok(Status::NearcastTimeout)
-            }
-            reached => reached.map(|_| Status::NearcastOk),
-        }
+        let client = given(client, "client")?;
+        let reached = in_time(timeout_ms, |timeout| client.0.wait_for_subscribers(channel, count, timeout))?;
+        Ok(Status::ok_or_timeout(reached.is_some()))
     })
 }
 
@@ -114,7 +109,7 @@ fn stats(client: &nearcast::Client) -> Result<nearcast::Reply> {
 #[cfg(not(feature = "full"))]
 fn stats(_: &nearcast::Client) -> Result<nearcast::Reply> {
     Err(nearcast::Error::new(
-        ErrorKind::Argument,
+        nearcast::ErrorKind::Argument,
         "this build of nearcast has no stats: it was made with SMALL=1",
     ))
 }

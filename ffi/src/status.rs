@@ -41,6 +41,10 @@ pub enum Status {
     NearcastErrorResponse = 13,
     /// A bug in nearcast.
     NearcastErrorInternal = 14,
+    /// The service has no responder, so the request was not handled.
+    NearcastErrorNoResponder = 15,
+    /// A responder failed the request, dropped it, lost it or died.
+    NearcastErrorResponder = 16,
 }
 
 thread_local! {
@@ -85,9 +89,9 @@ impl From<Error> for Status {
             ErrorKind::Connection => Self::NearcastErrorConnection,
             ErrorKind::Authentication => Self::NearcastErrorAuthentication,
             ErrorKind::Timeout => Self::NearcastErrorServerTimeout,
-            ErrorKind::Response | ErrorKind::NoResponder | ErrorKind::Responder => {
-                Self::NearcastErrorResponse
-            }
+            ErrorKind::NoResponder => Self::NearcastErrorNoResponder,
+            ErrorKind::Responder => Self::NearcastErrorResponder,
+            ErrorKind::Response => Self::NearcastErrorResponse,
         };
         status.with_last_error(error.message())
     }

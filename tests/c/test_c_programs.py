@@ -16,7 +16,16 @@ LEAKS = [
     "--show-leak-kinds=definite,indirect",
 ]
 VALGRIND = ["valgrind", "--quiet", "--error-exitcode=99", "--fair-sched=yes", *LEAKS]
-ON_ANY_BUS = ["pubsub.c", "threads.c", "polling.c", "pipeline.c", "commands.c", "loans.c", "jobs.c"]
+ON_ANY_BUS = [
+    "pubsub.c",
+    "threads.c",
+    "polling.c",
+    "pipeline.c",
+    "commands.c",
+    "loans.c",
+    "services.c",
+    "jobs.c",
+]
 
 
 @pytest.fixture(scope="module", params=["static", "shared"])

@@ -75,11 +75,6 @@ impl Error {
             )
     }
 
-    /// Whether it says only that a server is down or busy, so that a long operation should try again.
-    pub(crate) fn is_outage(&self) -> bool {
-        self.is_passing() || matches!(self.kind(), ErrorKind::Connection | ErrorKind::Timeout)
-    }
-
     pub(crate) fn caused_by(mut self, source: io::Error) -> Self {
         self.0.2 = Some(Arc::new(source));
         self

@@ -1,6 +1,12 @@
 //! What can be seen of a bus from outside, as `nearcast top` shows it.
 
-use std::{cmp::Reverse, env, path::Path};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    env,
+    ops::Add,
+    path::Path,
+};
 
 use foldhash::HashMap;
 
@@ -23,6 +29,7 @@ pub(crate) struct Snapshot {
     /// None for a server.
     pub processes: Vec<Process>,
     pub topics: Vec<Topic>,
+    pub services: BTreeMap<Vec<u8>, ServiceSummary>,
     pub streams: Vec<StreamSummary>,
     pub are_streams_partial: bool,
     pub unheard: Vec<Unheard>,
@@ -140,6 +147,15 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
         .flat_map(|byte| [byte >> 4, byte & 15])
         .filter_map(|digit| char::from_digit(digit.into(), 16))
         .collect()
+}
+
+#[derive(Default)]
+pub(crate) struct ServiceSummary {
+    pub responders: u64,
+    /// Those of the responders' processes.
+    pub pids: BTreeSet<u32>,
+    /// The requests that they got, if any process reported a rate.
+    pub rate: Option<Traffic>,
 }
 
 pub(crate) struct StreamSummary {
@@ -296,6 +312,14 @@ pub(crate) struct SlowReader {
 pub(crate) struct Traffic {
     pub messages: u64,
     pub bytes: u64,
+}
+
+impl Add for Traffic {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { messages: self.messages + other.messages, bytes: self.bytes + other.bytes }
+    }
 }
 
 #[derive(Clone, Default)]

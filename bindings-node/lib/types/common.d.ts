@@ -86,7 +86,7 @@ export interface Jobs<Text = string> extends AsyncIterableIterator<Job<Text>> {
 }
 
 export interface Stats
-  extends Record<"processes" | "channels" | "streams" | "unheard", Record<string, any>[]> {
+  extends Record<"processes" | "channels" | "services" | "streams" | "unheard", Record<string, any>[]> {
   address: string;
   streams_partial: boolean;
 }

@@ -106,6 +106,9 @@ fn render(address: &str, snapshot: &Snapshot) -> String {
         (vec![label("kind", kind_of(topic.scope)), label("name", &topic.name)], Some(topic.subscribers))
     });
     page.add("subscriptions", "Subscriptions to a channel or a pattern.", subscriptions);
+    let services =
+        snapshot.services.iter().map(|(name, one)| (vec![label("service", name)], Some(one.responders)));
+    page.add("service_responders", "A service's responders.", services);
     for (name, help, read) in OF_THE_STORE {
         page.add(&format!("store_{name}"), help, snapshot.store.map(|store| (Vec::new(), read(&store))));
     }

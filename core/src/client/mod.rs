@@ -17,11 +17,10 @@ pub use async_client::{AsyncClient, AsyncSubscriber, AsyncSubscriberHandle};
 pub use drivers::{Items, Poller, Progress, Task, Watch};
 pub use entry::StreamEntry;
 pub use methods::{Lifetime, SetOptions};
+pub(crate) use operations::services;
 pub use operations::{
     AsyncJob, Entries, FollowOptions, FollowStream, Followed, Follower, FollowerHandle, Job, JobOptions,
 };
-#[path = "operations/services/mod.rs"]
-pub(crate) mod services;
 pub use requests::{Connection, Dispatcher, Queue, Request};
 #[cfg(feature = "cli")]
 pub(crate) use stats::{named, to_json};

@@ -5,7 +5,10 @@ use std::cmp::Reverse;
 use super::causes::{Cause, cause};
 use crate::{
     cli::terminal::Escaped,
-    snapshot::{Process, ProcessStatus, Report, SlowReader, Snapshot, TopicUse, Unheard, kind_of},
+    snapshot::{
+        Process, ProcessStatus, Report, ServiceSummary, SlowReader, Snapshot, TopicUse, Traffic, Unheard,
+        kind_of,
+    },
 };
 
 const COLUMN: usize = 9;
@@ -33,6 +36,7 @@ pub(super) fn draw(address: &str, snapshot: &Snapshot, has_processes: bool, heig
         slow_readers(processes),
         unheard_table(snapshot),
         process_table(processes),
+        service_table(snapshot),
         topic_table(snapshot),
         store_table(snapshot),
         stream_table(snapshot),
@@ -129,21 +133,37 @@ fn process_table(processes: &[Process]) -> TextTable {
     TextTable { heading, rows: processes.into_iter().map(describe).collect() }
 }
 
-fn topic_table(snapshot: &Snapshot) -> TextTable {
-    let holders = |pids: &[u32]| {
-        let listed: Vec<_> = pids.iter().take(PIDS_LISTED).map(u32::to_string).collect();
-        match pids.len() - listed.len() {
-            _ if pids.is_empty() => UNKNOWN.to_owned(),
-            0 => listed.join(","),
-            more => format!("{}+{more}", listed.join(",")),
-        }
+fn service_table(snapshot: &Snapshot) -> TextTable {
+    let describe = |(service, summary): (&Vec<u8>, &ServiceSummary)| {
+        let [requests, bytes] = rate_cells(summary.rate);
+        let pids = Vec::from_iter(summary.pids.iter().copied());
+        let processes = if pids.is_empty() { String::new() } else { format!(": {}", holders(&pids)) };
+        row([&abbreviate(summary.responders), &requests, &bytes], &(name(service) + &processes))
     };
+    TextTable {
+        heading: row(["COUNT", "REQ/S", "BYTES/S"], "SERVICE: RESPONDERS"),
+        rows: snapshot.services.iter().map(describe).collect(),
+    }
+}
+
+fn holders(pids: &[u32]) -> String {
+    let listed: Vec<_> = pids.iter().take(PIDS_LISTED).map(u32::to_string).collect();
+    match pids.len() - listed.len() {
+        _ if pids.is_empty() => UNKNOWN.to_owned(),
+        0 => listed.join(","),
+        more => format!("{}+{more}", listed.join(",")),
+    }
+}
+
+fn rate_cells(rate: Option<Traffic>) -> [String; 2] {
+    rate.map_or([UNKNOWN; 2].map(String::from), |traffic| [traffic.messages, traffic.bytes].map(abbreviate))
+}
+
+fn topic_table(snapshot: &Snapshot) -> TextTable {
     let topics = snapshot.topics_by_use();
     let width = topics.iter().map(|topic| holders(topic.pids).len()).fold(COLUMN, usize::max);
     let describe = |TopicUse { scope, name: topic, subscribers, pids, rate }| {
-        let [messages, bytes] = rate.map_or([UNKNOWN; 2].map(String::from), |traffic| {
-            [traffic.messages, traffic.bytes].map(abbreviate)
-        });
+        let [messages, bytes] = rate_cells(rate);
         row(
             [
                 kind_of(scope),

@@ -4,6 +4,7 @@ mod entries;
 mod follow;
 mod follower;
 mod jobs;
+pub(crate) mod services;
 mod subscriber_wait;
 
 pub use entries::Entries;

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::client::services::wire;
+use super::services::wire;
 use crate::{
     AsyncClient, Error, ErrorKind, Reply, Request, Result,
     broker::pacing::PAUSE,

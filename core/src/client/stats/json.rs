@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::{
     Scope,
     snapshot::{
-        Holder, Process, ProcessStatus, SlowReader, Snapshot, StreamSummary, TopicUse, Traffic, Unheard, hex,
-        kind_of,
+        Holder, Process, ProcessStatus, ServiceSummary, SlowReader, Snapshot, StreamSummary, TopicUse,
+        Traffic, Unheard, hex, kind_of,
     },
 };
 
@@ -24,6 +24,7 @@ pub(crate) fn to_json(address: &str, snapshot: &Snapshot) -> Value {
         "address": address,
         "processes": Value::from_iter(snapshot.processes.iter().map(|one| process(one, snapshot))),
         "channels": Value::from_iter(snapshot.topics_by_use().into_iter().map(topic)),
+        "services": Value::from_iter(snapshot.services.iter().map(|(name, one)| service(name, one))),
         "streams": Value::from_iter(snapshot.streams.iter().map(stream)),
         "streams_partial": snapshot.are_streams_partial,
         "store": snapshot.store.map(|store| json!({
@@ -99,6 +100,11 @@ fn topic(topic: TopicUse<'_>) -> Value {
     let object =
         json!({ "kind": kind_of(topic.scope), "subscribers": topic.subscribers, "pids": topic.pids });
     named("name", topic.name, with_rate(topic.rate, object))
+}
+
+fn service(name: &[u8], service: &ServiceSummary) -> Value {
+    let object = json!({ "responders": service.responders, "pids": service.pids });
+    named("name", name, with_rate(service.rate, object))
 }
 
 fn stream(stream: &StreamSummary) -> Value {

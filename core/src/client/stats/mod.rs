@@ -2,6 +2,7 @@
 
 mod json;
 mod queries;
+mod services;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::json::{named, to_json};
@@ -9,7 +10,7 @@ use super::{AsyncClient, Client, Request, entry};
 use crate::{Reply, Result, snapshot::Snapshot};
 
 impl Client {
-    /// The bus's processes, channels, streams and unheard publishes, as `nearcast top --json` prints them.
+    /// The bus's processes, channels, services, streams and unheard publishes, as `nearcast top --json` prints them.
     ///
     /// It blocks for a second if a process is paused. Rates cover the time since the last call, so the first has none.
     pub fn stats(&self) -> Result<serde_json::Value> {
@@ -22,6 +23,7 @@ impl Client {
             Some(snapshot) => snapshot?,
             None => Snapshot { topics: queries::topics(self)?, ..Snapshot::default() },
         };
+        services::summarize(&mut snapshot);
         if bus.embedded().is_none_or(|bus| bus.has_store()) {
             snapshot.are_streams_partial = queries::streams(self, &mut snapshot.streams).is_none();
             #[cfg(feature = "keyspace")]

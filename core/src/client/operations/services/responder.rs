@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     AsyncClient, Client, Error, ErrorKind, Event, Request, Result, Scope, Subscriber,
-    client::drivers::{Producer, Work},
+    client::{
+        drivers::{Producer, Work},
+        operations::follow::may_pass,
+    },
     wait,
 };
 
@@ -118,7 +121,7 @@ impl Requests {
         loop {
             if self.former.is_some() {
                 while let Err(error) = self.listen().await {
-                    error.is_outage().then_some(()).ok_or(error)?;
+                    may_pass(&error).then_some(()).ok_or(error)?;
                     wait::sleep(RETRY_PAUSE).await?;
                 }
                 self.retire_former().await;

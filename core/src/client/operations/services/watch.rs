@@ -16,6 +16,7 @@ use crate::{
     client::{
         drivers::{Producer, Work},
         entry,
+        operations::follow::may_pass,
     },
     sys::{Lock, PerProcess},
     wait::{self, Notifier},
@@ -139,7 +140,7 @@ impl ChannelChanges {
                 self.survey
                     .count(&self.client)
                     .await
-                    .or_else(|error| error.is_outage().then_some(()).ok_or(error))?;
+                    .or_else(|error| may_pass(&error).then_some(()).ok_or(error))?;
             }
             let changed = self.survey.changed.listen();
             self.queue_changes();

@@ -81,6 +81,12 @@ pub(crate) fn service_of(channel: &[u8]) -> Option<&[u8]> {
     Some(&rest[..memchr::memrchr(b':', rest)?])
 }
 
+/// Whether services use this shard channel.
+#[cfg(feature = "stats")]
+pub(crate) fn is_for_services(channel: &[u8]) -> bool {
+    channel == ANNOUNCEMENTS || [SERVICE, CLOSING, CALLER].iter().any(|prefix| channel.starts_with(prefix))
+}
+
 /// The channels of a service's responders.
 pub(crate) async fn list_responders(client: &AsyncClient, service: &[u8]) -> Result<Vec<Vec<u8>>> {
     let escaped = service.iter().flat_map(|&byte| [b'\\', byte]);

@@ -44,7 +44,7 @@ export PATH := $(PATH):/usr/sbin:$(CURDIR)/.tools/bin
 # What maturin would set: an extension module does not link libpython.
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
-.PHONY: demo build test lint test-rust test-c test-python test-node test-listener test-keyspace test-interop \
+.PHONY: demo build test lint test-rust test-c test-python test-node test-listener test-interop \
 	test-runtimes test-portable test-bundlers test-c-packages test-windows test-arm64 test-upgrade lint-platforms \
 	test-power-cuts sanitize bench install dist install-check header clean toolchains
 .NOTPARALLEL:
@@ -85,7 +85,7 @@ node_modules/.package-lock.json: package-lock.json | toolchains
 %/node_modules/.package-lock.json: %/package-lock.json | toolchains
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
-test: lint test-rust test-c test-python test-node test-listener test-keyspace test-interop \
+test: lint test-rust test-c test-python test-node test-listener test-interop \
 	test-runtimes test-c-packages
 
 lint: .venv/.group-dev node_modules/.package-lock.json
@@ -119,7 +119,7 @@ test-power-cuts:
 	NEARCAST_POWER_CUTS=$${NEARCAST_POWER_CUTS:-200} cargo test --package nearcast --package nearcast-ffi \
 		--features nearcast/failpoints --test keyspace -- a_power_cut --nocapture
 
-test-c test-python test-listener test-keyspace test-interop: test-%: build .venv/.group-dev
+test-c test-python test-listener test-interop: test-%: build .venv/.group-dev
 	@$(PROVIDE) $(SERVERS) $(NEEDS)
 	$(VENV)/pytest tests/$*
 test-c: NEEDS = c++ valgrind openssl

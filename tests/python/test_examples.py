@@ -22,6 +22,23 @@ def test_sign_ups_cross_two_terminals(shared_url):
         assert output_of(publisher).count("announced to 1 listener") == 2
 
 
+def test_a_request_gets_its_reply_whichever_side_starts_first(shared_url):
+    with (
+        python(EXAMPLES / "request_reply.py", "ask", "héllo", url=shared_url) as asker,
+        python(EXAMPLES / "request_reply.py", "serve", url=shared_url),
+    ):
+        assert output_of(asker) == "HÉLLO"
+
+
+def test_a_worker_hears_who_comes_and_who_is_killed(shared_url):
+    example = EXAMPLES.parent / "presence" / "presence.py"
+    with python(example, "ada", url=shared_url) as ada:
+        assert line_of(ada) == "'ada' is here"
+        with python(example, "bo", url=shared_url) as bo:
+            assert [line_of(bo), line_of(bo), line_of(ada)] == ["'ada' is here"] + ["'bo' is here"] * 2
+        assert line_of(ada) == "'bo' is gone"
+
+
 @pytest.mark.parametrize(
     ("name", "lines"),
     [

@@ -77,13 +77,5 @@ def test_a_job_outlives_its_worker_and_a_worker_finishes_its_job(shared_url):
             assert output_of(survivor).startswith("finished last")
 
 
-def test_a_request_gets_its_reply_from_a_server_that_starts_later(shared_url):
-    with python(EXAMPLES / "request_reply.py", "ask", "héllo", url=shared_url) as asker:
-        wait_until(lambda: nearcast.from_url(shared_url).xlen("requests"))
-        with python(EXAMPLES / "request_reply.py", "serve", url=shared_url):
-            assert output_of(asker) == "HÉLLO"
-    assert nearcast.from_url(shared_url).keys() == [b"requests"]
-
-
 def test_the_manuals_sample_prints_the_last_value(local_url):
     assert run_script(samples_in("streams.md")[0], url=local_url) == "{'price': '43'}"

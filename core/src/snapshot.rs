@@ -32,6 +32,8 @@ pub(crate) struct Snapshot {
     pub services: BTreeMap<Vec<u8>, ServiceSummary>,
     pub streams: Vec<StreamSummary>,
     pub are_streams_partial: bool,
+    /// Why the search for streams was refused, as it is by a damaged store.
+    pub store_error: Option<String>,
     pub unheard: Vec<Unheard>,
     /// `None` for a server, and if there is no key store or it is busy.
     pub store: Option<StoreMemory>,

@@ -89,6 +89,9 @@ export interface Stats
   extends Record<"processes" | "channels" | "services" | "streams" | "unheard", Record<string, any>[]> {
   address: string;
   streams_partial: boolean;
+  store: Record<string, number | null> | null;
+  store_error: string | null;
+  store_held_up_by: Record<string, any> | null;
 }
 
 /** Methods that only nearcast has. */

@@ -77,8 +77,9 @@ impl Address {
             text = format!("local:///{folder}");
         }
         // The text may hold a password, so no error repeats it.
-        let parts =
-            Parts::of(&text).ok_or_else(|| invalid("it must look like local://name or redis://host:6379"))?;
+        let parts = Parts::of(&text).ok_or_else(|| {
+            invalid("it must look like local://name, local:///abs/dir or redis://host:6379")
+        })?;
         if parts.has_tls_scheme() {
             settings.tls();
         }
@@ -199,6 +200,11 @@ fn parse_embedded(url: &Parts<'_>) -> Result<Address> {
         return Err(invalid(format!("{scheme}:// takes no user, password or port")));
     }
     if scheme == "local" && host.is_empty() && url.path.len() > 1 {
+        // A bus in a folder called `data&durable=true` would silently not be durable.
+        let mut pairs = url.path.split(['&', ';']).skip(1).filter_map(|pair| pair.split_once('='));
+        if let Some((name, _)) = pairs.find(|(name, _)| Setting::in_query(name).is_some()) {
+            return Err(invalid(format!("settings follow a '?', as in local:///dir?{name}=...")));
+        }
         let mut folder = PathBuf::new();
         for part in sys::path_from_bytes(percent_decode_str(url.path).collect()).components() {
             if part == Component::ParentDir { _ = folder.pop() } else { folder.push(part) }

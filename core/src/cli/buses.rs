@@ -74,7 +74,7 @@ pub(super) fn join_existing(url: &str) -> Result<Client> {
     let Some(address) = missing_bus(url)? else { return Client::connect(url) };
     let directory = host_buses(url)?;
     let mut text = match directory.buses.iter().map(title).collect::<Vec<_>>().join(", ") {
-        none if none.is_empty() => format!("there is no bus {address}, and this user has no bus with a name"),
+        none if none.is_empty() => format!("there is no bus {address}"),
         titles => format!("there is no bus {address}; these exist: {titles}"),
     };
     text.extend(others_notice(&directory).map(|notice| format!("; {notice}")));

@@ -118,6 +118,8 @@ fn render(address: &str, snapshot: &Snapshot) -> String {
         "Names the process that last stood still with the store, within a minute.",
         held_up,
     );
+    let failing = snapshot.store_error.as_ref().map(|_| (Vec::new(), Some(1)));
+    page.add("store_failing", "Keys cannot be read. `nearcast top` says why.", failing);
     let lengths = streams.iter().map(|stream| (vec![label("stream", &stream.name)], Some(stream.length)));
     page.add("stream_entries", "Entries in a stream.", lengths);
     let groups = streams.iter().flat_map(|stream| {

@@ -91,6 +91,7 @@ impl CliCommand {
             Self::Channels(arguments) => channels::run(&look_at()?, arguments),
             Self::Top(arguments) => top::run(&look_at()?, arguments),
             Self::Metrics => metrics::run(&look_at()?),
+            Self::Copy(_) if !url.is_empty() => Err("copy takes its two addresses without --url".into()),
             Self::Copy(arguments) => copy::run(arguments),
             Self::Serve(arguments) => serve::run(&join()?, arguments),
         }

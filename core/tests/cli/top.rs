@@ -187,3 +187,12 @@ fn top_and_metrics_show_the_key_stores_memory() {
         assert!(metrics.lines().any(|line| line.starts_with(&start) && line.ends_with(&format!(" {value}"))));
     }
 }
+
+#[test]
+fn a_damaged_store_is_named() {
+    let bus = Bus::new();
+    assert!(!bus.run(&["metrics"]).contains("nearcast_store_failing{"));
+    fs::write(bus.folder.path().join("durable.keys"), [7; 8192]).unwrap();
+    screen_with(&bus, |row| row.starts_with(&["keys", "cannot"]) && row.concat().contains("durable.keys"));
+    eventually("metrics show it", || bus.run(&["metrics"]).contains("nearcast_store_failing{"));
+}

@@ -95,6 +95,8 @@ fn a_bad_address_is_refused_with_its_cause_and_without_its_password() {
         ("memory://user:secret@name", "takes no user, password or port"),
         ("memory://name?password=secret", "no option \"password\""),
         ("local://name#part", "%23"),
+        ("local:///dir&durable=true", "settings follow a '?'"),
+        ("local:///dir;keepLatest=1", "settings follow a '?'"),
         ("local://..", "a bus name is"),
         ("local://relative/folder", "local:///abs/dir"),
         ("redis://:secret@127.0.0.1:99999", "port"),

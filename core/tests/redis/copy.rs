@@ -177,6 +177,12 @@ fn every_database_is_copied_unless_an_address_names_one() {
             .starts_with("keys copied: 1 ")
     );
     assert_same(&bus.in_database(4), &target.in_database(9));
+    let said = copy(&[&url, &format!("{}/7", server.url())], 1);
+    assert!(
+        said.contains("'key' of database 15 was not copied") && said.ends_with("not copied: 2\n"),
+        "{said}"
+    );
+    assert_same(&bus, &target.in_database(7));
 }
 
 #[test]
@@ -207,9 +213,39 @@ fn only_replace_overwrites_and_what_is_left_behind_is_named() {
     assert_eq!(taken.map(|key| contents(&bus, key.as_bytes())), before);
 
     source.del(["hash\x1b", "huge", "wide"]).unwrap();
-    copy(&[&server.url(), &url, "--replace"], 0);
+    let said = copy(&[&server.url(), &url, "--replace"], 0);
+    assert!(said.contains("keys copied: 5 ") && said.ends_with("already there: 3\n"), "{said}");
     run(&source, "XACK held g 1-1");
     assert_same(&source, &bus);
+}
+
+#[test]
+fn what_the_target_evicts_and_settings_that_it_lacks_are_named() {
+    let ((_a, from, source), (_b, to, target)) = (host_bus(), host_bus());
+    (0..300).for_each(|n| source.set(n.to_string(), [0; 1000]).unwrap());
+    run(&source, "CONFIG SET notify-keyspace-events Ex");
+    run(&target, "CONFIG SET maxmemory 100kb maxmemory-policy allkeys-lru");
+    let said = copy(&[&from, &to], 1);
+    let missing = 300 - target.keys("*").unwrap().len();
+    assert!(missing > 0 && said.ends_with(&format!("keys not copied: {missing}\n")), "{said}");
+    assert!(
+        said.contains("it was evicted there") && said.contains("has notify-keyspace-events xE"),
+        "{said}"
+    );
+    run(&target, "CONFIG SET maxmemory 0 notify-keyspace-events Ex");
+    assert!(copy(&[&from, &to], 0).starts_with(&format!("keys copied: {missing} ")));
+}
+
+#[test]
+fn a_mistake_in_the_addresses_names_the_side() {
+    let (folder, url, _bus) = host_bus();
+    let path = folder.path().to_str().unwrap();
+    assert!(copy(&[path, &url], 1).contains("the source: invalid address: it must look like"));
+    assert!(
+        copy(&[&url, &format!("{url}/b&durable=true")], 1).contains("the target: invalid address: settings")
+    );
+    assert!(copy(&[&url, "memory://"], 1).contains("would end with this command"));
+    assert!(copy(&[&url, &url, "--url", &url], 1).contains("without --url"));
 }
 
 #[test]
@@ -237,9 +273,10 @@ fn a_copy_that_was_killed_or_ran_out_of_memory_is_finished_by_the_next() {
         "XGROUP CREATE jobs workers 0; XREADGROUP GROUP workers one COUNT 5 STREAMS jobs >; SET key value",
     );
     target.config_set("maxmemory", "5mb").unwrap();
-    assert!(copy(&[&url, &server.url()], 1).contains("stopped at 'jobs': OOM"));
+    assert!(copy(&[&url, &server.url()], 1).contains("stopped at 'jobs', since the target is full: OOM"));
     assert!((1..20_000).contains(&target.xlen("jobs").unwrap()));
-    assert!(copy(&[&server.url(), "memory://"], 1).contains("a copy that did not finish"));
+    let (_other_folder, other_url, _) = host_bus();
+    assert!(copy(&[&server.url(), &other_url], 1).contains("a copy that did not finish"));
     target.config_set("maxmemory", "0").unwrap();
 
     let mut events = target.subscriber().unwrap();

@@ -4,6 +4,7 @@
 //! copy that was interrupted is simply run again.
 
 mod databases;
+mod settings;
 mod stream;
 mod strings;
 mod tally;
@@ -38,22 +39,42 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
-    let (from, to) = (join_existing(&arguments.from)?, Client::connect(&arguments.to)?);
-    let (pattern, mut tally) = (arguments.pattern.as_encoded_bytes(), Tally::new());
-    let between = |from, to| Databases { from, to, may_replace: arguments.replace };
-    if from.options().db != 0 || to.options().db != 0 {
-        between(from, to).copy(pattern, &mut tally)?;
-    } else {
-        for db in 0.. {
-            let databases = between(from.in_database(db), to.in_database(db));
-            match databases.from.execute(["DBSIZE"]) {
-                Err(error) if lacks_database(&error) => break,
-                Ok(Reply::Integer(0)) if db > 0 => {}
-                size => size.and_then(|_| databases.copy(pattern, &mut tally))?,
-            }
+    let of = |side: &'static str| move |error: Error| Error::new(error.kind(), format!("{side}: {error}"));
+    let from = join_existing(&arguments.from).map_err(of("the source"))?;
+    let to = Client::connect(&arguments.to).map_err(of("the target"))?;
+    if to.address().starts_with("memory://") {
+        return Err("the target: memory:// would end with this command".into());
+    }
+    let mut tally = Tally::new();
+    let copied = copy_databases(&from, &to, &arguments, &mut tally);
+    if copied.is_ok() {
+        settings::report_differences(&from, &to, &mut tally);
+    }
+    tally.finish(copied)
+}
+
+fn copy_databases(from: &Client, to: &Client, arguments: &Arguments, tally: &mut Tally) -> Result<()> {
+    let (from_db, to_db) = (from.options().db, to.options().db);
+    let pattern = arguments.pattern.as_encoded_bytes();
+    let between = |from_db, to_db| Databases {
+        from: from.in_database(from_db),
+        to: to.in_database(to_db),
+        may_replace: arguments.replace,
+    };
+    between(from_db, to_db).copy(pattern, tally)?;
+    if from_db != 0 {
+        return Ok(());
+    }
+    for db in 1.. {
+        match from.in_database(db).execute(["DBSIZE"]) {
+            Err(error) if lacks_database(&error) => break,
+            Err(error) => return Err(error),
+            Ok(Reply::Integer(0)) => {}
+            Ok(_) if to_db == 0 => between(db, db).copy(pattern, tally)?,
+            Ok(_) => between(db, db).refuse_all(pattern, "the target's address names one database", tally)?,
         }
     }
-    tally.finish()
+    Ok(())
 }
 
 /// A cluster has only database 0.
@@ -63,28 +84,62 @@ fn lacks_database(error: &Error) -> bool {
 
 impl Databases {
     fn copy(&self, pattern: &[u8], tally: &mut Tally) -> Result<()> {
+        match self.check_that_they_differ() {
+            Err(error) if lacks_database(&error) => {
+                let cause = format!("{} has no database {}", self.to.address(), self.to.options().db);
+                return self.refuse_all(pattern, &cause, tally);
+            }
+            outcome => outcome?,
+        }
+        self.scan(pattern, tally, |keys, tally| self.copy_keys(keys, tally))?;
+        if settings::may_evict(&self.to) {
+            self.scan(pattern, tally, |keys, tally| self.report_missing(keys, tally))?;
+        }
+        Ok(())
+    }
+
+    fn refuse_all(&self, pattern: &[u8], cause: &str, tally: &mut Tally) -> Result<()> {
+        self.scan(pattern, tally, |keys, tally| {
+            keys.iter().for_each(|key| tally.count(key, Copied::Refused(cause.to_owned())));
+            Ok(())
+        })
+    }
+
+    /// Shows `visit` the source's keys, some hundreds at a time.
+    fn scan(
+        &self,
+        pattern: &[u8],
+        tally: &mut Tally,
+        visit: impl Fn(&[Vec<u8>], &mut Tally) -> Result<()>,
+    ) -> Result<()> {
         tally.db = self.from.options().db;
-        let has_target = match self.check_that_they_differ() {
-            Err(error) if lacks_database(&error) => false,
-            outcome => outcome.map(|()| true)?,
-        };
         let mut cursor = b"0".to_vec();
         loop {
             let scan = [b"SCAN", &*cursor, b"MATCH", pattern, b"COUNT", KEYS_PER_SCAN.as_bytes()];
             let [next, keys] = pair(self.from.execute(scan)?)?;
             let mut keys = items(keys)?.into_iter().map(bytes).collect::<Result<Vec<_>>>()?;
             keys.retain(|key| !key.starts_with(PROBE_PREFIX.as_bytes()));
-            if has_target {
-                self.copy_keys(&keys, tally)?;
-            } else {
-                let cause = format!("{} has no database {}", self.to.address(), self.to.options().db);
-                keys.iter().for_each(|key| tally.count(key, Copied::Refused(cause.clone())));
-            }
+            visit(&keys, tally)?;
             cursor = bytes(next)?;
             if cursor == b"0" {
                 return Ok(());
             }
         }
+    }
+
+    /// A target that evicts accepts every write, and so may drop what was copied earlier.
+    fn report_missing(&self, keys: &[Vec<u8>], tally: &mut Tally) -> Result<()> {
+        let in_target = ask_of_each(&self.to, "EXISTS", keys);
+        // The source is asked last, so that a key that has just expired on both sides is not missed.
+        for ((key, in_target), kind) in keys.iter().zip(in_target).zip(ask_of_each(&self.from, "TYPE", keys))
+        {
+            let is_copyable =
+                matches!(&kind?, Reply::Status(kind) if ["string", "stream"].contains(&&**kind));
+            if is_copyable && in_target? == Reply::Integer(0) {
+                tally.count(key, Copied::Missing);
+            }
+        }
+        Ok(())
     }
 
     /// One store can have many addresses, and replacing a stream with itself would delete it.

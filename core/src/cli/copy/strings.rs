@@ -27,35 +27,51 @@ fn copy_batch(databases: &Databases, keys: &[&[u8]], tally: &mut Tally) -> Resul
             missing => tally.settle(key, missing.map(|_| Copied::Gone))?,
         }
     }
-    let writes = found.iter().map(|(key, stored)| write(key, stored, databases.may_replace));
-    let replies = databases.to.pipeline(writes);
+    let taken = write_all(&databases.to, found, false, tally)?;
+    let different = keep_different(&databases.to, taken, tally)?;
+    if databases.may_replace {
+        write_all(&databases.to, different, true, tally)?;
+    } else {
+        different.iter().for_each(|(key, _)| tally.count(key, Copied::InTheWay));
+    }
+    Ok(())
+}
+
+type Keys<'a> = Vec<(&'a [u8], Stored)>;
+
+/// Returns those that it may not replace.
+fn write_all<'a>(target: &Client, keys: Keys<'a>, may_replace: bool, tally: &mut Tally) -> Result<Keys<'a>> {
+    let replies = target.pipeline(keys.iter().map(|(key, stored)| write(key, stored, may_replace)));
     let mut taken = Vec::new();
-    for ((key, stored), reply) in found.into_iter().zip(replies) {
+    for ((key, stored), reply) in keys.into_iter().zip(replies) {
         match reply {
             Ok(Reply::Nil) => taken.push((key, stored)),
             reply => tally.settle(key, reply.map(|_| Copied::Written))?,
         }
     }
-    compare(&databases.to, taken, tally)
+    Ok(taken)
 }
 
-/// Tells the keys that an earlier run has copied from those that are in the way.
-fn compare(target: &Client, taken: Vec<(&[u8], Stored)>, tally: &mut Tally) -> Result<()> {
+/// Leaves out the keys that an earlier run has copied.
+fn keep_different<'a>(target: &Client, taken: Keys<'a>, tally: &mut Tally) -> Result<Keys<'a>> {
     let keys: Vec<_> = taken.iter().map(|(key, _)| *key).collect();
     // Only values of the same length are fetched, which keeps them within the batch's size.
-    let mut alike = Vec::new();
+    let (mut alike, mut different) = (Vec::new(), Vec::new());
     for ((key, stored), length) in taken.into_iter().zip(ask_of_each(target, "STRLEN", &keys)) {
         match length {
             Ok(length) if length.last_count() == stored.value.len() as u64 => alike.push((key, stored)),
             Err(error) if !error.message().starts_with("WRONGTYPE") => tally.settle(key, Err(error))?,
-            _ => tally.count(key, Copied::InTheWay),
+            _ => different.push((key, stored)),
         }
     }
     let keys: Vec<_> = alike.iter().map(|(key, _)| *key).collect();
-    alike.into_iter().zip(read(target, &keys)).try_for_each(|((key, stored), there)| {
-        let verdict = |there| if there == Some(stored) { Copied::AlreadyThere } else { Copied::InTheWay };
-        tally.settle(key, there.map(verdict))
-    })
+    for ((key, stored), there) in alike.into_iter().zip(read(target, &keys)) {
+        match there {
+            Ok(there) if there.as_ref() != Some(&stored) => different.push((key, stored)),
+            same => tally.settle(key, same.map(|_| Copied::AlreadyThere))?,
+        }
+    }
+    Ok(different)
 }
 
 #[derive(PartialEq)]

@@ -24,9 +24,12 @@ pub(super) enum Copied {
     Gone,
     /// The target has a different key of that name.
     InTheWay,
+    /// The target lacks it when the copy is over.
+    Missing,
     Refused(String),
 }
 
+#[derive(Default)]
 pub(super) struct Tally {
     /// The source's database that is being copied.
     pub db: u32,
@@ -41,8 +44,7 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn new() -> Self {
-        let next_redraw = io::stderr().is_terminal().then(Instant::now);
-        Self { db: 0, written: 0, entries: 0, already_there: 0, refused: 0, next_redraw, shown_width: 0 }
+        Self { next_redraw: io::stderr().is_terminal().then(Instant::now), ..Self::default() }
     }
 
     /// An error that is not about this key alone ends the copy.
@@ -53,7 +55,11 @@ impl Tally {
                 self.count(key, Copied::Refused(error.to_string()))
             }
             Err(error) => {
-                return Err(Error::new(error.kind(), format!("stopped at {}: {error}", self.describe(key))));
+                let hint = if error.message().starts_with("OOM") { ", since the target is full" } else { "" };
+                return Err(Error::new(
+                    error.kind(),
+                    format!("stopped at {}{hint}: {error}", self.describe(key)),
+                ));
             }
         }
         Ok(())
@@ -65,6 +71,10 @@ impl Tally {
             Copied::AlreadyThere => self.already_there += 1,
             Copied::Gone => {}
             Copied::InTheWay => self.refuse(key, "the target has a different one; --replace overwrites it"),
+            Copied::Missing => {
+                self.refused += 1;
+                self.remark(key, "is not in the target: it was evicted there, or is new in the source");
+            }
             Copied::Refused(cause) => self.refuse(key, &cause),
         }
         self.redraw();
@@ -81,8 +91,12 @@ impl Tally {
     }
 
     pub fn remark(&mut self, key: &[u8], text: &str) {
+        self.notice(&format!("{} {text}", self.describe(key)));
+    }
+
+    pub fn notice(&mut self, text: &str) {
         self.erase();
-        print_notice(&format!("{} {text}", self.describe(key)));
+        print_notice(text);
     }
 
     fn describe(&self, key: &[u8]) -> String {
@@ -109,20 +123,15 @@ impl Tally {
         }
     }
 
-    pub fn finish(mut self) -> Outcome {
+    pub fn finish(mut self, copied: Result<()>) -> Outcome {
         self.erase();
         let mut output = StandardStream::output();
         writeln!(output, "{}", self.summary())?;
         output.flush()?;
+        copied?;
         match self.refused {
             0 => Ok(()),
             count => Err(Error::new(ErrorKind::Argument, format!("keys not copied: {count}")).into()),
         }
-    }
-}
-
-impl Drop for Tally {
-    fn drop(&mut self) {
-        self.erase();
     }
 }

@@ -30,6 +30,9 @@ pub(super) fn draw(address: &str, snapshot: &Snapshot, has_processes: bool, heig
         false => "(only local:// shows processes and rates)".to_owned(),
     };
     let mut lines = vec![format!("{}   subscriptions: {subscriptions}   {members}", Escaped::text(address))];
+    lines.extend(
+        snapshot.store_error.iter().map(|error| format!("keys cannot be read: {}", Escaped::text(error))),
+    );
     let mut tables = vec![
         held_back_table(snapshot),
         store_holder_table(snapshot),

@@ -33,6 +33,7 @@ pub(crate) fn to_json(address: &str, snapshot: &Snapshot) -> Value {
             "max_bytes": store.max,
             "file_bytes": store.file_bytes,
         })),
+        "store_error": snapshot.store_error,
         "store_held_up_by": snapshot.store_holder().map(holding_process),
         "unheard": Value::from_iter(snapshot.unheard.iter().map(unheard)),
     })

@@ -25,7 +25,7 @@ impl Client {
         };
         services::summarize(&mut snapshot);
         if bus.embedded().is_none_or(|bus| bus.has_store()) {
-            snapshot.are_streams_partial = queries::streams(self, &mut snapshot.streams).is_none();
+            snapshot.are_streams_partial = queries::streams(self, &mut snapshot).is_none();
             #[cfg(feature = "keyspace")]
             if let Some(bus) = bus.embedded() {
                 snapshot.store = crate::keyspace::store_memory(bus.keyspace());

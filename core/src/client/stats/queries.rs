@@ -9,7 +9,7 @@ use crate::{
         entry::{Description, bytes, items, pair},
         operations::{RETURNED, dead_letters_of},
     },
-    snapshot::{GroupSummary, StreamSummary, Topic},
+    snapshot::{GroupSummary, Snapshot, StreamSummary, Topic},
     sys::Deadline,
 };
 
@@ -48,7 +48,8 @@ pub(super) fn topics(client: &Client) -> Result<Vec<Topic>> {
 }
 
 /// Lists the streams of the client's database. `None` if it met a limit, or the bus refused.
-pub(super) fn streams(client: &Client, found: &mut Vec<StreamSummary>) -> Option<()> {
+pub(super) fn streams(client: &Client, snapshot: &mut Snapshot) -> Option<()> {
+    let Snapshot { streams: found, store_error, .. } = snapshot;
     let (deadline, mut queue) = (Deadline::after(Some(LONGEST_SEARCH)), Queue::new(client.clone()));
     let mut ask = |words: &[&[u8]]| {
         let mut answer = None;
@@ -60,8 +61,8 @@ pub(super) fn streams(client: &Client, found: &mut Vec<StreamSummary>) -> Option
     };
     let mut cursor = b"0".to_vec();
     for _ in 0..MOST_SCANS {
-        let [next, names] =
-            ask(&[b"SCAN", &cursor, b"TYPE", b"stream", b"COUNT", b"1000"])?.and_then(pair).ok()?;
+        let scanned = ask(&[b"SCAN", &cursor, b"TYPE", b"stream", b"COUNT", b"1000"])?.and_then(pair);
+        let [next, names] = scanned.map_err(|error| *store_error = Some(error.to_string())).ok()?;
         for name in items(names).ok()?.into_iter().flat_map(bytes) {
             // It may have been deleted since the scan.
             if let (Ok(Reply::Integer(length)), Ok(groups)) =

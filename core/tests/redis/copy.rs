@@ -1,6 +1,6 @@
 //! `nearcast copy`, between host buses, a server and a cluster.
 
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 
 use nearcast::{Client, Reply, Request};
 use tempfile::TempDir;
@@ -296,6 +296,51 @@ fn a_copy_that_was_killed_or_ran_out_of_memory_is_finished_by_the_next() {
     run(&target, "XGROUP CREATE jobs nearcast-copy-unfinished 0; XADD jobs * by program");
     assert!(copy(&[&url, &server.url()], 1).contains("'jobs' was not copied"));
     assert_eq!(target.xlen("jobs"), Ok(20_001));
+}
+
+/// Runs `meanwhile` while a copy of the stream `jobs` is paused after its first entries.
+#[cfg(unix)]
+fn copy_with_a_pause(from: &str, to: &Server, meanwhile: impl FnOnce()) -> Output {
+    use rustix::process::{Pid, Signal, kill_process};
+    let target = connect(&to.url());
+    loop {
+        target.del(["jobs"]).unwrap();
+        let child =
+            copy_command(&[from, &to.url()]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let signal = |signal| kill_process(Pid::from_child(&child), signal).unwrap();
+        target.execute(["XREAD", "BLOCK", "60000", "STREAMS", "jobs", "1-0"]).unwrap();
+        signal(Signal::STOP);
+        if target.xlen("jobs").unwrap() < 10_000 {
+            meanwhile();
+            signal(Signal::CONT);
+            return child.wait_with_output().unwrap();
+        }
+        signal(Signal::CONT);
+        child.wait_with_output().unwrap();
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_copy_says_when_another_has_begun_its_stream_or_the_source_has_trimmed_it() {
+    let (source, server) = (Server::start(), Server::start());
+    let (url, target) = (source.url(), connect(&server.url()));
+    add_entries(&connect(&url), "jobs", 20_000, b"x");
+    let overtaken = copy_with_a_pause(&url, &server, || {
+        let begin_again = ["UNLINK jobs", "XGROUP CREATE jobs nearcast-copy-unfinished:1 0 MKSTREAM"];
+        target
+            .run(Request::transaction(
+                begin_again.map(|command| command.split(' ').map(Vec::from).collect()).into(),
+            ))
+            .unwrap();
+    });
+    assert!(ending(overtaken, 1).contains("another copy has begun it again"));
+    copy(&[&url, &server.url()], 0);
+    assert_same(&connect(&url), &target);
+
+    let trimmed = copy_with_a_pause(&url, &server, || _ = run(&connect(&url), "XTRIM jobs MAXLEN 100"));
+    let missing = 20_000 - target.xlen("jobs").unwrap();
+    assert!(ending(trimmed, 0).contains(&format!("while it was copied; left out: {missing}\n")));
 }
 
 #[cfg(target_os = "linux")]

@@ -10,6 +10,8 @@ pub(super) struct Databases {
     pub from: Client,
     pub to: Client,
     pub may_replace: bool,
+    /// Tells this copy from another that runs at the same time.
+    pub run_id: u64,
 }
 
 pub(super) fn ask_of_each(client: &Client, command: &str, keys: &[impl AsRef<[u8]>]) -> Vec<Result<Reply>> {

@@ -56,10 +56,12 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
 fn copy_databases(from: &Client, to: &Client, arguments: &Arguments, tally: &mut Tally) -> Result<()> {
     let (from_db, to_db) = (from.options().db, to.options().db);
     let pattern = arguments.pattern.as_encoded_bytes();
+    let run_id = getrandom::u64().map_err(|cause| Error::io("make an id", io::Error::other(cause)))?;
     let between = |from_db, to_db| Databases {
         from: from.in_database(from_db),
         to: to.in_database(to_db),
         may_replace: arguments.replace,
+        run_id,
     };
     between(from_db, to_db).copy(pattern, tally)?;
     if from_db != 0 {
@@ -144,8 +146,7 @@ impl Databases {
 
     /// One store can have many addresses, and replacing a stream with itself would delete it.
     fn check_that_they_differ(&self) -> Result<()> {
-        let number = getrandom::u64().map_err(|cause| Error::io("name a key", io::Error::other(cause)))?;
-        let key = format!("{PROBE_PREFIX}{number:x}");
+        let key = format!("{PROBE_PREFIX}{:x}", self.run_id);
         let lifetime = Lifetime::For(std::time::Duration::from_secs(60));
         self.to.set_with(&key, "", SetOptions { lifetime, if_exists: None })?;
         let seen = self.from.exists([&key]);

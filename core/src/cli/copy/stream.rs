@@ -7,19 +7,20 @@ use super::{
     tally::{Copied, Tally},
 };
 use crate::{
-    Client, Error, ErrorKind, Request, Result,
+    Client, Error, ErrorKind, Reply, Request, Result,
     client::entry::{Description, bytes, id_in, items, pair, unexpected},
     stream_id::StreamId,
 };
 
-/// A stream has this group until its copy is complete, which is how the next run knows its own leavings.
-const UNFINISHED: &[u8] = b"nearcast-copy-unfinished";
+/// Until its copy is complete, a stream has a group whose name starts with this and ends with the run's id.
+/// That is how the next run knows what an earlier one left, and how the earlier one knows of the next.
+const UNFINISHED: &str = "nearcast-copy-unfinished";
 const LONGEST_PAGE: usize = 128;
 
 type Command = Vec<Vec<u8>>;
 
 pub(super) fn copy(databases: &Databases, key: &[u8], tally: &mut Tally) -> Result<Copied> {
-    let Databases { from, to, may_replace } = databases;
+    let Databases { from, to, may_replace, run_id } = databases;
     let Some(mut source) = StreamReader::open(from, key)? else { return Ok(Copied::Gone) };
     if source.is_unfinished() {
         return Ok(Copied::Refused("it is itself the work of a copy that did not finish".to_owned()));
@@ -38,7 +39,7 @@ pub(super) fn copy(databases: &Databases, key: &[u8], tally: &mut Tally) -> Resu
     if !may_delete && !may_replace {
         return Ok(Copied::InTheWay);
     }
-    let written = write(&mut source, to, tally);
+    let written = write(&mut source, to, format!("{UNFINISHED}:{run_id:x}").as_bytes(), tally);
     if matches!(&written, Ok(Copied::Gone))
         || written.as_ref().is_err_and(|error| error.kind() == ErrorKind::TooLarge)
     {
@@ -47,29 +48,34 @@ pub(super) fn copy(databases: &Databases, key: &[u8], tally: &mut Tally) -> Resu
     written
 }
 
-fn write(source: &mut StreamReader<'_>, to: &Client, tally: &mut Tally) -> Result<Copied> {
+fn write(source: &mut StreamReader<'_>, to: &Client, mark: &[u8], tally: &mut Tally) -> Result<Copied> {
     let key = source.key;
     let run = |commands: Vec<Command>| {
         to.pipeline(commands.into_iter().map(Request::command))
             .into_iter()
             .try_for_each(|reply| reply.map(drop))
     };
-    run(vec![
-        command(&[b"UNLINK", key]),
-        command(&[b"XGROUP", b"CREATE", key, UNFINISHED, b"0", b"MKSTREAM"]),
-    ])?;
+    run(vec![command(&[b"UNLINK", key]), command(&[b"XGROUP", b"CREATE", key, mark, b"0", b"MKSTREAM"])])?;
+    let mut unread = source.stream.number("length").unwrap_or(0);
     let read = source.read(true, &mut |commands| {
-        tally.count_entries(commands.iter().filter(|words| words[0] == b"XADD").count());
+        let entries = commands.iter().filter(|words| words[0] == b"XADD").count() as u64;
+        unread = unread.saturating_sub(entries);
+        tally.count_entries(entries);
         run(commands)
     });
-    let mut last = vec![command(&[b"XGROUP", b"DESTROY", key, UNFINISHED])];
+    let mut last = vec![command(&[b"XGROUP", b"DESTROY", key, mark])];
     match (expiry(source.client, key)?, read) {
         (Expiry::Gone, _) => return Ok(Copied::Gone),
         (_, Err(error)) => return Err(error),
         (Expiry::At(unix_ms), _) => last.push(command(&[b"PEXPIREAT", key, &number(unix_ms)])),
         (Expiry::Never, _) => {}
     }
-    items(to.run(Request::transaction(last))?)?;
+    if items(to.run(Request::transaction(last))?)?.first() != Some(&Reply::Integer(1)) {
+        return Ok(Copied::Refused("another copy has begun it again".to_owned()));
+    }
+    if unread > 0 {
+        tally.remark(key, &format!("dropped entries while it was copied; left out: {unread}"));
+    }
     if let count @ 1.. = source.pending_without_entry {
         tally.remark(key, &format!("has pending entries that were deleted from it; left out: {count}"));
     }
@@ -107,7 +113,7 @@ impl<'a> StreamReader<'a> {
     }
 
     fn is_unfinished(&self) -> bool {
-        self.groups.iter().any(|group| group.bytes("name") == UNFINISHED)
+        self.groups.iter().any(|group| group.bytes("name").starts_with(UNFINISHED.as_bytes()))
     }
 
     fn last_id(&self) -> StreamId {

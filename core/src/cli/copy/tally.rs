@@ -80,8 +80,8 @@ impl Tally {
         self.redraw();
     }
 
-    pub fn count_entries(&mut self, entries: usize) {
-        self.entries += entries as u64;
+    pub fn count_entries(&mut self, entries: u64) {
+        self.entries += entries;
         self.redraw();
     }
 

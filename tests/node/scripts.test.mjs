@@ -88,6 +88,24 @@ for (const [place, isStock, makeUrl] of PLACES) {
   });
 }
 
+test("both styles claim entries, and delete only those that groups have finished", async (t) => {
+  const url = localBus();
+  const [first, second] = [connect(t, url, { keyPrefix: "p:" }), await ours.createClient({ url }).connect()];
+  t.after(() => second.destroy());
+  await first.xgroup("CREATE", "s", "g", 0, "MKSTREAM");
+  for (const id of [1, 2, 3]) await first.xadd("s", "ACKED", "MAXLEN", 1, id, "n", id);
+  assert.deepEqual(await first.xreadgroup("GROUP", "g", "ann", "CLAIM", 0, "COUNT", 1, "STREAMS", "s", ">"), [
+    ["p:s", [["1-0", ["n", "1"], 0, 0]]],
+  ]);
+  const [{ messages }] = await second.xReadGroup("g", "bob", { key: "p:s", id: ">" }, { CLAIM: 0, COUNT: 2 });
+  assert.deepEqual(
+    messages.map((message) => message.deliveriesCounter),
+    [1, 0],
+  );
+  assert.deepEqual(await first.xackdel("s", "g", "ACKED", "IDS", 2, 1, 3), [1, -1]);
+  assert.deepEqual(await second.xDelEx("p:s", ["2", "3"], "ACKED"), [2, 2]);
+});
+
 /** Two shards, of which the keys `b` and `a` have one each. */
 async function startCluster(t) {
   const nodes = [];

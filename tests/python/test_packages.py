@@ -6,6 +6,7 @@ import nearcast
 import nearcast.asyncio
 import pytest
 import redis.asyncio
+from faststream.redis import RedisBroker, StreamSub
 from litestar.channels import ChannelsPlugin
 from litestar.channels.backends.redis import RedisChannelsPubSubBackend, RedisChannelsStreamBackend
 from nearcast.redis_py import AsyncConnection
@@ -66,3 +67,20 @@ async def test_taskiqs_stream_broker_runs_one_task_after_another(local_url):
         worker.cancel()
         await asyncio.gather(worker, return_exceptions=True)
         await broker.shutdown()
+
+
+async def test_faststream_claims_what_a_dead_consumer_left(local_url):
+    r, received = nearcast.from_url(local_url), asyncio.Queue()
+    broker = RedisBroker(connection_class=AsyncConnection.at(local_url))
+    r.xgroup_create("orders", "workers", "0", mkstream=True)
+
+    @broker.subscriber(stream=StreamSub("orders", group="workers", consumer="new", claim_min_idle_time=200))
+    async def handle(order: str):
+        await received.put(order)
+
+    async with broker:
+        await broker.publish("left", stream="orders")
+        assert r.xreadgroup("workers", "dead", {"orders": ">"})
+        await broker.start()
+        await broker.publish("fresh", stream="orders")
+        assert {await received.get(), await received.get()} == {"left", "fresh"}

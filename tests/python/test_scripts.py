@@ -113,6 +113,22 @@ async def test_conditions_on_a_value(embedded_url):
         r.set("a", 1, nx=True, ifeq=1)
 
 
+async def test_claiming_and_deleting_only_what_groups_have_finished(embedded_url):
+    r = nearcast.from_url(embedded_url, decode_responses=True)
+    r.xgroup_create("s", "g", "0", mkstream=True)
+    for number in range(1, 5):
+        r.xadd("s", {"n": number}, id=number, maxlen=1, ref_policy="ACKED")
+    assert r.xreadgroup("g", "ann", {"s": ">"}, 1, claim_min_idle_time=0) == [
+        ["s", [("1-0", {"n": "1"}, 0, 0)]]
+    ]
+    [(_, entries)] = r.xreadgroup("g", "bob", {"s": ">"}, 3, claim_min_idle_time=0)
+    assert [(id, deliveries) for id, _, _, deliveries in entries] == [("1-0", 1), ("2-0", 0), ("3-0", 0)]
+    assert r.xackdel("s", "g", 1, 4, ref_policy="ACKED") == [1, -1]
+    assert r.xdelex("s", 2, 4, ref_policy="ACKED") == [2, 2]
+    assert r.xtrim("s", 2, ref_policy="DELREF") == 1
+    assert r.xpending("s", "g")["pending"] == 1
+
+
 async def test_a_lock_is_held_by_one_and_released_only_by_its_holder(connect):
     r = connect(decode_responses=True)
     mine, other = r.lock("cron", timeout=100), connect().lock("cron", timeout=100, sleep=0.01)

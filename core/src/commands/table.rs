@@ -4,7 +4,7 @@ use self::Kind::*;
 #[cfg(feature = "keyspace")]
 use super::{
     keys::{self, config, editing, expiry, moving, strings},
-    streams::{claim, entries, groups, info, read},
+    streams::{claim, deletion, entries, groups, info, read},
 };
 use super::{
     pubsub::{self, Embedded},
@@ -152,7 +152,9 @@ const KEYS: &[Command] = {
         reader("xlen", 2, entries::length),
         reader("xrange", -4, |keys, words| entries::list(keys, words, false)),
         reader("xrevrange", -4, |keys, words| entries::list(keys, words, true)),
-        writer("xdel", -3, entries::delete),
+        writer("xdel", -3, deletion::delete),
+        writer("xdelex", -5, deletion::delete_by_policy),
+        writer("xackdel", -6, deletion::acknowledge_and_delete),
         writer("xtrim", -4, entries::trim),
         writer("xsetid", -3, entries::set_id),
         reader("xpending", -3, groups::pending),

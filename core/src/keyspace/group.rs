@@ -118,13 +118,24 @@ impl Keys<'_> {
         Ok(groups)
     }
 
-    /// Every row whose id begins with `prefix`. The reply is charged for a description of each.
+    /// In no order, and not for a reply.
+    pub fn all_groups(&self, stream: &Stream<'_>) -> Result<Vec<Group>> {
+        self.rows_under(&stream.state.rows().then(&[part::GROUP]), Group::read)
+    }
+
+    /// The reply is charged for a description of each.
     fn rows_to_describe<T>(&self, prefix: &[u8], read: fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
+        self.rows_under(prefix, |row| {
+            self.budget.charge(DESCRIPTION_ITEMS, 2 * row.len()).and_then(|()| read(row))
+        })
+    }
+
+    /// Every row whose id begins with `prefix`.
+    fn rows_under<T>(&self, prefix: &[u8], read: impl Fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
         let (mut all, mut outcome) = (Vec::new(), Ok(()));
         self.table.scan(prefix, &mut |(id, row)| {
             if id.starts_with(prefix) {
-                let charged = self.budget.charge(DESCRIPTION_ITEMS, 2 * row.len());
-                outcome = charged.and_then(|()| read(row)).map(|one| all.push(one));
+                outcome = read(row).map(|one| all.push(one));
             }
             id.starts_with(prefix) && outcome.is_ok()
         })?;

@@ -1,6 +1,6 @@
 //! Seeded random stream commands give the bytes that a real Redis gives, in RESP2 and RESP3.
 //!
-//! Evened out: clock readings, the sizes of Redis's own tree, and the fields that came after Redis 7.4.
+//! Evened out: clock readings, the sizes of Redis's own tree, and the fields of `XINFO` that came after Redis 7.4.
 
 use fastrand::Rng;
 
@@ -24,6 +24,8 @@ const COMMANDS: &str = "xadd K A F|xadd K A F|xadd K A F|xadd K A F|xadd K A F|x
     xpending K G|xpending K G R R N|xpending K G - + 10 C|xpending K G idle T - + 10|\
     xclaim K G C T I I I ?justid|xclaim K G C 0 I I ?force idle 3000000|xclaim K G C 0 I retrycount N lastid I|\
     xclaim K G C 0 I I time 1|xautoclaim K G C T R ?justid|xautoclaim K G C 0 0 count N|\
+    xdelex K P ids 2 I I|xdelex K ids 1 I ?acked|xackdel K G P ids 3 I I I|xackdel K G ids 1 I|xtrim K P maxlen L|\
+    xtrim K minid I P|xadd K P maxlen L A F|xreadgroup group G C claim 9000000000000 count N ?noack streams K >|\
     xinfo stream K|xinfo stream K full|xinfo stream K full count N|xinfo groups K|xinfo groups K|xinfo consumers K G";
 const RARE: &str = "xgroup destroy K G|xsetid K I|xsetid K A entriesadded N maxdeletedid I|del K|unlink K K|type K|\
     set K 1|get K|incr K|mget K K|getdel K|getex K persist|setnx K 1|mset text 1 other 2|psetex text 9999999 1|\
@@ -31,9 +33,23 @@ const RARE: &str = "xgroup destroy K G|xsetid K I|xsetid K A entriesadded N maxd
     xadd K maxlen 1 limit 5 A F|xadd K maxlen ~ 9999 limit N A F|xtrim K maxlen ~ 9999|xtrim K maxlen 1 minid 1|\
     xadd K 0-0 F|xadd K A odd|xread block 1 streams K $|xreadgroup group G C block 1 streams K >|xread block -1 streams K 0|\
     xread streams K >|xreadgroup group G C streams K $|xread group G C streams K 0|xread noack streams K 0|\
-    xreadgroup count 1 noack streams K K > >|xgroup nope K G|xinfo nope K|xgroup|xinfo";
+    xreadgroup count 1 noack streams K K > >|xdelex K P P ids N I|\
+    xackdel K G ids N I I|xtrim K P P maxlen 1|xread claim 1 streams K 0|xreadgroup group G C claim N streams K 0|\
+    xgroup nope K G|xinfo nope K|xgroup|xinfo";
 /// Redis 7.0 lacks these, or answers them differently.
-const NEWER: &[&str] = &["K +", "xinfo", "K $", "xread streams K >", "xsetid", "entriesread"];
+const NEWER: &[&str] = &[
+    "K +",
+    "xinfo",
+    "K $",
+    "xread streams K >",
+    "xsetid",
+    "entriesread",
+    " P ",
+    " I P",
+    " ids ",
+    "C claim",
+    "xread claim",
+];
 const NEWER_FIELDS: [&str; 5] = ["idmp-", "pids-", "iids-", "radix-tree-", "nacked-"];
 
 struct Script {
@@ -58,6 +74,7 @@ impl Script {
             "K" => self.pick("s|s|s|s|s|s|t|t|text"),
             "G" => self.pick("g|g|g|g|h|block"),
             "C" => self.pick("ann|bob|streams|"),
+            "P" => self.pick("keepref|DELREF|delref|ACKED|acked"),
             "N" => self.pick("0|1|1|2|3|5|100"),
             "L" => self.pick("0|5|10|20|30|30|30"),
             "T" => self.pick("0|0|2000000"),
@@ -149,6 +166,8 @@ fn ask([wire, events]: &mut [Wire; 2], commands: &[Vec<String>]) -> (Vec<Value>,
 
 fn compare(seed: u64, protocol: u8) {
     let (redis, served) = (Server::start(), Served::start());
+    // A trim with `ACKED` may stop at the end of one of Redis's nodes.
+    redis.cli(&["CONFIG", "SET", "stream-node-max-entries", "0", "stream-node-max-bytes", "0"]);
     let mut sides = [redis.port, served.listener.port().unwrap()].map(|port| {
         let [mut wire, mut events] = [(); 2].map(|()| Wire::to_port(port));
         wire.call(&format!("HELLO {protocol}"));
@@ -190,10 +209,41 @@ fn streams_answer_as_redis_does_in_resp3() {
     seeds(1).for_each(|seed| compare(seed, 3));
 }
 
+/// No two entries are as old as each other when they are claimed, since Redis would keep those in the order of delivery.
+#[test]
+fn a_read_claims_the_entries_that_have_been_idle_for_longest() {
+    let commands = "xadd s 1 a 1|xadd s 2 a 2|xadd s 3 a 3|xadd s 4 a 4|xadd s 5 a 5|xadd s 6 a 6|xgroup create s g 0|\
+        xreadgroup group g ann count 5 streams s >|xclaim s g ann 0 1 idle 3000000|xclaim s g ann 0 2 idle 9000000|\
+        xclaim s g ann 0 3 idle 5000000 retrycount 7|xclaim s g ann 0 4 idle 7000000|xdel s 2|\
+        xreadgroup group g bob claim 2000000 count 2 streams s >|xpending s g - + 9|\
+        xreadgroup group g bob claim 2000000 streams s 0|xreadgroup group g cy claim 2000000 noack block 0 streams s >|\
+        xpending s g - + 9|xreadgroup group g cy claim 2000000 block 1 streams s >|xinfo consumers s g|xack s g 1 3 4|\
+        xclaim s g ann 0 5|xreadgroup group g dan claim 150 block 0 streams s >|xpending s g - + 9";
+    let commands = commands.split('|').filter(|command| !(*IS_OLDER && command.contains(" claim ")));
+    let commands: Vec<Vec<_>> =
+        commands.map(|command| command.split(' ').map(Into::into).collect()).collect();
+    for protocol in [2, 3] {
+        let (redis, served) = (Server::start(), Served::start());
+        let [theirs, ours] = [redis.port, served.listener.port().unwrap()].map(|port| {
+            let [mut wire, mut events] = [(); 2].map(|()| Wire::to_port(port));
+            wire.call(&format!("HELLO {protocol}"));
+            events.call("PSUBSCRIBE *");
+            ask(&mut [wire, events], &commands).0
+        });
+        for ((ours, theirs), command) in ours.iter().zip(&theirs).zip(&commands) {
+            assert!(
+                ours == theirs || *IS_OLDER && command[0] == "xinfo",
+                "{command:?}: {ours:?} against {theirs:?}"
+            );
+        }
+    }
+}
+
 /// The members of one group all wait on the same keys. Redis sends a member that it has nothing for to the back
 /// of its other keys' queues, which would change the order among those that do not.
 const BLOCKED_READS: &str = "xread block 0 streams s $|xread block 0 count 1 streams s t $ $|xread block 0 streams t I|\
     xreadgroup group g C block 0 ?noack streams s >|xreadgroup group g C count 1 block 0 streams s >|\
+    xreadgroup group g C claim 2000000 block 0 streams s >|\
     xreadgroup group h C count 1 block 0 streams s t > >|xreadgroup group h C block 0 streams s t > >";
 const WRITES: &str = "xadd s A F|xadd s A F|xadd s A F|xadd s A F|xadd t A F|xadd t A F|xadd s maxlen 0 A F|xdel s I|\
     xgroup create s g $ mkstream|xgroup create s h $ mkstream|xgroup create t h $ mkstream|xack s g I I I|\
@@ -232,7 +282,11 @@ fn compare_blocked(seed: u64, protocol: u8) {
         let (is_read, is_transaction) = (!blocked.contains(&reader), script.random.u8(..4) == 0);
         let mut command = |choices| {
             let choices = if !is_read && script.random.u8(..25) == 0 { ENDINGS } else { choices };
-            script.pick(choices).split(' ').flat_map(|word| script.word(word)).collect::<Vec<_>>()
+            script
+                .pick(&comparable(choices, &["C claim"]).join("|"))
+                .split(' ')
+                .flat_map(|word| script.word(word))
+                .collect::<Vec<_>>()
         };
         let mut commands = match is_read {
             true => vec![command(BLOCKED_READS)],

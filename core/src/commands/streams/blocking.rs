@@ -36,7 +36,7 @@ pub(crate) struct ReadState {
     pub has_run: bool,
     /// The command with ids in the place of `$`, once it has had to wait.
     pub fixed_words: Option<Vec<Vec<u8>>>,
-    /// When one of a group's streams expires, which no write may announce.
+    /// When one of a group's streams expires or has an entry to claim, which no write may announce.
     pub expiry_ms: Option<u64>,
     /// For what the last turn took from a group.
     receipts: Vec<Receipt>,
@@ -162,7 +162,7 @@ fn collect(
     }
     let mut replies = Vec::with_capacity(read.names.len());
     while let Some((name, run)) = streams.take_word().zip(streams.take_word()) {
-        match unpack_entries(keys, run) {
+        match unpack_entries(keys, run, read.claim_ms.is_some()) {
             Ok(entries) => replies.push(Reply::Array(vec![Reply::Bulk(name.to_vec()), entries])),
             // A reply that is too large for its reader takes nothing.
             Err(error) => return receipts.iter().try_for_each(|one| one.give_back(keys)).and(Err(error)),

@@ -1,7 +1,8 @@
-//! Adding, listing and deleting entries.
+//! Adding, listing and trimming entries.
 
-use super::words::{
-    entries_reply, id, id_reply, invalid_id, range, refusal, stream_to_read, stream_to_write,
+use super::{
+    deletion::{Policy, trim_by_policy},
+    words::{entries_reply, id, id_reply, invalid_id, range, refusal, stream_to_read, stream_to_write},
 };
 use crate::{
     Reply, Result,
@@ -27,6 +28,7 @@ struct Trimming {
     threshold: Option<Threshold>,
     is_approximate: bool,
     limit: Option<u64>,
+    policy: Option<Policy>,
     needs_stream: bool,
 }
 
@@ -62,6 +64,10 @@ impl Trimming {
                     options.needs_stream = true;
                     rest
                 }
+                [option, rest @ ..] if options.policy.is_none() && Policy::parse(option).is_some() => {
+                    options.policy = Policy::parse(option);
+                    rest
+                }
                 [_, ..] if !is_add => return Err(syntax_error()),
                 _ => return Ok(options),
             };
@@ -88,18 +94,32 @@ impl Trimming {
         let length = stream.state.length;
         let limit = if self.is_approximate { self.limit.unwrap_or(DEFAULT_LIMIT) } else { 0 };
         let limit = if limit == 0 { u64::MAX } else { limit };
-        let mut going = match self.threshold {
-            None => 0,
-            Some(Threshold::Length(most)) => length.saturating_sub(most).min(limit),
-            Some(Threshold::Id(least)) => keys.count_below(stream, least, limit)?,
+        let (last, most) = match self.threshold {
+            None => return Ok(0),
+            Some(Threshold::Length(most)) => (StreamId::MAX, length.saturating_sub(most).min(limit)),
+            Some(Threshold::Id(least)) => (least.previous().unwrap_or_default(), limit),
         };
-        if self.is_approximate && going < length {
-            going -= going % (STEP_COST * length / stream.state.entries_cost.max(1)).clamp(1, STEP_ENTRIES);
-        }
+        let going = match self.policy.unwrap_or_default() {
+            _ if most == 0 => 0,
+            Policy::KeepReferences => {
+                let mut going = match self.threshold {
+                    Some(Threshold::Id(least)) => keys.count_below(stream, least, most)?,
+                    _ => most,
+                };
+                if self.is_approximate && going < length {
+                    going -= going
+                        % (STEP_COST * length / stream.state.entries_cost.max(1)).clamp(1, STEP_ENTRIES);
+                }
+                if going > 0 {
+                    keys.trim(stream, going)?;
+                }
+                going
+            }
+            policy => trim_by_policy(keys, stream, policy, (last, most))?,
+        };
         if going == 0 {
             return Ok(0);
         }
-        keys.trim(stream, going)?;
         keys.notify(b't', "xtrim", &stream.key).map(|()| going)
     }
 }
@@ -151,23 +171,6 @@ pub fn trim(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
     let mut stream = stream_to_write(keys, &words[0])?;
     let gone = options.apply(keys, &mut stream)?;
     keys.save_stream(&mut stream).map(|()| Reply::count(gone))
-}
-
-pub fn delete(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {
-    let (mut stream, mut gone) = (stream_to_write(keys, &words[0])?, 0);
-    if !stream.key.exists() {
-        return Ok(Reply::Integer(0));
-    }
-    for going in words[1..].iter().map(|word| id(word)).collect::<Result<Vec<_>>>()? {
-        if keys.delete_entries(&mut stream, going, |id| id == going)? > 0 {
-            gone += 1;
-            stream.state.max_deleted_id = stream.state.max_deleted_id.max(going);
-        }
-    }
-    if gone > 0 {
-        keys.notify(b't', "xdel", &stream.key)?;
-    }
-    keys.save_stream(&mut stream).map(|()| Reply::Integer(gone))
 }
 
 pub fn length(keys: &mut Keys<'_>, words: &[Vec<u8>]) -> Result<Reply> {

@@ -1,7 +1,8 @@
-//! The handlers of stream commands, with the options of Redis 7.4.
+//! The handlers of stream commands.
 
 pub(super) mod blocking;
 pub(super) mod claim;
+pub(super) mod deletion;
 pub(super) mod entries;
 pub(super) mod groups;
 pub(super) mod info;

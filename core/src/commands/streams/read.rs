@@ -20,6 +20,8 @@ use crate::{
 
 /// A packed read stops at about this many bytes, even short of its count.
 const LARGEST_RUN: usize = 1 << 20;
+/// A blocked `CLAIM` is not told when an entry becomes pending, so it looks again, but no more often than this.
+const CLAIM_POLL_MS: u64 = 100;
 
 #[derive(Default)]
 pub(super) struct ReadArguments<'a> {
@@ -28,6 +30,8 @@ pub(super) struct ReadArguments<'a> {
     /// The group and the consumer.
     pub member: Option<(&'a [u8], &'a [u8])>,
     no_ack: bool,
+    /// `CLAIM`: entries that have been pending for this long come first.
+    pub claim_ms: Option<u64>,
     pub names: &'a [Vec<u8>],
     pub ids: &'a [Vec<u8>],
     /// Set to have each stream's entries packed in one run, of up to about this size.
@@ -62,6 +66,14 @@ impl<'a> ReadArguments<'a> {
                             }
                             time => time as u64,
                         });
+                    rest
+                }
+                [option, time, rest @ ..] if is(option, "claim") => {
+                    only_for_groups("CLAIM")?;
+                    let time =
+                        u64::try_from(number(time, "min-idle-time is not an integer or out of range")?);
+                    options.claim_ms =
+                        Some(time.map_err(|_| refusal("min-idle-time must be a positive integer"))?);
                     rest
                 }
                 [option, count, rest @ ..] if is(option, "count") => {
@@ -132,8 +144,9 @@ impl<'a> ReadArguments<'a> {
         })
     }
 
+    /// For a writer that serves a blocked read. It gives only new entries, since the reader claims for itself.
     pub fn packed(self, largest_run: usize) -> Self {
-        Self { largest_run: Some(largest_run), ..self }
+        Self { largest_run: Some(largest_run), claim_ms: None, ..self }
     }
 
     /// Nil if no stream has anything. A read that may block gets a receipt for what it takes from a group.
@@ -174,19 +187,26 @@ impl<'a> ReadArguments<'a> {
         self.names.iter().zip(self.ids).map(fixed).collect()
     }
 
-    /// The earliest deadline of a group's streams. Without a group, a read outlasts its stream.
+    /// The last millisecond for which a blocked read may sleep unless it is woken: one of a group's streams
+    /// expires then, or has an entry to claim. Without a group, a read outlasts its stream.
     pub fn expiry_ms(&self, keys: &mut Keys<'_>) -> Result<Option<u64>> {
-        self.member.iter().flat_map(|_| self.names).try_fold(None, |earliest, name| {
-            Ok(keys.find(name)?.deadline().into_iter().chain(earliest).min())
-        })
+        let mut times = Vec::new();
+        for name in self.member.iter().flat_map(|_| self.names) {
+            times.extend(keys.find(name)?.deadline());
+            if let Some(claim_ms) = self.claim_ms
+                && let (stream, Some(group)) = self.open(keys, name)?
+            {
+                let oldest = oldest_pending(keys, &stream, &group, u64::MAX, 1)?.pop();
+                times.extend(oldest.map(|oldest| (oldest.delivered_ms + claim_ms).saturating_sub(1)));
+                times.push(keys.now_ms + claim_ms.max(CLAIM_POLL_MS));
+            }
+        }
+        Ok(times.into_iter().min())
     }
 
     fn entry_list<'k>(&self, keys: &'k Keys<'_>) -> EntryList<'k> {
-        EntryList::new(
-            keys,
-            at_most(self.count),
-            self.largest_run.or(keys.packs_entries.then_some(LARGEST_RUN)),
-        )
+        let largest_run = self.largest_run.or(keys.packs_entries.then_some(LARGEST_RUN));
+        EntryList::new(keys, at_most(self.count), largest_run, self.claim_ms.is_some())
     }
 
     fn read_alone(
@@ -245,6 +265,16 @@ impl<'a> ReadArguments<'a> {
     ) -> Result<Option<Reply>> {
         let (mut entries, mut ids, mut last_returned, mut has_room) =
             (self.entry_list(keys), Vec::new(), None, true);
+        let claimed = match self.claim_ms.and_then(|claim_ms| keys.now_ms.checked_sub(claim_ms)) {
+            Some(latest_ms) => oldest_pending(keys, stream, &group, latest_ms, at_most(self.count))?,
+            None => Vec::new(),
+        };
+        for old in &claimed {
+            if has_room && let Some(fields) = keys.entry(stream, old.id)? {
+                has_room =
+                    entries.add_delivered(old.id, fields, [keys.now_ms - old.delivered_ms, old.deliveries]);
+            }
+        }
         let mut add = |id, fields: Fields<'_>| {
             ids.push(id);
             entries.add(id, fields)
@@ -261,6 +291,11 @@ impl<'a> ReadArguments<'a> {
         // The reply is built first, so that one that is too large changes nothing.
         let entries = entries.finish()?;
         let consumer = keys.see_consumer(stream, &mut group, consumer)?;
+        for old in claimed {
+            let entry =
+                PendingEntry { consumer, delivered_ms: keys.now_ms, deliveries: old.deliveries + 1, ..old };
+            keys.put_pending(stream, &mut group, Some(old), entry, true)?;
+        }
         last_returned.map_or(Ok(()), |last| keys.forget_returned(stream, &group, last))?;
         if !ids.is_empty() {
             let (before, delivered_ms) = ((group.last_id, group.entries_read), keys.now_ms);
@@ -293,6 +328,27 @@ impl<'a> ReadArguments<'a> {
     }
 }
 
+/// The `most` that have been pending for longest, of those that were delivered by `latest_ms` and still exist.
+fn oldest_pending(
+    keys: &Keys<'_>,
+    stream: &Stream<'_>,
+    group: &Group,
+    latest_ms: u64,
+    most: usize,
+) -> Result<Vec<PendingEntry>> {
+    let (ids, mut oldest) = (StreamId::MIN..=StreamId::MAX, Vec::new());
+    let mut due = keys
+        .pending_entries(stream, group, None, ids, usize::MAX, |entry| Ok(entry.delivered_ms <= latest_ms))?;
+    due.sort_by_key(|entry| entry.delivered_ms);
+    for entry in due {
+        if oldest.len() == most {
+            break;
+        }
+        oldest.extend(keys.entry(stream, entry.id)?.map(|_| entry));
+    }
+    Ok(oldest)
+}
+
 fn after(id: StreamId) -> RangeInclusive<StreamId> {
     id.next().unwrap_or(id)..=if id == StreamId::MAX { StreamId::MIN } else { StreamId::MAX }
 }
@@ -306,20 +362,35 @@ struct EntryList<'a> {
     list: ListReply<'a>,
     run: Vec<u8>,
     largest_run: Option<usize>,
+    /// For `CLAIM`, whose entries end with their idle time and their number of deliveries.
+    with_deliveries: Option<Vec<Reply>>,
     /// How many more it may take.
     left: usize,
     outcome: Result<()>,
 }
 
 impl<'a> EntryList<'a> {
-    fn new(keys: &'a Keys<'_>, most: usize, largest_run: Option<usize>) -> Self {
-        Self { list: ListReply::new(&keys.budget), run: Vec::new(), largest_run, left: most, outcome: Ok(()) }
+    fn new(keys: &'a Keys<'_>, most: usize, largest_run: Option<usize>, is_for_claim: bool) -> Self {
+        let (list, with_deliveries) = (ListReply::new(&keys.budget), is_for_claim.then(Vec::new));
+        Self { list, run: Vec::new(), largest_run, with_deliveries, left: most, outcome: Ok(()) }
     }
 
     /// Returns whether it can take another.
     fn add(&mut self, id: StreamId, fields: Fields<'_>) -> bool {
+        self.add_delivered(id, fields, [0, 0])
+    }
+
+    fn add_delivered(&mut self, id: StreamId, fields: Fields<'_>, deliveries: [u64; 2]) -> bool {
         let bytes = fields.0.len() + 24;
-        self.outcome = if self.largest_run.is_some() {
+        self.outcome = if let Some(entries) = &mut self.with_deliveries {
+            entry_reply(self.list.budget, id, Some(fields)).and_then(|mut entry| {
+                if let Reply::Array(items) = &mut entry {
+                    items.extend(deliveries.map(Reply::count));
+                }
+                entries.push(entry);
+                self.list.budget.charge(deliveries.len(), 0)
+            })
+        } else if self.largest_run.is_some() {
             if self.run.is_empty() {
                 self.run.reserve(self.left.saturating_mul(bytes).min(LARGEST_RUN / 16));
             }
@@ -335,13 +406,18 @@ impl<'a> EntryList<'a> {
 
     fn finish(self) -> Result<Reply> {
         self.outcome?;
-        Ok(if self.run.is_empty() { self.list.finish() } else { Reply::Array(vec![Reply::Bulk(self.run)]) })
+        Ok(match self.with_deliveries {
+            Some(entries) => Reply::Array(entries),
+            None if self.run.is_empty() => self.list.finish(),
+            None => Reply::Array(vec![Reply::Bulk(self.run)]),
+        })
     }
 }
 
 /// The entries of a run, as this command's caller takes them.
-pub(super) fn unpack_entries(keys: &Keys<'_>, run: &[u8]) -> Result<Reply> {
-    let mut entries = EntryList::new(keys, usize::MAX, keys.packs_entries.then_some(usize::MAX));
+pub(super) fn unpack_entries(keys: &Keys<'_>, run: &[u8], is_for_claim: bool) -> Result<Reply> {
+    let mut entries =
+        EntryList::new(keys, usize::MAX, keys.packs_entries.then_some(usize::MAX), is_for_claim);
     Fields::all_in(run).all(|(id, fields)| entries.add(id, fields));
     entries.finish()
 }

@@ -148,6 +148,8 @@ def keys_and_streams(setting):
         yield case("Python", command, "redis-py", 15)
         yield case("Python", f"{command} pipelined", "redis-py", 5)
         yield case("C", command, "hiredis", 1, f"{command} pipelined")
+    yield case("Python", "lock", "redis-py", 5, "a lock's acquire and release")
+    yield case("Python", "script", "redis-py", 5, "a short script")
     name, peers = "XADD to a blocked reader", ["redis-py stream"]
     yield setting.case(name, to_a_sleeper, "Python", "nearcast stream", peers, 3, unit="µs")
     yield case("Python", "follow", "redis-py", 5)

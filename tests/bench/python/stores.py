@@ -12,6 +12,11 @@ client = connect(library.removesuffix("-py"), address)
 BLOCK = 100
 VALUE = b"x" * 64
 FIELDS = {"kind": "order", "body": VALUE}
+COUNT_A_CALL = """
+local calls = redis.call('INCR', KEYS[1])
+if calls == 1 then redis.call('EXPIRE', KEYS[1], ARGV[1]) end
+return calls
+"""
 KEYS = [f"user:{number}" for number in random.Random(1).choices(range(10_000), k=20_000)]
 KEY_BLOCKS = cycle(KEYS[start : start + BLOCK] for start in range(0, len(KEYS), BLOCK))
 
@@ -37,6 +42,17 @@ def publish(target):
 def add_entries(target):
     for _ in range(BLOCK):
         target.xadd("bench", FIELDS, maxlen=10_000)
+
+
+def take_locks():
+    for key in next(KEY_BLOCKS):
+        with client.lock(key, timeout=10):
+            pass
+
+
+def run_scripts():
+    script = client.register_script(COUNT_A_CALL)
+    return rate(lambda: [script([key], [60]) for key in next(KEY_BLOCKS)])
 
 
 def pipelined(write):
@@ -104,6 +120,8 @@ WORK = {
     "XADD": lambda: rate(lambda: add_entries(client)),
     "SET pipelined": lambda: rate(lambda: pipelined(set_keys)),
     "XADD pipelined": lambda: rate(lambda: pipelined(add_entries)),
+    "lock": lambda: rate(take_locks),
+    "script": run_scripts,
     "PUBLISH": lambda: rate(lambda: publish(client)),
     "PUBLISH pipelined": lambda: rate(lambda: pipelined(publish)),
     "follow": lambda: follow(None),

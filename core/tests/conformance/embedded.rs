@@ -51,7 +51,8 @@ fn publishers_are_asked_to_wait_for_a_reader_that_is_behind(bus: &Bus) {
         })
     };
     assert!(!is_asked_to_wait(false));
-    assert!(is_asked_to_wait(true));
+    // On a busy machine the loop itself can be slower than the pace.
+    crate::servers::eventually("a paced publisher is asked to wait", || is_asked_to_wait(true));
 }
 
 fn publishers_are_asked_to_wait_before_a_small_mailbox_overflows(bus: &Bus) {

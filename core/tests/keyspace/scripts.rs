@@ -3,13 +3,13 @@
 #[path = "../support/runaway_scripts.rs"]
 mod runaway_scripts;
 
-use std::{fs, thread, time::Duration};
+use std::{ffi::CStr, fs, thread, time::Duration};
 
-use nearcast::Reply;
+use nearcast::{Client, Options, Reply};
 
 use self::runaway_scripts::{RUNAWAYS, assert_undone};
 use crate::{
-    fixture::{Bus, Child},
+    fixture::{Bus, Child, set_test_setting},
     servers::eventually,
 };
 
@@ -39,6 +39,39 @@ fn each_runaway_is_stopped_within_two_seconds_of_processor_time_and_in_little_me
         println!("{}", runaway.0);
         child.succeeds();
     }
+}
+
+/// Runs `work` while another process writes, which takes the store from a holder that stands still for `patience_ms`.
+fn beside_a_writer(patience_ms: &CStr, work: impl FnOnce(&Client)) {
+    let bus = Bus::local();
+    let (client, other) = (bus.client(), bus.client_with(Options { db: 1, ..Options::default() }));
+    let writer = Child::fork(|| {
+        set_test_setting(c"NEARCAST_TEST_PATIENCE_MS", patience_ms);
+        for writes in (1..).take_while(|_| other.exists(["done"]) == Ok(0)) {
+            assert_eq!(other.incr("writes"), Ok(writes));
+            thread::sleep(Duration::from_micros(200));
+        }
+    });
+    eventually("the writer has begun", || other.exists(["writes"]) == Ok(1));
+    Child::fork(|| work(&client)).succeeds();
+    other.set("done", "1").unwrap();
+    writer.succeeds();
+}
+
+#[test]
+fn a_runaway_is_undone_whether_or_not_the_store_is_taken_from_it() {
+    for patience_ms in [c"200", c"0"] {
+        beside_a_writer(patience_ms, |client| assert_undone(client, RUNAWAYS[0]));
+    }
+}
+
+/// Nothing shows progress inside one of Lua's own functions.
+#[test]
+fn a_script_that_loses_the_store_in_a_long_call_gets_its_turn_and_takes_effect_once() {
+    let script = "local runs = redis.call('incr', 'runs') string.rep('x', 4e6) return runs";
+    beside_a_writer(c"1", |client| {
+        (1..=5).for_each(|runs| assert_eq!(client.eval(script, NONE, NONE), Ok(Reply::Integer(runs))));
+    });
 }
 
 const TRANSFER: &str = "redis.call('decr', 'from') for i = 1, 1e5 do end return redis.call('incr', 'to')";

@@ -1,8 +1,8 @@
 //! Buses that earlier releases left behind.
 //!
 //! Each archive is the folder of such a bus, whose one member was killed. Commit 90f58e8 wrote `format-1`, and
-//! 636c6bf the others. That member had run the commands that `assert_keys_are_whole` checks, and in format 2
-//! those of `assert_stream_is_whole`.
+//! 636c6bf those of format 2. That member had run the commands that `assert_keys_are_whole` checks, and in format 2
+//! those of `assert_stream_is_whole`. `format-3-durable` is only the journal that 0.3.0 made of the same keys.
 
 use std::{
     fs::{self, File},
@@ -95,6 +95,16 @@ fn a_durable_store_of_format_2_opens_whole_and_stays_durable_wherever_its_first_
     Child::fork(|| third().set("new", "1").unwrap()).succeeds();
     assert_eq!(third().incr("new"), Ok(2));
     check();
+}
+
+#[test]
+fn a_journal_of_format_3_opens_whole() {
+    let bus = unpacked("format-3-durable");
+    assert_keys_are_whole(&bus);
+    assert_stream_is_whole(&bus);
+    let client = bus.client_with(Options { db: 3, ..Options::default() });
+    assert_eq!(client.keys("*").unwrap().len(), 2);
+    assert_eq!(client.xrange("trimmed", "-", "+", None).unwrap()[0].id, "5-0");
 }
 
 #[test]

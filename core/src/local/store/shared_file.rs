@@ -6,6 +6,7 @@
 
 use std::{
     io,
+    mem::offset_of,
     ops::Deref,
     path::Path,
     sync::{Arc, atomic::Ordering::SeqCst},
@@ -30,6 +31,20 @@ const WORDS_OFFSET: usize = 1024;
 const HEAD_BYTES: u64 = 128 << 10;
 /// Between two of these, a taker shows progress.
 const RESERVED_AT_ONCE: usize = 16 * STEP;
+
+// Released processes rely on these places.
+const _: () = assert!(matches!(
+    [
+        offset_of!(StoreWords, holder),
+        offset_of!(StoreWords, progress),
+        offset_of!(StoreWords, is_durable),
+        offset_of!(StoreWords, synced),
+        offset_of!(StoreWords, syncer),
+        offset_of!(StoreWords, extra_patience_ms),
+        size_of::<StoreWords>(),
+    ],
+    [16, 24, 32, 40, 48, 56, 256]
+));
 
 pub(crate) struct MappedWords(Mapping);
 

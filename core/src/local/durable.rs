@@ -113,6 +113,7 @@ fn attempt(turn: &mut Turn<'_>, end: JournalEnd, token: u64, overdue: u64) -> Re
     if ![0, token, overdue].contains(&syncer) {
         return Ok(Attempt::Follower(words, syncer));
     } else if ![0, token].contains(&syncer) {
+        turn.file.shared().blame(words.syncing_member.load(SeqCst));
         // It may be about to put a new journal in place, which would lack what is synced from now on.
         let (folder, draft) = (&member.folder, DraftKind::Journal.name(syncer));
         folder.remove(&draft);
@@ -120,6 +121,7 @@ fn attempt(turn: &mut Turn<'_>, end: JournalEnd, token: u64, overdue: u64) -> Re
             folder.replace_once(&draft, DURABLE_STORE, turn.journal.open.as_ref().map(|old| old.id));
         finished.map_err(|cause| folder.error("replace", DURABLE_STORE, cause))?;
     }
+    words.syncing_member.store(member.id, SeqCst);
     words.syncer.store(token, SeqCst);
     failpoint("journal.leading");
     // This fails if the store has been taken. So every later syncer sees the token, and has these records too.

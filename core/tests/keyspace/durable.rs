@@ -102,6 +102,26 @@ fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
 }
 
 #[test]
+fn the_manuals_command_keeps_the_writes_before_the_damage() {
+    let bus = Bus::on_disk();
+    let add = |value: &str| _ = durable(&bus).xadd("s", [("a", value)]).unwrap();
+    Child::fork(|| ["first", "second", "third"].into_iter().for_each(add)).succeeds();
+    let mut bytes = fs::read(store(&bus)).unwrap();
+    let at = bytes.windows(6).position(|window| window == b"second").unwrap();
+    bytes[at] ^= 1;
+    fs::write(store(&bus), bytes).unwrap();
+    Child::fork(|| assert_eq!(bus.client().xlen("s").unwrap_err().kind(), ErrorKind::Format)).succeeds();
+    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/keyspace.md")).unwrap();
+    let command = manual.split('`').find(|part| part.contains("of=durable.keys")).unwrap();
+    let ran = std::process::Command::new("sh").args(["-c", command]).current_dir(bus.folder.path()).output();
+    assert!(ran.unwrap().status.success());
+    // It is as long as the damaged one, so the record after it would be the third.
+    Child::fork(|| add("latest")).succeeds();
+    let entries = bus.client().xrange("s", "-", "+", None).unwrap();
+    assert!(entries.iter().map(|entry| &entry.fields[0].1[..]).eq([&b"first"[..], b"latest"]));
+}
+
+#[test]
 fn a_stray_file_under_the_durable_name_costs_the_other_store_no_key() {
     let bus = Bus::on_disk();
     Child::fork(|| bus.client().set("kept", "1").unwrap()).succeeds();

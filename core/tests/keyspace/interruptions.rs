@@ -82,6 +82,16 @@ fn stats_give_the_stores_memory_and_name_the_process_that_stood_still() {
     assert_eq!(stats["store"], expected);
 }
 
+#[cfg(feature = "stats")]
+#[test]
+fn stats_name_a_process_that_stood_still_while_it_synced_for_the_others() {
+    let bus = Bus::on_disk();
+    let client = Client::connect(&format!("{}?durable=true", bus.address)).unwrap();
+    let syncer = stopped_at("journal.written", incr(&client));
+    assert_eq!(client.incr("count"), Ok(2));
+    assert_eq!(client.stats().unwrap()["store_held_up_by"]["pid"], syncer.id());
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn the_space_of_a_file_that_was_taken_over_comes_back_though_an_idle_process_has_it_mapped() {

@@ -16,8 +16,8 @@ use crate::{
 };
 
 const PUT: u8 = 1;
-const SPARE_WORDS_OFFSET: u64 = 1088;
-const SPARE_BYTES: usize = 192;
+const SPARE_WORDS_OFFSET: u64 = 1096;
+const SPARE_BYTES: usize = 184;
 
 fn journal(bus: &Bus) -> PathBuf {
     bus.folder.path().join("durable.keys")

@@ -130,9 +130,7 @@ impl KeyFile {
         {
             return Ok(false);
         }
-        let keys = &shared.member.log().memory.header().keys;
-        keys.stalled_member.store(words.holder.load(Relaxed), Relaxed);
-        keys.stalled_ms.store(now_ms, Relaxed);
+        shared.blame(words.holder.load(Relaxed));
         self.obstacle = shared.replace(0).err();
         Ok(self.obstacle.is_none())
     }

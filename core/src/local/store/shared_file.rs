@@ -22,7 +22,7 @@ use crate::{
     Error, ErrorKind, Result,
     keyspace::{Lmdb, LmdbSnapshot},
     local::members::{folder::MemberFile, member::Member},
-    sys::{self, File, FileId, FileStatus, Mapping, failpoint},
+    sys::{self, File, FileId, FileStatus, Mapping, clock, failpoint},
 };
 
 /// LMDB uses only the start of its first page, which is at least 4 KiB.
@@ -41,9 +41,10 @@ const _: () = assert!(matches!(
         offset_of!(StoreWords, synced),
         offset_of!(StoreWords, syncer),
         offset_of!(StoreWords, extra_patience_ms),
+        offset_of!(StoreWords, syncing_member),
         size_of::<StoreWords>(),
     ],
-    [16, 24, 32, 40, 48, 56, 256]
+    [16, 24, 32, 40, 48, 56, 64, 256]
 ));
 
 pub(crate) struct MappedWords(Mapping);
@@ -101,6 +102,13 @@ impl SharedFile {
 
     pub fn error(&self, action: &str, cause: impl Into<io::Error>) -> Error {
         self.member.folder.error(action, &self.name.to_string(), cause)
+    }
+
+    /// Has `top` name the member that has stood still.
+    pub fn blame(&self, member: u64) {
+        let keys = &self.member.log().memory.header().keys;
+        keys.stalled_member.store(member, SeqCst);
+        keys.stalled_ms.store(clock::coarse_ms(), SeqCst);
     }
 
     /// Deletes it and retires the arena, so that subscribers get a gap.

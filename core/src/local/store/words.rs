@@ -30,8 +30,10 @@ pub(crate) struct StoreWords {
     pub syncer: AtomicU64,
     /// How much longer than usual the holder may show no progress.
     pub extra_patience_ms: AtomicU64,
+    /// The id of the member that chose `syncer`.
+    pub syncing_member: AtomicU64,
     /// For later releases. They are zero in a new store, and a copy gets them as they are.
-    spare: [AtomicU64; 24],
+    spare: [AtomicU64; 23],
 }
 
 impl StoreWords {
@@ -61,8 +63,11 @@ impl StoreWords {
 
     /// Gives the words of a copy what outlasts a file. Call after [`StoreWords::take`].
     pub fn pass_to(&self, copy: &Self) {
-        let [own, theirs] = [self, copy]
-            .map(|words| [&words.is_durable, &words.synced, &words.syncer].into_iter().chain(&words.spare));
+        let [own, theirs] = [self, copy].map(|words| {
+            [&words.is_durable, &words.synced, &words.syncer, &words.syncing_member]
+                .into_iter()
+                .chain(&words.spare)
+        });
         own.zip(theirs).for_each(|(own, theirs)| theirs.store(own.load(SeqCst), SeqCst));
     }
 

@@ -32,11 +32,12 @@ fn milliseconds(time: Option<f64>) -> Option<Duration> {
     time.map(|ms| duration(Some(ms)).unwrap_or(Duration::MAX))
 }
 
-/// Its id and then its fields.
-fn words(entry: &PackedEntry, binary: bool) -> Value {
+/// Its id, its fields, and last a job's attempt.
+fn words(entry: &PackedEntry, attempt: Option<u64>, binary: bool) -> Value {
     let fields = entry.fields().flat_map(<[_; 2]>::from).map(<[u8]>::to_vec);
     let words = [entry.with_id(<[u8]>::to_vec)].into_iter().chain(fields).map(Reply::Bulk);
-    Value::Reply { reply: Reply::Array(words.collect()), binary }
+    let attempt = attempt.map(|attempt| Reply::Integer(attempt as i64));
+    Value::Reply { reply: Reply::Array(words.chain(attempt).collect()), binary }
 }
 
 fn without_result<T: Send + 'static>(task: Task<T>) -> NativeTask {
@@ -77,7 +78,7 @@ impl NativeFollower {
         match self.entries.take_entry() {
             None => Either::B(false),
             Some(Followed::Gap { lost }) => Either::A(Value::count(lost)),
-            Some(Followed::Entry(entry)) => Either::A(words(&entry, self.binary)),
+            Some(Followed::Entry(entry)) => Either::A(words(&entry, None, self.binary)),
         }
     }
 
@@ -119,12 +120,7 @@ pub struct NativeJob {
 impl NativeJob {
     #[napi(catch_unwind)]
     pub fn words(&self) -> Option<Value> {
-        self.job.as_ref().map(|job| words(job.entry(), self.binary))
-    }
-
-    #[napi(catch_unwind)]
-    pub fn attempt(&self) -> Option<f64> {
-        self.job.as_ref().map(|job| job.attempt() as f64)
+        self.job.as_ref().map(|job| words(job.entry(), Some(job.attempt()), self.binary))
     }
 
     /// It gives null if there is nothing to wait for.

@@ -1,5 +1,7 @@
 //! Any operation of core's, for JavaScript to poll.
 
+use std::task::Poll;
+
 use napi_derive::napi;
 use nearcast::{
     Watch,
@@ -30,12 +32,12 @@ impl NativeTask {
 
     /// For a task that has no result and is mostly done at once, which then needs no object.
     pub fn unless_done(mut task: Task<()>) -> Option<Self> {
-        match task.advance(None) {
-            Progress::Done(Ok(())) => None,
-            Progress::Done(Err(error)) => {
+        match task.try_now() {
+            Poll::Ready(Ok(())) => None,
+            Poll::Ready(Err(error)) => {
                 Some(Self { task: None, watch: None, result: Some(Value::Error(error)) })
             }
-            Progress::Waiting(_) => Some(Self::new(task, |()| Value::count(None))),
+            Poll::Pending => Some(Self::new(task, |()| Value::count(None))),
         }
     }
 }

@@ -3,19 +3,18 @@
 use std::{mem, sync::Arc, time::Duration};
 
 use nearcast::{
-    FollowOptions, Followed, JobOptions,
+    Error, ErrorKind, FollowOptions, Followed, JobOptions,
     bindings::{Entries, PackedEntry},
 };
-use pyo3::{IntoPyObjectExt, prelude::*, types::PyDict};
+use pyo3::{IntoPyObjectExt, exceptions::PyTypeError, prelude::*, types::PyDict};
 
 use crate::{
     client::Client,
-    error::OrRaise,
+    error::{OrRaise, exception},
     event::CachedName,
     guarded::Guarded,
     state::ClientState,
     task::{Outcome, Task},
-    wait,
 };
 
 const CACHED_NAMES: usize = 64;
@@ -49,8 +48,27 @@ impl Decoder {
     }
 }
 
-fn duration(seconds: Option<f64>) -> PyResult<Option<Duration>> {
-    seconds.map(|_| Ok(wait::duration(seconds)?.unwrap_or(Duration::MAX))).transpose()
+fn wrong_type(name: &str, wanted: &str, value: &Bound<'_, PyAny>) -> PyErr {
+    PyTypeError::new_err(format!("{name} must be {wanted}, not {value:?}"))
+}
+
+fn duration(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Option<Duration>> {
+    let seconds = value.extract::<Option<f64>>().or_else(|_| value.call_method0("total_seconds")?.extract());
+    match seconds.map_err(|_| wrong_type(name, "a number of seconds or a timedelta", value))? {
+        None => Ok(None),
+        Some(seconds @ 0.0..) => Ok(Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))),
+        Some(seconds) => {
+            let refusal = Error::new(ErrorKind::Argument, format!("{name} cannot be {seconds} seconds"));
+            Err(exception(value.py(), &refusal))
+        }
+    }
+}
+
+fn attempts(value: &Bound<'_, PyAny>) -> PyResult<u32> {
+    let whole = value.extract::<f64>().ok().filter(|count| count.trunc() == *count);
+    whole
+        .map(|count| count as u32)
+        .ok_or_else(|| wrong_type("max_attempts", "a whole number or math.inf", value))
 }
 
 #[pyclass(frozen, module = "nearcast._native")]
@@ -71,15 +89,16 @@ impl Follower {
         words: [Option<Bound<'_, PyAny>>; 3],
         claim_after: &Bound<'_, PyAny>,
         is_start_awaited: bool,
-        jobs: Option<(i64, bool)>,
+        jobs: Option<[Bound<'_, PyAny>; 2]>,
     ) -> PyResult<Self> {
         let (py, state) = (name.py(), client.state()?.clone());
         let encode = |word: Bound<'_, PyAny>| state.codec.encode(&word).map(|bytes| bytes.to_vec());
         let [after, group, consumer] = words.map(|word| word.map(encode).transpose());
         let (key, group, consumer) = (encode(name.clone())?, group?, consumer?);
-        let (client, claim_after) = (state.client(py), duration(claim_after.extract()?)?);
-        let entries = if let Some((max_attempts, keep)) = jobs {
-            let max_attempts = Some(max_attempts.clamp(0, u32::MAX.into()) as u32);
+        let (client, claim_after) = (state.client(py), duration("claim_after", claim_after)?);
+        let entries = if let Some([max_attempts, keep]) = &jobs {
+            let max_attempts = Some(attempts(max_attempts)?);
+            let keep = keep.extract().map_err(|_| wrong_type("keep", "True or False", keep))?;
             let options = JobOptions { group, consumer, claim_after, max_attempts, keep };
             client.job_entries(&key, options, is_start_awaited)
         } else {
@@ -161,7 +180,7 @@ impl Job {
         self.decoder.task(py, self.job.settle_task(None))
     }
 
-    fn retry(&self, py: Python<'_>, delay: Option<f64>) -> PyResult<Task> {
-        self.decoder.task(py, self.job.settle_task(Some(duration(delay)?)))
+    fn retry(&self, py: Python<'_>, delay: &Bound<'_, PyAny>) -> PyResult<Task> {
+        self.decoder.task(py, self.job.settle_task(Some(duration("delay", delay)?)))
     }
 }

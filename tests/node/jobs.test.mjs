@@ -1,6 +1,7 @@
 // Settling, cancelling and closing: `jobs`, and loops that share a follower.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect, connectNodeRedis, EMBEDDED, localBus, memoryBus, startRedis } from "./support/buses.mjs";
@@ -104,7 +105,11 @@ test("bad options and delays are refused", async (t) => {
   for (const options of [{ after: "0" }, { max_attempts: 1 }, { maxAttempts: 1.5 }, { keep: "no" }]) {
     assert.throws(() => client.jobs("q", options), TypeError);
   }
-  assert.throws(() => client.jobs("q", { maxAttempts: 0 }), { code: "ERR_NEARCAST_ARGUMENT" });
+  assert.throws(() => client.jobs("q", "group"), /an object of options/);
+  assert.throws(() => client.jobs("q", { signal: new AbortController() }), /must be an AbortSignal/);
+  for (const options of [{ maxAttempts: 0 }, { claimAfter: 10 }]) {
+    assert.throws(() => client.jobs("q", options), { code: "ERR_NEARCAST_ARGUMENT" });
+  }
   await add(client, 1);
   for await (const job of client.jobs("q")) {
     await assert.rejects(job.retry("soon"), TypeError);
@@ -112,6 +117,19 @@ test("bad options and delays are refused", async (t) => {
     break;
   }
   assert.equal(await client.xlen("q"), 0);
+});
+
+test("any name is a field, and a warning names the queue that lost jobs", async (t) => {
+  const client = connect(t, memoryBus());
+  await add(client, 1);
+  await client.xadd("q", 2, "a", 1, "__proto__", 2, "b", 3);
+  await client.xtrim("q", "MAXLEN", 1);
+  const warning = once(process, "warning");
+  for await (const job of client.jobs("q")) {
+    assert.equal(await job.run(() => JSON.stringify(job.fields)), '{"a":"1","__proto__":"2","b":"3"}');
+    break;
+  }
+  assert.match((await warning)[0].message, /^1 job.* the queue "q"/);
 });
 
 test("a job that blocks the event loop keeps its lease, and one that is collected comes again", async (t) => {

@@ -1,14 +1,17 @@
 """Settling, cancelling and closing: `jobs`, and `follow` with a group."""
 
 import asyncio
+import math
 import signal
 import sys
 import time
+from datetime import timedelta
 from itertools import islice
 
 import nearcast
 import nearcast.asyncio
 import pytest
+from tools.servers import redis_server
 
 from .support import in_thread, line_of, output_of, run_script, script
 
@@ -83,6 +86,42 @@ def test_an_entry_that_cannot_be_decoded_is_not_acknowledged(url):
 def test_bad_options_are_refused_by_the_call(client, options):
     with pytest.raises(nearcast.DataError):
         client.jobs("q", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("max_attempts", None), ("max_attempts", 1.5), ("claim_after", "1"), ("keep", "no"), ("on_gap", 3)],
+)
+def test_an_option_of_the_wrong_type_is_named(name, value):
+    with pytest.raises(TypeError, match=name):
+        nearcast.Redis().jobs("q", **{name: value})
+
+
+def test_times_may_be_timedeltas_but_not_negative():
+    add(client := nearcast.Redis(), 1)
+    jobs = client.jobs("q", claim_after=timedelta(hours=1), max_attempts=math.inf)
+    job = next(jobs)
+    with pytest.raises(nearcast.DataError, match="delay"):
+        job.retry(-1)
+    job.retry(timedelta(0))
+    assert next(jobs).attempt == 2
+
+
+def test_a_warning_names_the_queue_that_lost_jobs(caplog):
+    add(client := nearcast.Redis(), 1, 2, 3)
+    client.xtrim("q", 1, approximate=False)
+    next(client.jobs("q")).ack()
+    assert "2 job(s) were deleted from the queue 'q'" in caplog.text
+
+
+def test_a_worker_that_stops_during_an_outage_says_that_its_job_may_run_again():
+    with redis_server() as server:
+        add(client := nearcast.from_url(server.url), 1)
+        jobs = client.jobs("q", claim_after=1)
+        job = next(jobs)
+    job.ack()
+    with pytest.raises(nearcast.ConnectionError, match=r"1 finished job.* of 'q' may run again"):
+        jobs.close()
 
 
 def test_a_loop_that_starts_again_does_not_acknowledge_what_failed_in_the_last(client):

@@ -33,8 +33,11 @@ const OWN_OPTIONS = { follow: ["after"], jobs: ["maxAttempts", "keep"] };
  * @param {Form} form
  */
 function settingsOf(options, { hasJobs = false, binary = false }) {
-  const { after, group, consumer, claimAfter, maxAttempts, keep, onGap } = options;
   const method = hasJobs ? "jobs" : "follow";
+  if (typeof options !== "object" || options === null) {
+    throw new TypeError(`${method} takes a key and an object of options`);
+  }
+  const { after, group, consumer, claimAfter, maxAttempts, keep, onGap, signal } = options;
   const stray = Object.keys(options).find(
     (name) => ![...SHARED_OPTIONS, ...OWN_OPTIONS[method]].includes(name),
   );
@@ -47,6 +50,9 @@ function settingsOf(options, { hasJobs = false, binary = false }) {
   }
   if (keep !== undefined && typeof keep !== "boolean") throw new TypeError("'keep' must be true or false");
   if (onGap !== undefined && typeof onGap !== "function") throw new TypeError("'onGap' must be a function");
+  if (signal && typeof signal.addEventListener !== "function") {
+    throw new TypeError("'signal' must be an AbortSignal, such as an AbortController's signal");
+  }
   /** @param {unknown} given */
   const name = (given) => {
     const bytes = viewAsBytes(given);
@@ -54,6 +60,19 @@ function settingsOf(options, { hasJobs = false, binary = false }) {
   };
   const names = { after: name(after)?.toString(), group: name(group), consumer: name(consumer) };
   return { ...names, claimAfter, maxAttempts, keep, hasJobs, binary };
+}
+
+/**
+ * @param {number | null} lost
+ * @param {Bytes} key
+ */
+function warnOfLostJobs(lost, key) {
+  const what = `${lost ?? "an unknown number of"} job(s) were deleted from the queue ${JSON.stringify(`${key}`)}`;
+  process.emitWarning(
+    `${what} before they ran; pass onGap to handle this`,
+    "NearcastWarning",
+    "NEARCAST_GAP",
+  );
 }
 
 class Follower {
@@ -83,7 +102,8 @@ class Follower {
     this.#owner = owner;
     this.#form = form;
     this.#signal = options.signal;
-    this.#onGap = options.onGap ?? ((lost) => warnOfGap(lost, "pass onGap"));
+    this.#onGap =
+      options.onGap ?? ((lost) => (form.hasJobs ? warnOfLostJobs(lost, key) : warnOfGap(lost, "pass onGap")));
     this.#hasGroup = settings.hasJobs || settings.group !== undefined;
     this.#open = () => callAddon(() => owner.native.follower(key, settings));
     this.#native = this.#open();
@@ -138,7 +158,7 @@ class Follower {
     // The group knows the place, so a loop that starts again after an exception joins it again.
     if (this.#hasLeft && !this.#isOver) [this.#native, this.#hasLeft] = [this.#open(), false];
     const native = this.#native.anotherLoop();
-    // What cannot be given back now goes to another worker when its lease ends.
+    // The end of the last loop reports what this could not do.
     const close = () => this.close().catch(() => {});
     this.#loops++;
     this.#signal?.addEventListener("abort", close);
@@ -159,7 +179,10 @@ class Follower {
     } finally {
       this.#signal?.removeEventListener("abort", close);
       native.giveBack();
-      if (--this.#loops === 0) await this.#leave().catch(() => {});
+      // What cannot be settled now goes to another worker when its lease ends.
+      if (--this.#loops === 0) {
+        await this.#leave().catch(({ message }) => process.emitWarning(message, "NearcastWarning"));
+      }
     }
   }
 

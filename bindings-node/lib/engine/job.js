@@ -8,11 +8,17 @@ const { Tasks } = require("./task.js");
 /** They belong to no client, since a job can be settled after its client has been closed. */
 const settling = new Tasks();
 
-/** @param {any[]} words Names and values in turn. */
+/** @param {any[]} words An id, and then names and values in turn. */
 function fieldsOf(words) {
-  const pairs = [];
-  for (let at = 0; at < words.length; at += 2) pairs.push([words[at], words[at + 1]]);
-  return Object.fromEntries(pairs);
+  /** @type {Record<string, unknown>} */
+  let fields = {};
+  for (let at = 1; at < words.length; at += 2) {
+    const name = `${words[at]}`;
+    // Assigning this name would set the prototype.
+    if (name === "__proto__") fields = { ...fields, [name]: words[at + 1] };
+    else fields[name] = words[at + 1];
+  }
+  return fields;
 }
 
 class Job {
@@ -24,10 +30,11 @@ class Job {
    * @param {(error: NativeError) => Error} convert
    */
   constructor(native, convert) {
-    const [id, ...words] = native.words();
-    this.id = id;
+    const words = native.words();
+    const attempt = words.pop();
+    this.id = words[0];
     this.fields = fieldsOf(words);
-    this.attempt = native.attempt();
+    this.attempt = attempt;
     this.#native = native;
     this.#convert = convert;
   }
@@ -39,7 +46,7 @@ class Job {
   /** @param {unknown} [delay] */
   async retry(delay) {
     if (delay !== undefined && delay !== null && !(typeof delay === "number" && delay >= 0)) {
-      throw new TypeError("a job's delay must be a number of milliseconds");
+      throw new TypeError("a job's delay must be a number of milliseconds, zero or more");
     }
     await this.#settle(false, delay ?? undefined);
   }
@@ -52,7 +59,8 @@ class Job {
       isDone = true;
       return result;
     } finally {
-      await this.#settle(isDone);
+      const settled = this.#settle(isDone);
+      if (settled) await settled;
     }
   }
 

@@ -44,8 +44,7 @@ export interface NativeTask {
 }
 
 export interface NativeJob {
-  words(): Bytes[];
-  attempt(): number;
+  words(): [id: Bytes, ...fields: Bytes[], attempt: number];
   settle(isDone: boolean, delayMs?: number): NativeTask | null;
 }
 

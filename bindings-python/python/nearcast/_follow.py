@@ -7,12 +7,31 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import _blocking, _native
 from ._pubsub_base import log_gap
-from ._types import GapHandler
+from ._types import Encodable, GapHandler
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from typing_extensions import Self
 
 Item = TypeVar("Item")
+
+
+def gap_handler(on_gap: GapHandler | None, queue: Encodable | None = None) -> GapHandler:
+    """The caller's, or one that logs."""
+
+    def log_lost_jobs(lost: int | None) -> None:
+        import logging
+
+        logging.getLogger("nearcast").warning(
+            "%s job(s) were deleted from the queue %r before they ran; pass on_gap to jobs() to handle this",
+            "an unknown number of" if lost is None else lost,
+            queue,
+        )
+
+    if on_gap is not None and not callable(on_gap):
+        raise TypeError(f"on_gap must be a function, not {on_gap!r}")
+    return on_gap or (log_gap if queue is None else log_lost_jobs)
 
 
 class JobBase:
@@ -50,7 +69,7 @@ class Job(JobBase):
         """Say that the job is done."""
         _blocking.finish(self._native.ack())
 
-    def retry(self, delay: float | None = None) -> None:
+    def retry(self, delay: float | timedelta | None = None) -> None:
         """Have it tried again after `delay` seconds: by default 1, 2, 4 and so on, up to 60."""
         _blocking.finish(self._native.retry(delay))
 
@@ -65,12 +84,15 @@ class FollowerBase(Generic[Item]):
     def __init__(
         self,
         native: _native.Follower,
-        on_gap: GapHandler | None,
+        on_gap: GapHandler,
         make_job: Callable[[Any, _native.Job], Item] | None = None,
     ) -> None:
         self._native = native
-        self._on_gap = on_gap or log_gap
+        self._on_gap = on_gap
         self._make_job = make_job
+
+    def __repr__(self) -> str:
+        return f"<Follower of {'entries' if self._make_job is None else 'jobs'}>"
 
     def _another_loop(self) -> Self:
         """Each loop has its own entry of a group, which goes back if it ends without asking for more."""

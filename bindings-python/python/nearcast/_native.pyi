@@ -1,4 +1,5 @@
 from collections.abc import Callable, Generator, Iterable
+from datetime import timedelta
 from typing import Any, final
 
 from typing_extensions import Self, disjoint_base
@@ -68,9 +69,9 @@ class Follower:
         client: Client,
         name: Encodable,
         words: tuple[Encodable | None, Encodable | None, Encodable | None],
-        claim_after: float | None,
+        claim_after: float | timedelta | None,
         is_start_awaited: bool,
-        jobs: tuple[int, bool] | None = None,
+        jobs: tuple[float, bool] | None = None,
     ) -> Self: ...
     def another_loop(self) -> Follower: ...
     def give_back(self) -> None: ...
@@ -84,7 +85,7 @@ class Job:
     def fields(self) -> dict[Any, Any]: ...
     def attempt(self) -> int: ...
     def ack(self) -> Task: ...
-    def retry(self, delay: float | None) -> Task: ...
+    def retry(self, delay: float | timedelta | None) -> Task: ...
 
 @final
 class Receiver:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import _blocking, _native, _replies
 from ._base import BaseRedis
 from ._commands import Commands
-from ._follow import Follower, Job
+from ._follow import Follower, Job, gap_handler
 from ._native import Client
 from ._pipeline import BasePipeline, CommandBatch
 from ._pubsub import PubSub, PubSubWorkerThread
@@ -19,6 +19,8 @@ from ._types import Encodable, Entry, GapHandler
 from .connection import ConnectionPool
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from typing_extensions import Self
 
     from .lock import Lock, Script  # noqa: F401
@@ -131,7 +133,7 @@ class Redis(
         *,
         group: Encodable | None = None,
         consumer: Encodable | None = None,
-        claim_after: float | None = None,
+        claim_after: float | timedelta | None = None,
         on_gap: GapHandler | None = None,
     ) -> Follower[Entry]:
         """Iterate over a stream's entries as `(id, fields)`: those after `after`, then each as it comes.
@@ -143,7 +145,7 @@ class Redis(
         next. If the member dies or freezes, its entry goes to another after `claim_after` seconds (10).
         """
         native = _native.Follower(self, name, (after, group, consumer), claim_after, True)
-        return Follower[Entry](native, on_gap)._begun()
+        return Follower[Entry](native, gap_handler(on_gap))._begun()
 
     def jobs(
         self,
@@ -151,8 +153,8 @@ class Redis(
         *,
         group: Encodable = "workers",
         consumer: Encodable | None = None,
-        claim_after: float | None = 10,
-        max_attempts: int = 10,
+        claim_after: float | timedelta | None = 10,
+        max_attempts: float = 10,
         keep: bool = False,
         on_gap: GapHandler | None = None,
     ) -> Follower[Job]:
@@ -161,8 +163,9 @@ class Redis(
         If the worker dies or freezes, its jobs go to another after `claim_after` seconds. After
         `max_attempts`, a job moves to the stream `NAME:dead`. Finished ones are removed, unless `keep`.
         """
-        words, terms = (None, group, consumer), (max_attempts, bool(keep))
-        return Follower(_native.Follower(self, name, words, claim_after, True, terms), on_gap, Job)._begun()
+        words, terms = (None, group, consumer), (max_attempts, keep)
+        native = _native.Follower(self, name, words, claim_after, True, terms)
+        return Follower(native, gap_handler(on_gap, name), Job)._begun()
 
     def scan_iter(
         self, match: Encodable | None = None, count: int | None = None, _type: str | None = None

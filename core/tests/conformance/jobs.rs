@@ -24,6 +24,7 @@ on_every_bus!(
     a_job_moves_to_the_dead_letters_after_its_last_attempt,
     a_crash_counts_as_an_attempt,
     a_job_stays_until_the_dead_letters_take_it,
+    a_short_lease_is_found_by_a_worker_with_a_long_one,
     a_long_job_keeps_its_lease_even_after_a_close,
     a_worker_that_has_lost_its_lease_leaves_the_job_alone,
     an_expired_lease_is_found_among_many_retries,
@@ -183,9 +184,29 @@ fn a_job_stays_until_the_dead_letters_take_it(bus: &Bus) {
     add(&client, [1]);
     client.set("q:dead", "text").unwrap();
     let mut worker = worker(bus, JobOptions { max_attempts: Some(1), ..lasting() });
-    assert!(expect(&mut worker, 1, 1).retry(None).unwrap_err().message().starts_with("WRONGTYPE"));
+    let refusal = expect(&mut worker, 1, 1).retry(None).unwrap_err();
+    assert!(
+        refusal.message().starts_with("WRONGTYPE") && refusal.message().ends_with("'q:dead'"),
+        "{refusal}"
+    );
     assert_eq!(client.del(["q:dead"]).and(client.xlen("q")), Ok(1));
     eventually("it is dead", || worker.receive(NOW).unwrap().is_none() && client.xlen("q:dead") == Ok(1));
+}
+
+fn a_short_lease_is_found_by_a_worker_with_a_long_one(bus: &Bus) {
+    let (client, mut notices) =
+        (bus.client(), bus.listen(nearcast::Scope::Shard, &["nearcast:jobs:q:workers"]));
+    let mut patient = worker(bus, lasting());
+    run(&client, "XGROUP CREATECONSUMER q workers other");
+    // One with a shorter lease than the others tells them that it has joined.
+    let mut hasty = worker(bus, JobOptions { claim_after: Some(Duration::from_secs(1)), ..lasting() });
+    eventually("it has joined", || {
+        hasty.receive(NOW).unwrap().is_none() && notices.receive(NOW).unwrap().is_some()
+    });
+    drop(hasty);
+    add(&client, [1]);
+    run(&client, "XREADGROUP GROUP workers nearcast-1-dead-100ms STREAMS q >");
+    expect(&mut patient, 1, 2).ack().unwrap();
 }
 
 fn a_long_job_keeps_its_lease_even_after_a_close(bus: &Bus) {
@@ -197,8 +218,10 @@ fn a_long_job_keeps_its_lease_even_after_a_close(bus: &Bus) {
     // It goes by the holder's lease, and not by its own.
     let mut idle = worker(bus, JobOptions { claim_after: Some(Duration::from_millis(100)), ..lasting() });
     assert_gets_none(&mut idle, lease * 3 / 2);
+    drop(idle);
     job.ack().unwrap();
     assert_eq!((pending(&client), client.xlen("q")), (0, Ok(0)));
+    assert_eq!(rows(&client, "XINFO CONSUMERS q workers"), []);
 }
 
 fn a_worker_that_has_lost_its_lease_leaves_the_job_alone(bus: &Bus) {
@@ -355,9 +378,11 @@ fn an_async_worker_settles_and_closes(bus: &Bus) {
 
 fn bad_options_are_refused(bus: &Bus) {
     let client = bus.client();
-    for options in
-        [JobOptions { max_attempts: Some(0), ..lasting() }, JobOptions { claim_after: NOW, ..lasting() }]
-    {
+    for options in [
+        JobOptions { max_attempts: Some(0), ..lasting() },
+        JobOptions { claim_after: Some(Duration::from_millis(10)), ..lasting() },
+        JobOptions { consumer: Some("nearcast-returned".into()), ..lasting() },
+    ] {
         assert_eq!(client.jobs("q", options).unwrap_err().kind(), ErrorKind::Argument);
     }
     client.set("q", "text").unwrap();
@@ -366,15 +391,14 @@ fn bad_options_are_refused(bus: &Bus) {
 
 fn a_full_store_is_worked_off(bus: &Bus) {
     let client = bus.client();
-    run(&client, "XGROUP CREATE q workers 0 MKSTREAM");
     add(&client, 1..=20);
     client.config_set("maxmemory", "1").unwrap();
     assert!(client.set("more", "x").unwrap_err().message().starts_with("OOM"));
-    let mut worker = worker(bus, lasting());
-    expect(&mut worker, 1, 1).retry(NOW).unwrap();
-    expect(&mut worker, 1, 2).ack().unwrap();
+    // The first makes the group, and the second finds it.
+    drop(worker(bus, lasting()));
+    let mut worker = worker(bus, JobOptions { max_attempts: Some(2), ..lasting() });
+    (1..=2).for_each(|attempt| expect(&mut worker, 1, attempt).retry(NOW).unwrap());
     (2..=20).for_each(|number| expect(&mut worker, number, 1).ack().unwrap());
     eventually("all are removed", || client.xlen("q") == Ok(0));
-    let newcomers = JobOptions { group: Some("new".into()), ..lasting() };
-    assert!(client.jobs("q", newcomers).unwrap_err().message().starts_with("OOM"));
+    assert_eq!(client.xlen("q:dead"), Ok(1));
 }

@@ -12,6 +12,8 @@ from .._follow import FollowerBase, Item, JobBase
 from ._loop import finish
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from typing_extensions import Self
 
 
@@ -24,7 +26,7 @@ class Job(JobBase):
         """Say that the job is done."""
         await finish(self._native.ack())
 
-    async def retry(self, delay: float | None = None) -> None:
+    async def retry(self, delay: float | timedelta | None = None) -> None:
         """Have it tried again after `delay` seconds: by default 1, 2, 4 and so on, up to 60."""
         await finish(self._native.retry(delay))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from .. import _native, _replies
 from .._base import BaseRedis
 from .._commands import Commands
+from .._follow import gap_handler
 from .._native import Client, Loan, Requests, is_time_slice_over
 from .._pipeline import BasePipeline, CommandBatch
 from .._script_commands import ScriptsAndLocks
@@ -20,6 +21,8 @@ from ._services import Receiver, Request, Services
 from .connection import ConnectionPool
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from typing_extensions import Self
 
     from .lock import Lock, Script  # noqa: F401
@@ -138,7 +141,7 @@ class Redis(
         *,
         group: Encodable | None = None,
         consumer: Encodable | None = None,
-        claim_after: float | None = None,
+        claim_after: float | timedelta | None = None,
         on_gap: GapHandler | None = None,
     ) -> Follower[Entry]:
         """Iterate over a stream's entries as `(id, fields)`: those after `after`, then each as it comes.
@@ -150,7 +153,7 @@ class Redis(
         next. If the member dies or freezes, its entry goes to another after `claim_after` seconds (10).
         """
         native = _native.Follower(self._client, name, (after, group, consumer), claim_after, False)
-        return Follower(native, on_gap)
+        return Follower(native, gap_handler(on_gap))
 
     def jobs(
         self,
@@ -158,8 +161,8 @@ class Redis(
         *,
         group: Encodable = "workers",
         consumer: Encodable | None = None,
-        claim_after: float | None = 10,
-        max_attempts: int = 10,
+        claim_after: float | timedelta | None = 10,
+        max_attempts: float = 10,
         keep: bool = False,
         on_gap: GapHandler | None = None,
     ) -> Follower[Job]:
@@ -168,8 +171,9 @@ class Redis(
         If the worker dies or freezes, its jobs go to another after `claim_after` seconds. After
         `max_attempts`, a job moves to the stream `NAME:dead`. Finished ones are removed, unless `keep`.
         """
-        words, terms = (None, group, consumer), (max_attempts, bool(keep))
-        return Follower(_native.Follower(self._client, name, words, claim_after, False, terms), on_gap, Job)
+        words, terms = (None, group, consumer), (max_attempts, keep)
+        native = _native.Follower(self._client, name, words, claim_after, False, terms)
+        return Follower(native, gap_handler(on_gap, name), Job)
 
     async def scan_iter(
         self, match: Encodable | None = None, count: int | None = None, _type: str | None = None

@@ -161,7 +161,8 @@ impl<T> Shared<T> {
         is_reached: impl Fn(&State<T>) -> bool,
     ) -> Poll<Result<()>> {
         if !self.generation.is_current() {
-            let refusal = "a follower, responder or watcher from before a fork cannot be used; make it again";
+            let refusal =
+                "a follower, worker, responder or watcher from before a fork cannot be used; make it again";
             return Poll::Ready(Err(Error::new(ErrorKind::Argument, refusal)));
         }
         loop {

@@ -2,12 +2,12 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, Waker},
     time::Duration,
 };
 
 use super::poller::{Watch, poll_watched};
-use crate::{Client, Pending, Result};
+use crate::{Client, Pending, Result, wait};
 
 /// Dropping it cancels the operation.
 pub struct Task<T> {
@@ -41,6 +41,11 @@ impl<T: Send + 'static> Task<T> {
             Progress::Done(outcome) => Self::new(self.client, async { outcome }),
             Progress::Waiting(_) => self,
         }
+    }
+
+    /// Polls it for a caller that goes on to [`Task::advance`] at once, so that no other thread has to read the bus.
+    pub fn try_now(&mut self) -> Poll<Result<T>> {
+        wait::poll_for_loop(Waker::noop(), || true, |context| Pin::new(&mut self.operation).poll(context)).0
     }
 
     /// Never blocks. Without a watch, nothing says when to poll again.

@@ -172,7 +172,7 @@ impl Entries {
         Task::new(self.client.clone(), async move {
             closing.await?;
             let Some(worker) = worker else { return Ok(()) };
-            worker.await_round().await
+            worker.await_acknowledged().await
         })
     }
 

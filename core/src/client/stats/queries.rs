@@ -7,7 +7,7 @@ use crate::{
     client::{
         Client, Queue,
         entry::{Description, bytes, items, pair},
-        operations::{RETURNED, dead_letters_of},
+        operations::{dead_letters_of, is_absent},
     },
     snapshot::{GroupSummary, Snapshot, StreamSummary, Topic},
     sys::Deadline,
@@ -92,8 +92,7 @@ fn group_summary(
     let [consumers, pending] = ["consumers", "pending"].map(|name| group.number(name).unwrap_or(0));
     let name = group.bytes("name").to_vec();
     let members = ask(&[b"XINFO", b"CONSUMERS", stream, &name])?.and_then(items).unwrap_or_default();
-    let returned =
-        members.into_iter().flat_map(Description::new).find(|member| member.bytes("name") == RETURNED);
+    let absent: Vec<_> = members.into_iter().flat_map(Description::new).filter(is_absent).collect();
     let dead = if let Ok(Reply::Integer(count)) = ask(&[b"XLEN", &dead_letters_of(stream)])? {
         count as u64
     } else {
@@ -101,10 +100,10 @@ fn group_summary(
     };
     Some(GroupSummary {
         name,
-        consumers: consumers.saturating_sub(returned.is_some().into()),
+        consumers: consumers.saturating_sub(absent.len() as u64),
         pending,
         lag: group.number("lag"),
-        retrying: returned.and_then(|returned| returned.number("pending")).unwrap_or(0),
+        retrying: absent.iter().filter_map(|member| member.number("pending")).sum(),
         dead,
     })
 }

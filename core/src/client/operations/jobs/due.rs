@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    group::{PendingEntry, RETURNED, pending_entries},
+    group::{Group, PendingEntry, RETURNED, lease_in, pending_entries},
+    options::DEFAULT_LEASE,
     worker::Worker,
 };
 use crate::{Result, client::operations::follow::words, stream_id::StreamId};
@@ -21,14 +22,24 @@ pub(super) struct DueEntries {
     pub found: BTreeMap<StreamId, Duration>,
     last_look: Instant,
     next_look: Instant,
-    /// Listing a group's consumers takes time in proportion to their number, so its workers take turns at it.
+    /// Listing a group's consumers takes time in proportion to their number. So its workers take turns at it, unless that changes.
     looks_since_listing: u64,
+    listed: Option<u64>,
+    /// Of the other workers' leases.
+    shortest_lease: Option<Duration>,
 }
 
 impl DueEntries {
     pub fn new() -> Self {
         let now = Instant::now();
-        Self { found: BTreeMap::new(), last_look: now, next_look: now, looks_since_listing: u64::MAX }
+        Self {
+            found: BTreeMap::new(),
+            last_look: now,
+            next_look: now,
+            looks_since_listing: 0,
+            listed: None,
+            shortest_lease: None,
+        }
     }
 
     pub fn look_now(&mut self) {
@@ -45,7 +56,7 @@ impl DueEntries {
     /// Returns whether the group has entries that it has not read.
     pub async fn look(&mut self, worker: &Worker) -> Result<bool> {
         let (group, began) = (&worker.group, Instant::now());
-        let period = group.policy.period();
+        let period = self.period(group);
         // Reading none of its own entries shows that this worker is alive. Leases that are being renewed are not listed.
         let show_life = group.read_command(words!["COUNT", "1"], &StreamId::new(u64::MAX, 0).text());
         let [_, groups, pending] = worker
@@ -54,20 +65,20 @@ impl DueEntries {
         let (own, mut pending) = (group.find_in(groups)?, pending_entries(pending)?);
         let has_unlisted = own.number("pending") > Some(pending.len() as u64);
         let mut pause = if has_unlisted { period / 2 } else { period };
-        self.looks_since_listing = self.looks_since_listing.saturating_add(1);
         if pending.len() == PAGE {
             pause = pause.min(SHORT_PERIOD);
             pending.extend(self.due_by_holder(worker).await?);
-        } else if own.number("consumers").is_some_and(|count| count > 1 && self.looks_since_listing >= count)
-        {
-            self.looks_since_listing = 0;
-            group.remove_gone(&group.consumers().await?).await?;
+        }
+        self.tend_consumers(group, own.number("consumers").unwrap_or(0)).await?;
+        if self.period(group) < period {
+            pause = Duration::ZERO;
         }
 
         let state = worker.state.lock();
         // After an outage, the other workers get time to renew what they could not.
-        let grace =
-            state.last_outage.map_or(Duration::ZERO, |time| (period / 2).saturating_sub(time.elapsed()));
+        let grace = state
+            .last_outage
+            .map_or(Duration::ZERO, |time| (group.policy.period() / 2).saturating_sub(time.elapsed()));
         for PendingEntry { id, holder, idle, .. } in
             pending.into_iter().filter(|entry| !state.holds(entry.id))
         {
@@ -81,6 +92,29 @@ impl DueEntries {
         // More may be due than were listed.
         (self.last_look, self.next_look) = (began, if self.found.is_empty() { began + pause } else { began });
         Ok(own.number("lag") > Some(0))
+    }
+
+    /// A worker looks often enough for the shortest lease in its group.
+    fn period(&self, group: &Group) -> Duration {
+        group.policy.period().min(self.shortest_lease.unwrap_or(Duration::MAX))
+    }
+
+    /// Removes the consumers that have gone, and learns the leases of the rest.
+    async fn tend_consumers(&mut self, group: &Group, count: u64) -> Result<()> {
+        self.looks_since_listing += 1;
+        if self.listed == Some(count) && (count < 2 || self.looks_since_listing < count) {
+            return Ok(());
+        }
+        let consumers = group.consumers().await?;
+        group.remove_gone(&consumers).await?;
+        let others = consumers.iter().map(|other| other.bytes("name")).filter(|&name| name != group.consumer);
+        self.shortest_lease = others.filter_map(lease_in).min();
+        let known = self.shortest_lease.unwrap_or(DEFAULT_LEASE).min(DEFAULT_LEASE);
+        if self.listed.is_none() && count > 1 && lease_in(&group.consumer).is_some_and(|own| own < known) {
+            group.announce().await;
+        }
+        (self.listed, self.looks_since_listing) = (Some(count), 0);
+        Ok(())
     }
 
     /// Many entries that are not due could hide those that are. So this asks each holder that may have any.

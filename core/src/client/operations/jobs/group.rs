@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use super::options::{LONGEST_TIME, Policy};
+use super::options::{DEFAULT_LEASE, LONGEST_TIME, Policy};
 use crate::{
     AsyncClient, Error, Reply, Request, Result,
     client::{
@@ -13,12 +13,14 @@ use crate::{
 };
 
 /// Entries that have been given back are pending under this name, which no worker has.
-pub(crate) const RETURNED: &[u8] = b"nearcast-returned";
+pub(super) const RETURNED: &[u8] = b"nearcast-returned";
 /// Redis takes no delivery time in the future. So an entry that is given back is made to look this old, less its pause.
 const DUE_AGE: Duration = LONGEST_TIME.saturating_mul(10);
 /// A default name is this, a process id, a random number and the worker's lease, as in `nearcast-7-9f3a-10000ms`.
 const PREFIX: &str = "nearcast-";
 pub(super) const ALL: usize = 1_000_000_000;
+/// A full store refuses a script only at its first write, and only if that needs room. No entry has this id.
+const RUN_THOUGH_FULL: &str = "redis.call('XDEL', KEYS[1], '0-0') return redis.call(unpack(ARGV))";
 
 pub(crate) fn dead_letters_of(key: &[u8]) -> Vec<u8> {
     [key, b":dead"].concat()
@@ -71,6 +73,28 @@ pub(super) fn default_name(policy: &Policy) -> Result<Vec<u8>> {
     Ok(format!("{PREFIX}{}-{random:016x}-{}ms", std::process::id(), ms(policy.lease)).into())
 }
 
+/// The lease of a worker that has a default name.
+pub(super) fn lease_in(name: &[u8]) -> Option<Duration> {
+    let (_, last) = str::from_utf8(name).ok()?.strip_prefix(PREFIX)?.rsplit_once('-')?;
+    last.strip_suffix("ms")?.parse().ok().map(Duration::from_millis)
+}
+
+/// Whether a row of `XINFO CONSUMERS` is of a worker that has died or frozen. Only a default name can tell.
+/// A live one renews its leases, and is seen at least once in each of its periods while it waits.
+fn is_gone(consumer: &Description) -> bool {
+    lease_in(consumer.bytes("name")).is_some_and(|lease| {
+        let holds_none = consumer.number("pending") == Some(0);
+        let silence = if holds_none { 2 * lease.min(DEFAULT_LEASE) + Duration::from_secs(1) } else { lease };
+        consumer.number("idle").map(Duration::from_millis) >= Some(silence)
+    })
+}
+
+/// Whether a row of `XINFO CONSUMERS` is of no live worker, so that its entries wait for another attempt.
+#[cfg(feature = "stats")]
+pub(crate) fn is_absent(consumer: &Description) -> bool {
+    consumer.bytes("name") == RETURNED || is_gone(consumer)
+}
+
 fn ms(time: Duration) -> String {
     time.as_millis().to_string()
 }
@@ -85,6 +109,23 @@ impl Group {
 
     pub async fn run_one(&self, command: Words) -> Result<Reply> {
         self.client.run(command.into()).await
+    }
+
+    /// For a write to `key` without which a full store could not be worked off.
+    pub async fn run_though_full(&self, key: &[u8], command: Words) -> Result<Reply> {
+        match self.run_one(command.clone()).await {
+            Err(full) if is_full(&full) => self
+                .run_one([words!["EVAL", RUN_THOUGH_FULL, "1", key], command].concat())
+                .await
+                .or(Err(full)),
+            outcome => outcome,
+        }
+    }
+
+    /// Has the workers that are waiting look at the group.
+    pub async fn announce(&self) {
+        // A user without the right to the channel only loses time: the others look once in each period anyway.
+        let _ = self.run_one(words!["SPUBLISH", self.channel(), ""]).await;
     }
 
     /// A shard channel on which workers say that entries have been given back, since that ends no blocked read.
@@ -137,29 +178,19 @@ impl Group {
 
     /// How long an entry must have been idle under `holder` before it may be taken.
     pub fn lease_of(&self, holder: &[u8]) -> Duration {
-        let in_name = || {
-            let (_, last) = str::from_utf8(holder).ok()?.strip_prefix(PREFIX)?.rsplit_once('-')?;
-            last.strip_suffix("ms")?.parse().ok().map(Duration::from_millis)
-        };
-        if holder == RETURNED { DUE_AGE } else { in_name().unwrap_or(self.policy.lease) }
+        if holder == RETURNED { DUE_AGE } else { lease_in(holder).unwrap_or(self.policy.lease) }
     }
 
     pub async fn consumers(&self) -> Result<Vec<Description>> {
         descriptions(self.run_one(words!["XINFO", "CONSUMERS", self.key, self.name]).await?)
     }
 
-    /// Removes the default names of workers that have gone. A live one is seen at least once in each of its periods.
+    /// Removes the default names of workers that have gone.
     pub async fn remove_gone(&self, consumers: &[Description]) -> Result<()> {
-        let is_gone = |consumer: &&Description| {
-            let name = consumer.bytes("name");
-            let period = Policy::of_follower(Some(self.lease_of(name))).unwrap_or(self.policy).period();
-            name.starts_with(PREFIX.as_bytes())
-                && consumer.number("pending") == Some(0)
-                && consumer.number("idle") >= Some(2 * period.as_millis() as u64 + 1_000)
-        };
         let others =
             consumers.iter().filter(|other| ![RETURNED, &self.consumer].contains(&other.bytes("name")));
-        let (gone, live): (Vec<_>, Vec<_>) = others.partition(is_gone);
+        let (gone, live): (Vec<_>, Vec<_>) =
+            others.partition(|other| other.number("pending") == Some(0) && is_gone(other));
         // Any live worker may be giving an entry back.
         let is_unused = |consumer: &&Description| {
             consumer.bytes("name") == RETURNED && consumer.number("pending") == Some(0) && live.is_empty()

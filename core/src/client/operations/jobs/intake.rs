@@ -11,14 +11,14 @@ use std::{
 
 use super::{
     due::DueEntries,
-    group::{Group, default_name, is_full, is_group_gone, pending_entries},
+    group::{Group, RETURNED, default_name, is_full, is_group_gone, pending_entries},
     job::Job,
     keeper,
     options::Policy,
     worker::{Attempt, SOON, Worker, bring_forward},
 };
 use crate::{
-    Followed, Pending, Reply, Request, Result, Scope, Subscriber,
+    Error, ErrorKind, Followed, Pending, Reply, Request, Result, Scope, Subscriber,
     client::{
         drivers::{Producer, Work},
         entry::{only_stream, packed_entries},
@@ -62,6 +62,11 @@ struct Sent {
 
 impl Intake {
     pub fn new(reader: Reader, name: Vec<u8>, consumer: Option<Vec<u8>>, policy: Policy) -> Result<Self> {
+        if consumer.as_deref() == Some(RETURNED) {
+            let refusal =
+                "the consumer 'nearcast-returned' holds the jobs that wait for a retry; choose another name";
+            return Err(Error::new(ErrorKind::Argument, refusal));
+        }
         let (stream, is_named) = (reader.wait.stream.clone(), consumer.is_some());
         let consumer = consumer.map_or_else(|| default_name(&policy), Ok)?;
         let worker = Worker::new(Group { client: stream.client, key: stream.key, name, consumer, policy });
@@ -91,9 +96,9 @@ impl Intake {
         let count = count.map_or("-1".to_owned(), |count| count.to_string());
         let create =
             words!["XGROUP", "CREATE", group.key, group.name, id.text(), "MKSTREAM", "ENTRIESREAD", count];
-        match group.run_one(create).await {
+        match group.run_though_full(&group.key, create).await {
             Err(error) if error.message().starts_with("BUSYGROUP") => Ok(false),
-            // A full store refuses the command before it looks whether the group exists.
+            // A full store that runs no scripts refuses the command before it looks whether the group exists.
             Err(error) if is_full(&error) => {
                 let groups = group.run_one(group.groups_command()).await;
                 groups.and_then(|groups| group.find_in(groups)).map(|_| false).or(Err(error))
@@ -309,7 +314,7 @@ impl Intake {
         if entries > 0 && self.worker.group.policy.allows(2) {
             let spent = self.last_read.0.elapsed().as_nanos().max(1);
             let affordable = (READ_AHEAD.as_nanos() * entries as u128 / spent) as usize;
-            self.quick_reads = if affordable >= 16 { self.quick_reads.saturating_add(1) } else { 0 };
+            self.quick_reads = if affordable >= 2 { self.quick_reads.saturating_add(1) } else { 0 };
             let most = affordable.min(2 * entries).min(self.reader.fitting);
             self.wanted = if self.quick_reads < QUICK_RUN { 1 } else { most };
         }

@@ -51,6 +51,7 @@ impl Job {
     }
 
     /// Says that the job is done. If the server cannot be reached, it is told as soon as it is back.
+    /// A closed worker waits for that, and fails if it takes longer than the lease or ten seconds.
     pub fn ack(&self) -> Result<()> {
         wait::block_on(self.settle(None))
     }

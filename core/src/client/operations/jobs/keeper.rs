@@ -13,7 +13,7 @@ use super::{
     worker::{Attempt, SOON, UNATTENDED, Worker, bring_forward},
 };
 use crate::{
-    Result,
+    Error, Result,
     client::operations::follow::{may_pass, words},
     sys::{Deadline, Thread},
     wait,
@@ -143,8 +143,7 @@ impl<'a> Round<'a> {
         }
         worker.acknowledge_and_remove().await?;
         if announces || is_leaving && !worker.state.lock().schedule.announce_at.is_empty() {
-            // A user without the right to the channel only loses time: the others look once in each period anyway.
-            let _ = group.run_one(words!["SPUBLISH", group.channel(), ""]).await;
+            group.announce().await;
         }
         if is_leaving {
             group.remove_consumer(&group.consumer).await?;
@@ -213,8 +212,14 @@ impl<'a> Round<'a> {
     async fn move_to_dead_letters(&self, Attempt { entry, .. }: &Attempt) -> Result<bool> {
         let Self(worker) = self;
         let fields = entry.fields().flat_map(<[_; 2]>::from).map(<[u8]>::to_vec);
-        let add = words!["XADD", dead_letters_of(&worker.group.key), "*"].into_iter().chain(fields).collect();
-        let outcome = worker.group.run_one(add).await;
+        let (group, dead) = (&worker.group, dead_letters_of(&worker.group.key));
+        let add = words!["XADD", dead, "*"].into_iter().chain(fields).collect();
+        // A job that is then removed takes no more room than before.
+        let outcome = if group.policy.removes {
+            group.run_though_full(&dead, add).await
+        } else {
+            group.run_one(add).await
+        };
         let mut state = worker.state.lock();
         match outcome {
             Ok(_) => {
@@ -224,7 +229,11 @@ impl<'a> Round<'a> {
             }
             Err(error) if may_pass(&error) => return Err(error),
             Err(error) if is_full(&error) => {}
-            Err(error) => state.failure = Some(error),
+            Err(error) => {
+                let text =
+                    format!("{}, so a dead job cannot move to '{}'", error.message(), dead.escape_ascii());
+                state.failure = Some(Error::new(error.kind(), text));
+            }
         }
         Ok(false)
     }

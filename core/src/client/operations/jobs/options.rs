@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{Error, ErrorKind, FollowOptions, Result};
 
-const DEFAULT_LEASE: Duration = Duration::from_secs(10);
+pub(super) const DEFAULT_LEASE: Duration = Duration::from_secs(10);
 /// A shorter lease could not be renewed in time.
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 /// A longer lease or pause is cut to this.
@@ -20,7 +20,7 @@ pub struct JobOptions {
     pub group: Option<Vec<u8>>,
     /// This worker's name, which no other live worker may have. It first gets what was left pending under it.
     pub consumer: Option<Vec<u8>>,
-    /// How long after this worker dies or freezes its jobs go to another. `None` is ten seconds.
+    /// How long after this worker dies or freezes its jobs go to another: at least 100 ms. `None` is ten seconds.
     pub claim_after: Option<Duration>,
     /// After this many attempts, a job moves to the stream `NAME:dead`. `None` is ten.
     pub max_attempts: Option<u32>,
@@ -43,6 +43,11 @@ impl JobOptions {
         let Self { group, consumer, claim_after, max_attempts, keep } = self;
         if max_attempts == Some(0) {
             return Err(Error::new(ErrorKind::Argument, "the most attempts at a job must be at least 1"));
+        }
+        if let Some(lease) = claim_after.filter(|&lease| lease < SHORTEST_LEASE) {
+            let refusal =
+                format!("the time to claim after must be at least {SHORTEST_LEASE:?}, not {lease:?}");
+            return Err(Error::new(ErrorKind::Argument, refusal));
         }
         let max_attempts = Some(max_attempts.unwrap_or(DEFAULT_ATTEMPTS).into());
         let policy = Policy { max_attempts, removes: !keep, ..Policy::of_follower(claim_after)? };

@@ -14,12 +14,12 @@ use super::{
     removal,
 };
 use crate::{
-    Error, Pending, Reply, Result,
+    Error, ErrorKind, Pending, Reply, Result,
     client::operations::follow::{Words, may_pass},
     packed::PackedEntry,
     stream_id::StreamId,
     sys::{Generation, Lock},
-    wait::Notifier,
+    wait::{self, Notifier},
 };
 
 /// How long work that is cheaper in batches is put off, and how long entries that were read ahead are held.
@@ -73,6 +73,8 @@ pub(super) struct State {
     pub failure: Option<Error>,
     /// When the store could last not be reached. No one could renew a lease then.
     pub last_outage: Option<Instant>,
+    /// Since when a closed worker has waited to acknowledge its last jobs.
+    pub unacknowledged_since: Option<Instant>,
     pub schedule: Schedule,
 }
 
@@ -226,8 +228,13 @@ impl Worker {
 
     /// For a job that has been marked as done. While more are waiting, the keeper removes them in batches.
     pub(super) async fn acknowledge(&self) -> Result<()> {
-        let is_busy = |state: &State| (state.has_backlog || !state.ready.is_empty()) && !state.is_closed;
-        let is_batched = is_busy(&self.state.lock());
+        let (is_closed, is_batched) = {
+            let state = self.state.lock();
+            (state.is_closed, state.has_backlog || !state.ready.is_empty())
+        };
+        if is_closed {
+            return self.await_acknowledged().await;
+        }
         let outcome =
             if is_batched { self.run([]).await.map(drop) } else { self.acknowledge_and_remove().await };
         if outcome.is_err() || is_batched && self.group.policy.removes {
@@ -237,8 +244,33 @@ impl Worker {
         outcome.or_else(|error| if may_pass(&error) || is_group_gone(&error) { Ok(()) } else { Err(error) })
     }
 
+    /// For a closed worker, whose process may be about to exit. It waits through an outage, for one period at most.
+    pub async fn await_acknowledged(&self) -> Result<()> {
+        while self.generation.is_current() {
+            let began = Instant::now();
+            self.await_round().await?;
+            let (count, waited) = {
+                let mut state = self.state.lock();
+                if state.acknowledged.is_empty() || state.last_outage < Some(began) {
+                    state.unacknowledged_since = None;
+                    break;
+                }
+                (state.acknowledged.len(), state.unacknowledged_since.get_or_insert(began).elapsed())
+            };
+            if waited >= self.group.policy.period() {
+                let key = self.group.key.escape_ascii();
+                let text = format!(
+                    "the server cannot be reached, so {count} finished job(s) of '{key}' may run again"
+                );
+                return Err(Error::new(ErrorKind::Connection, text));
+            }
+            wait::sleep(self.group.policy.period() / 16).await?;
+        }
+        Ok(())
+    }
+
     /// Has the keeper do a whole round now, and waits for that. It fails only with an error that will not pass.
-    pub async fn await_round(&self) -> Result<()> {
+    pub(super) async fn await_round(&self) -> Result<()> {
         let mut has_worked = self.has_worked.listen();
         let round = self.change(|state| {
             state.schedule.round_within(Duration::ZERO);

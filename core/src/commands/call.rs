@@ -19,6 +19,9 @@ pub(crate) struct Call {
     /// Set for a read that is to wait if it finds nothing.
     #[cfg(feature = "keyspace")]
     pub blocked_read: Option<std::sync::Arc<super::BlockedRead>>,
+    /// Set once a flush has run, while its caller waits for the room to be freed.
+    #[cfg(feature = "keyspace")]
+    is_sweeping: bool,
 }
 
 impl Call {
@@ -39,6 +42,8 @@ impl Call {
             progress: Default::default(),
             #[cfg(feature = "keyspace")]
             blocked_read: None,
+            #[cfg(feature = "keyspace")]
+            is_sweeping: false,
         })
     }
 
@@ -75,9 +80,15 @@ impl Call {
         match command.handler {
             Handler::Bus(run) => run(bus, &self.words).map(Step::Done),
             #[cfg(feature = "keyspace")]
+            _ if self.is_sweeping => match crate::keyspace::sweep(&mut self.progress, bus.keyspace()) {
+                Ok(Step::Wait(pause)) => Ok(Step::Wait(pause)),
+                // The flush stands, whatever becomes of the sweep.
+                _ => Ok(Step::Done(syntax::ok())),
+            },
+            #[cfg(feature = "keyspace")]
             Handler::Keys { access, run } => {
                 let writes = access != Access::Reads || self.blocked_read.is_some();
-                self.progress.attempt(bus.keyspace(), options, writes, |keys| {
+                let step = self.progress.attempt(bus.keyspace(), options, writes, |keys| {
                     (keys.packs_entries, keys.budget.listener_room) =
                         (self.packs_entries, self.listener_room);
                     let reply = match &self.blocked_read {
@@ -85,7 +96,10 @@ impl Call {
                         None => run(keys, &self.words[1..]),
                     };
                     then_serve(reply, keys, bus, writes)
-                })
+                })?;
+                self.is_sweeping = matches!((&step, command.name), (Step::Done(_), "flushdb" | "flushall"))
+                    && !self.words.get(1).is_some_and(|mode| syntax::is(mode, "async"));
+                if self.is_sweeping { self.attempt(bus, options) } else { Ok(step) }
             }
             #[cfg(feature = "scripts")]
             Handler::Script(access) => {
@@ -107,9 +121,13 @@ impl Call {
 
 #[cfg(feature = "keyspace")]
 impl Call {
+    pub fn has_run(&self) -> bool {
+        self.is_sweeping || self.progress.has_run()
+    }
+
     /// Whether it can share a transaction with the commands around it.
     pub fn can_run_ahead(&self) -> bool {
-        !self.progress.has_run()
+        !self.has_run()
             && self.check().is_ok_and(|command| command.access().is_some() && !command.is_script())
             && !self.may_block()
     }

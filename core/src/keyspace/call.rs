@@ -155,7 +155,7 @@ impl KeyCall {
             .map(|index| self.deliveries[index].1)
     }
 
-    /// Runs `count` commands in one transaction. It gives no outcomes if the store is busy or fails.
+    /// Runs up to `count` commands in one transaction, until their replies are large. It gives no outcomes if the store is busy or fails.
     pub fn run_many(
         owner: &dyn KeyspaceOwner,
         options: &Options,
@@ -172,6 +172,9 @@ impl KeyCall {
                     reply => replies.push(reply),
                 }
                 keys.end_command();
+                if keys.budget.is_worth_handing_over() {
+                    break;
+                }
             }
             Ok(replies)
         };

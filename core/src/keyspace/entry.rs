@@ -108,10 +108,10 @@ impl KeyEntry {
         self.deadline.is_some_and(|deadline| deadline < now_ms)
     }
 
-    /// Its places in the two indexes, whose rows hold its [`KeyId`].
-    pub fn index_ids(&self, policy: Policy) -> [Option<Vec<u8>>; 2] {
-        [(kind::BY_DEADLINE, self.deadline), (kind::BY_WORTH, self.worth(policy))]
-            .map(|(index, rank)| Some(pack(&[index], &[rank?, self.serial], &[])))
+    /// What follows the kind in the id of its row in one of the two indexes. That row holds its [`KeyId`].
+    #[inline]
+    pub fn place_in(&self, index: u8, policy: Policy) -> Option<[u64; 2]> {
+        Some([if index == kind::BY_DEADLINE { self.deadline } else { self.worth(policy) }?, self.serial])
     }
 
     /// The key that is worth least goes first. `None` for one that never goes.

@@ -297,8 +297,8 @@ impl<'a> Keys<'a> {
         if new.policy != old.policy {
             self.table.delete_while(&[kind::BY_WORTH], &mut |(id, _)| id[0] == kind::BY_WORTH)?;
             for (key_id, entry) in self.keys_under(&[kind::KEY])? {
-                if let [_, Some(id)] = entry.index_ids(new.policy) {
-                    self.table.put(&id, key_id.bytes())?;
+                if let Some(place) = entry.place_in(kind::BY_WORTH, new.policy) {
+                    self.table.put(&pack(&[kind::BY_WORTH], &place, &[]), key_id.bytes())?;
                 }
             }
         }
@@ -329,12 +329,15 @@ impl<'a> Keys<'a> {
             self.wake_members(key.key_id)?;
         }
         let policy = self.state.settings.policy;
-        let [old_ids, new_ids] =
-            [old, new].map(|entry| entry.map_or([None, None], |entry| entry.index_ids(policy)));
-        self.have_deadlines_changed |= old_ids[0] != new_ids[0];
-        for (old_id, new_id) in old_ids.into_iter().zip(new_ids).filter(|(old, new)| old != new) {
-            old_id.map_or(Ok(()), |id| self.table.delete(&id))?;
-            new_id.map_or(Ok(()), |id| self.table.put(&id, key.key_id.bytes()))?;
+        for index in [kind::BY_DEADLINE, kind::BY_WORTH] {
+            let [old_place, new_place] = [&old, &new].map(|entry| entry.as_ref()?.place_in(index, policy));
+            if old_place != new_place {
+                self.have_deadlines_changed |= index == kind::BY_DEADLINE;
+                old_place.map_or(Ok(()), |place| self.table.delete(&pack(&[index], &place, &[])))?;
+                new_place.map_or(Ok(()), |place| {
+                    self.table.put(&pack(&[index], &place, &[]), key.key_id.bytes())
+                })?;
+            }
         }
         let [old_cost, new_cost] = [old, new].map(|entry| entry.map_or(0, |entry| entry.cost));
         self.state.used = self.state.used.saturating_sub(old_cost) + new_cost;

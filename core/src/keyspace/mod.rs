@@ -54,6 +54,6 @@ pub(crate) use reply_budget::ReplyBudget;
 pub(crate) use store::{HeapStore, JournalEnd, Store, Table};
 pub(crate) use stream::Stream;
 pub(crate) use stream_state::StreamState;
-pub(crate) use sweeper::start_sweeper;
+pub(crate) use sweeper::{start_sweeper, sweep};
 pub(crate) use turns::{TurnWords, take_turn};
 pub(crate) use waiters::{Waiter, WaiterCursor};

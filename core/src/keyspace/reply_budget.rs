@@ -44,6 +44,11 @@ impl ReplyBudget {
         }
     }
 
+    /// Whether the replies so far should reach their caller before more are made.
+    pub(super) fn is_worth_handing_over(&self) -> bool {
+        self.used.get() >= BYTES_BETWEEN_CHECKS
+    }
+
     /// A reply may be copied twice more on its way to the caller.
     #[cold]
     fn check_process(&self, bytes: usize) -> Result<()> {

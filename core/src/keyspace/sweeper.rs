@@ -17,17 +17,22 @@ const STEPS_IN_A_TURN: usize = 8;
 /// If it cannot be started, or fails, writes go on deleting in passing, and one of them tries again.
 pub(crate) fn start_sweeper<O: KeyspaceOwner + Send + Sync + 'static>(owner: Weak<O>) {
     let _ = Thread::spawn("nearcast-sweep", move || {
-        let (options, mut call) = (Options::default(), KeyCall::default());
-        while let Some(owner) = owner.upgrade() {
-            match call.attempt(&*owner, &options, true, take_turn) {
-                Ok(Step::Done(Reply::Integer(1))) => call = KeyCall::default(),
-                Ok(Step::Wait(_)) => {}
-                _ => return,
-            }
-            drop(owner);
-            thread::sleep(TURN);
+        let mut call = KeyCall::default();
+        while let Some(Ok(Step::Wait(pause))) = owner.upgrade().map(|owner| sweep(&mut call, &*owner)) {
+            thread::sleep(pause);
         }
     });
+}
+
+/// Takes a turn. Call it again after [`Step::Wait`], until nothing is left.
+pub(crate) fn sweep(call: &mut KeyCall, owner: &dyn KeyspaceOwner) -> Result<Step<()>> {
+    Ok(match call.attempt(owner, &Options::default(), true, take_turn)? {
+        Step::Done(Reply::Integer(1)) => {
+            *call = KeyCall::default();
+            Step::Wait(TURN)
+        }
+        step => step.map(drop),
+    })
 }
 
 /// Says whether anything is left.

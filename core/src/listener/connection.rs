@@ -84,17 +84,28 @@ impl ServedConnection {
         self.memory().saturating_sub(self.session.output.pieces.memory())
     }
 
-    pub fn serve(&mut self, context: &mut dyn LoopContext, spares: &mut SpareBuffers) -> ServeOutcome {
+    /// One of many that has sent commands is written to in the next round, together with the others. A
+    /// process that has several connections is then woken once, and waking it takes longer than a write.
+    pub fn serve(
+        &mut self,
+        context: &mut dyn LoopContext,
+        spares: &mut SpareBuffers,
+        is_one_of_many: bool,
+    ) -> ServeOutcome {
         self.input.buffer.borrow(&mut spares.input);
         self.session.output.buffer.borrow(&mut spares.output);
         let bytes_read = if self.wants_input() { self.read() } else { 0 };
+        let may_write_later = is_one_of_many && bytes_read > 0 && self.session.unsent().next().is_none();
         let mut written = 0;
         let (is_blocked, has_more) = loop {
             self.end_if_abandoned();
             self.last_wait = self.session.run(&mut self.input, context);
-            let is_blocked = !self.write(&mut written);
+            let writes_later = may_write_later
+                && self.session.state == SessionState::Open
+                && self.session.output.len() < READ_SIZE;
+            let is_blocked = !writes_later && !self.write(&mut written);
             let has_more = !is_blocked && (self.last_wait.is_full || self.session.unsent().next().is_some());
-            if !has_more || written >= WRITES_PER_TURN {
+            if !has_more || writes_later || written >= WRITES_PER_TURN {
                 break (is_blocked, has_more);
             }
         };

@@ -147,12 +147,13 @@ impl EventLoop {
         while self.last_socket.is_none() {
             let mut is_bus_ready = self.wait();
             mem::swap(&mut self.table.active, &mut serving);
+            let are_many = serving.len() > 1;
             for token in serving.drain(..) {
                 if token == LISTEN_SOCKET {
                     self.accept();
                 } else if let Some(entry) = self.table.entries.get_mut(token) {
                     entry.is_active = false;
-                    self.serve(token);
+                    self.serve(token, are_many);
                 }
             }
             is_bus_ready |= self.input_this_round >= INPUT_PER_ROUND;
@@ -213,7 +214,7 @@ impl EventLoop {
             let Some(token) = self.woken.pop_front() else { break };
             if let Some(entry) = self.table.entries.get_mut(token) {
                 entry.is_woken = false;
-                self.serve(token);
+                self.serve(token, false);
             }
         }
         if self.woken.is_empty() {
@@ -221,9 +222,9 @@ impl EventLoop {
         }
     }
 
-    fn serve(&mut self, token: usize) {
+    fn serve(&mut self, token: usize, is_one_of_many: bool) {
         let Some(mut connection) = self.table.entries[token].connection.take() else { return };
-        let outcome = connection.serve(&mut self.table, &mut self.spares);
+        let outcome = connection.serve(&mut self.table, &mut self.spares, is_one_of_many);
         let entry = &mut self.table.entries[token];
         self.input_this_round += outcome.bytes_read;
         self.table.shared.memory -= mem::replace(&mut entry.memory, connection.memory());

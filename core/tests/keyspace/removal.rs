@@ -72,7 +72,7 @@ fn what_was_trimmed_or_flushed_leaves_exactly_its_room() {
         assert_eq!(fill_stream(), entries - 100);
         client.flushdb().unwrap();
         let keys = fill_keys();
-        client.flushdb().unwrap();
+        run(&client, "FLUSHDB ASYNC").unwrap();
         assert_eq!(fill_keys(), keys);
     }
 }

@@ -16,9 +16,13 @@ struct KeyRun {
 
 impl KeyRun {
     fn attempt(&mut self, client: &Client, bus: &dyn Embedded) -> Option<Duration> {
-        while let rest @ [_, ..] = &mut self.calls[self.replies.len()..] {
-            commands::run_ahead(bus, client.options(), rest.iter_mut());
-            self.replies.push(match rest[0].attempt(bus, client.options()) {
+        if self.replies.is_empty() {
+            commands::run_ahead(bus, client.options(), self.calls.iter_mut());
+        }
+        while let Some(call) = self.calls.get_mut(self.replies.len())
+            && (self.replies.is_empty() || call.has_run())
+        {
+            self.replies.push(match call.attempt(bus, client.options()) {
                 Ok(Step::Done(reply)) => Ok(reply),
                 Ok(Step::Wait(pause)) => return Some(pause),
                 Ok(Step::Later(_)) => unreachable!("an embedded bus answers at once"),
@@ -29,9 +33,11 @@ impl KeyRun {
     }
 }
 
-/// Gives each command's reply. It fails only if they could not be run.
-pub(super) async fn run(client: Client, calls: Vec<Call>) -> Result<Vec<Result<Reply>>> {
-    run_calls(&client, calls).await.map(|run| run.replies)
+/// Runs one transaction's worth, which is at least one. Gives their replies, and the commands that are left.
+pub(super) async fn run(client: Client, calls: Vec<Call>) -> Result<(Vec<Result<Reply>>, Vec<Call>)> {
+    let KeyRun { mut calls, replies } = run_calls(&client, calls).await?;
+    let left = calls.split_off(replies.len());
+    Ok((replies, left))
 }
 
 pub(super) async fn run_one(client: &Client, call: Call) -> Result<(Call, Reply)> {

@@ -12,6 +12,7 @@ use super::request::{Lane, Request};
 use crate::{
     Client, Pending, Publication, Reply, Result, Step,
     client::drivers::{Task, Watch, poll_watched},
+    commands::Call,
     sys::Deadline,
     wait::{self, Sleep},
 };
@@ -28,13 +29,15 @@ pub struct Queue<T> {
     pub(super) waiting: VecDeque<(T, Request)>,
     /// The lane of the requests in flight.
     lane: Lane,
-    /// It gives the replies of the requests that are [`Started::InRun`].
-    key_run: Option<Pending<Vec<Result<Reply>>>>,
+    /// It gives the replies of the requests that are [`Started::InRun`], and the commands that it did not get to.
+    key_run: Option<Pending<RunOutcome>>,
     /// When to attempt the first waiting request again.
     retry: Option<Sleep>,
     /// The end of the time that the last advance returned.
     resumes: Deadline,
 }
+
+type RunOutcome = (Vec<Result<Reply>>, Vec<Call>);
 
 enum Started {
     Finished(Result<Reply>),
@@ -209,10 +212,19 @@ impl<T> Queue<T> {
         report: &mut impl FnMut(T, Result<Reply>),
     ) -> Poll<()> {
         if let Some(run) = &mut self.key_run {
-            let replies = ready!(Pin::new(run).poll(context));
-            let replies = replies.unwrap_or_else(|error| vec![Err(error); self.started.len()]);
+            let outcome = ready!(Pin::new(run).poll(context));
+            let (replies, left) =
+                outcome.unwrap_or_else(|error| (vec![Err(error); self.started.len()], Vec::new()));
             self.key_run = None;
-            self.started.drain(..).zip(replies).for_each(|((tag, _), reply)| report(tag, reply));
+            self.started.drain(..replies.len()).zip(replies).for_each(|((tag, _), reply)| report(tag, reply));
+            if !left.is_empty() {
+                // The caller gets a turn first, in which it can pass those replies on.
+                let requests =
+                    self.started.drain(..).zip(left).map(|((tag, _), call)| (tag, Request::call(call)));
+                requests.rev().for_each(|request| self.waiting.push_front(request));
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
         }
         while let Some((_, started)) = self.started.front_mut() {
             if let Started::Sent(answer) = started {

@@ -100,7 +100,7 @@ impl Request {
     }
 
     #[inline]
-    fn call(mut call: Call) -> Self {
+    pub(super) fn call(mut call: Call) -> Self {
         Self(match (call.kind(), &mut call.words[..]) {
             (Kind::Publish { sharded }, [_, channel, data]) => {
                 Work::Publish { channel: mem::take(channel), data: mem::take(data), sharded }

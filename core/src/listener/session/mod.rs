@@ -32,7 +32,7 @@ use super::{
 use crate::{
     Client, Error, Publication, Reply, Request, Result, Watch,
     client::Connection,
-    commands::{Access, Command, Handler, Kind, syntax},
+    commands::{Command, Handler, Kind, syntax},
     sys::clock,
 };
 
@@ -111,7 +111,7 @@ impl Session {
             }
             if self.connection.unanswered() > 0 {
                 let began_ms = *turn_began_ms.get_or_insert(self.info.last_command.1);
-                self.gather_writes(input, context);
+                self.gather(input, context);
                 busy.pause = self.connection.advance(&self.watch);
                 if self.write_replies(context) && clock::coarse_ms() >= began_ms + TURN_MS {
                     return WaitReason { pause: Some(Duration::ZERO), ..busy };
@@ -155,23 +155,19 @@ impl Session {
         WaitReason::default()
     }
 
-    /// Hands the connection the next commands while it gathers. Only writes, since their replies are short.
-    fn gather_writes(&mut self, input: &mut CommandReader, context: &mut dyn LoopContext) {
-        let is_write =
-            |name: &[u8]| Command::named(name).filter(|command| command.access() == Some(Access::Grows));
+    /// Hands the connection the next key commands while it gathers. It stops running them when their replies grow large.
+    fn gather(&mut self, input: &mut CommandReader, context: &mut dyn LoopContext) {
+        let uses_keys = |name: &[u8]| Command::named(name).filter(|command| command.access().is_some());
         while self.execution.is_none()
             && self.is_plain()
             && !self.events.is_subscribed()
             && self.connection.is_gathering()
         {
             let Ok(Some(next)) = input.next(true) else { break };
-            let Some(command) = next.words().next().and_then(is_write) else { break };
-            if command.name == "set" && next.words().skip(3).any(|option| syntax::is(option, "get")) {
-                break;
-            }
+            let Some(command) = next.words().next().and_then(uses_keys) else { break };
             self.info.note_command(command.name);
             let words: Vec<_> = next.words().map(<[u8]>::to_vec).collect();
-            self.push(Request::from(words), ReplyAction::Reply(Shape::Plain), context);
+            self.push(Request::from(words), ReplyAction::Reply(Shape::of(command)), context);
             input.finish();
         }
     }

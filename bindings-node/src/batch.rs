@@ -1,6 +1,6 @@
 //! Packs events into arrays that JavaScript owns. `lib/engine/batch.js` unpacks them.
 //!
-//! `index` has a header and then one word for each entry: its kind, two flags and a length. The
+//! `index` has a header and then one word for each entry: its kind, three flags and a length. The
 //! entries' bytes lie end to end in `bytes`. What does not go there is in `values`, in order.
 
 use napi::Env;
@@ -33,7 +33,8 @@ pub enum NextRead {
 
 const IS_ASCII: u32 = 1 << 3;
 const IS_VALUE: u32 = 1 << 4;
-const LENGTH_SHIFT: u32 = 5;
+const IS_JSON: u32 = 1 << 5;
+const LENGTH_SHIFT: u32 = 6;
 const HEADER_WORDS: usize = 4;
 /// A pattern, a channel and a payload.
 const MAX_ENTRIES_PER_EVENT: usize = 3;
@@ -85,6 +86,13 @@ impl<'a> BatchWriter<'a> {
         self.used += bytes.len();
         let ascii = if bytes.is_ascii() { IS_ASCII } else { 0 };
         self.push_word(kind as u32 | ascii | (bytes.len() as u32) << LENGTH_SHIFT);
+        Ok(())
+    }
+
+    pub fn push_json(&mut self, json: &[u8]) -> napi::Result<()> {
+        let word = self.words;
+        self.push_bytes(EntryKind::Reply, json)?;
+        self.index[word] |= IS_JSON;
         Ok(())
     }
 

@@ -63,6 +63,12 @@ impl NativeConnection {
         self.with(ConnectionDriver::start)
     }
 
+    /// See [`ConnectionDriver::gathers`].
+    #[napi(catch_unwind)]
+    pub fn gather(&self) -> Result<(), CodedError> {
+        self.with(|driver| driver.gathers = true)
+    }
+
     #[napi(catch_unwind)]
     pub fn follower(&self, key: Bytes, settings: FollowSettings) -> Result<NativeFollower, CodedError> {
         self.with(|driver| NativeFollower::new(driver.core.client(), &key.0, settings))?

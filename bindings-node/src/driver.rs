@@ -9,7 +9,7 @@ use nearcast::{
 
 use crate::{
     batch::{BatchWriter, EntryKind, NextRead},
-    values::Value,
+    values::{Value, write_json},
 };
 
 /// Empty once the connection is closed.
@@ -23,6 +23,8 @@ pub struct ConnectionDriver {
     watch: Watch,
     names: SentNames,
     keeps_latest: bool,
+    /// Whether the later key commands of a burst wait for the next read, so that they share a transaction.
+    pub gathers: bool,
 }
 
 /// The last channel and pattern sent to JavaScript. It keeps them, so they are sent only on a change.
@@ -35,7 +37,13 @@ struct SentNames {
 impl ConnectionDriver {
     pub fn new(client: Client, watch: Watch) -> Self {
         let keeps_latest = client.options().keep_latest.is_some();
-        Self { core: bindings::Connection::new(client), watch, names: SentNames::default(), keeps_latest }
+        Self {
+            core: bindings::Connection::new(client),
+            watch,
+            names: SentNames::default(),
+            keeps_latest,
+            gathers: false,
+        }
     }
 
     /// `None` means that the reply will come in the stream.
@@ -55,7 +63,7 @@ impl ConnectionDriver {
         let task = self.core.send_shared(command, binary)?;
         // Events may come before the reply, and only a read registers the waker, so schedule one.
         self.core.subscriber().inspect(|_| self.wake());
-        if starts {
+        if starts && !(self.gathers && self.core.replies() > 0 && self.core.is_gathering()) {
             self.start();
         }
         Ok(task)
@@ -89,10 +97,14 @@ impl ConnectionDriver {
         while batch.reserve() {
             let was_at_a_reply = self.core.is_at_a_reply();
             if let Some((binary, reply)) = self.core.next_reply() {
-                batch.push_value(
-                    EntryKind::Reply,
-                    reply.map_or_else(Value::Error, |reply| Value::Reply { reply, binary }),
-                );
+                let mut json = Vec::new();
+                match reply {
+                    Ok(reply @ Reply::Array(_)) if !binary && write_json(&reply, &mut json) => {
+                        batch.push_json(&json)?
+                    }
+                    Ok(reply) => batch.push_value(EntryKind::Reply, Value::Reply { reply, binary }),
+                    Err(error) => batch.push_value(EntryKind::Reply, Value::Error(error)),
+                }
                 if was_at_a_reply && self.core.replies() == 0 {
                     return Ok(NextRead::AfterPromises);
                 }

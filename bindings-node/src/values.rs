@@ -9,6 +9,9 @@ use napi::{
 };
 use nearcast::{Error, ErrorKind, Reply};
 
+/// Escapes can make it six times as long, which must still fit in a string of JavaScript.
+const LONGEST_JSON: usize = 16 << 20;
+
 /// An error whose `code` property is its status.
 pub type CodedError = napi::Error<&'static str>;
 
@@ -77,6 +80,30 @@ impl ToNapiValue for Value {
                 }
             }
         }
+    }
+}
+
+/// JavaScript parses this several times faster than Node-API builds arrays. False if the reply has an error in it,
+/// or is too long.
+pub fn write_json(reply: &Reply, json: &mut Vec<u8>) -> bool {
+    match reply {
+        Reply::Nil => serde_json::to_writer(json, &()).is_ok(),
+        Reply::Integer(number) => serde_json::to_writer(json, number).is_ok(),
+        Reply::Status(text) => serde_json::to_writer(json, text).is_ok(),
+        Reply::Bulk(bytes) => {
+            json.len() + bytes.len() < LONGEST_JSON
+                && serde_json::to_writer(json, &String::from_utf8_lossy(bytes)).is_ok()
+        }
+        Reply::Array(items) => {
+            json.push(b'[');
+            let is_whole = items.iter().enumerate().all(|(index, item)| {
+                json.extend((index > 0).then_some(b','));
+                write_json(item, json)
+            });
+            json.push(b']');
+            is_whole
+        }
+        Reply::Error(_) => false,
     }
 }
 

@@ -165,3 +165,18 @@ for (const style of ["ioredis", "node-redis"]) {
     assert.deepEqual(heard, ["before", "missed", "missed too"]);
   });
 }
+
+for (const [kind, newBus] of EMBEDDED) {
+  test(`auto-pipelined commands keep their order, and lists keep their text, on ${kind}`, async (t) => {
+    const client = new Redis(await newBus(t), { enableAutoPipelining: true });
+    t.after(() => client.disconnect());
+    const values = ['"\\\n\0', "é😀", "", "x".repeat(300_000), Buffer.from([255, 65])];
+    const replies = await Promise.all(
+      values.flatMap((value) => [client.set("k", value), client.mget("k", "none"), client.incr("n")]),
+    );
+    assert.deepEqual(
+      replies,
+      values.flatMap((value, index) => ["OK", [value.toString(), null], index + 1]),
+    );
+  });
+}

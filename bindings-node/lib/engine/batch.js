@@ -16,7 +16,8 @@ const NextRead = Object.freeze({ WHEN_WOKEN: 0, NOW: 1, AFTER_PROMISES: 2 });
 const KIND_MASK = 7;
 const IS_ASCII = 1 << 3;
 const IS_VALUE = 1 << 4;
-const LENGTH_SHIFT = 5;
+const IS_JSON = 1 << 5;
+const LENGTH_SHIFT = 6;
 const HEADER_WORDS = 4;
 const MAX_EVENTS = 256;
 
@@ -106,6 +107,10 @@ class BatchReader {
   /** @returns {any} */
   value() {
     return this.#values?.[this.#valuesUsed - 1];
+  }
+
+  get isJson() {
+    return (this.#word & IS_JSON) !== 0;
   }
 
   /** @returns {string} */

@@ -90,6 +90,11 @@ class Connection {
     });
   }
 
+  /** Lets the key commands that are sent in one turn of the loop wait for each other, and share a transaction. */
+  gather() {
+    this.#native.gather();
+  }
+
   get settings() {
     return this.#settings;
   }
@@ -282,7 +287,7 @@ class Connection {
         else if (kind === Kind.FAILURE) this.fail(batch.value());
         else {
           hadReplies = true;
-          this.#settle(batch.value());
+          this.#settle();
         }
       } catch (error) {
         throwLater(error);
@@ -291,10 +296,10 @@ class Connection {
     return hadReplies;
   }
 
-  /** @param {unknown} value */
-  #settle(value) {
+  #settle() {
     const { resolve, reject, command } = this.#dequeue();
-    const reply = copyReply(value, (error) => this.#callbacks.convert(error, command));
+    if (batch.isJson) return resolve(JSON.parse(batch.text()));
+    const reply = copyReply(batch.value(), (error) => this.#callbacks.convert(error, command));
     if (reply instanceof Error) reject(reply);
     else resolve(reply);
   }

@@ -82,6 +82,7 @@ export interface NativeConnection {
   publisher(): Publish;
   send(command: Bytes[], binary: boolean, starts: boolean): NativeTask | null;
   start(): void;
+  gather(): void;
   follower(key: Bytes, settings: FollowSettings): NativeFollower;
   transact(commands: Bytes[][], binary: boolean): void;
   waitForSubscribers(channel: Bytes, count: number, timeoutMs: number): NativeTask;

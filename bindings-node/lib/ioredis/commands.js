@@ -91,10 +91,11 @@ function defineCommands(prototype, run) {
  * @returns {Bytes}
  */
 function toBytes(given) {
+  if (typeof given === "string") return given;
   const value = viewAsBytes(given);
   if (isBytes(value)) return value;
   // Without BigInt, 1e21 would be sent with its exponent.
-  return String(Number.isInteger(value) ? BigInt(value) : (value ?? ""));
+  return String(Number.isInteger(value) && !Number.isSafeInteger(value) ? BigInt(value) : (value ?? ""));
 }
 
 /**
@@ -104,7 +105,8 @@ function toBytes(given) {
  */
 function commandOf({ name, args }, keyPrefix) {
   const isMapping = args.length === 1 && Object(args[0]) === args[0] && /^mset(nx)?$/i.test(name);
-  const parts = (isMapping ? pairsOf(args[0]) : args).flat().map(toBytes);
+  const given = isMapping ? pairsOf(args[0]) : args;
+  const parts = (given.some(Array.isArray) ? given.flat() : given).map(toBytes);
   if (!keyPrefix) return [name, ...parts];
   const isKey = IS_KEY.get(name.toLowerCase());
   if (!isKey) throw new Error(`nearcast cannot apply keyPrefix to the command '${name}'`);

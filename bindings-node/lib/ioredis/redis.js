@@ -305,6 +305,7 @@ class Redis extends EventEmitter {
       convert,
     });
     connection.setReferenced(this.#isReferenced);
+    if (this.#options.enableAutoPipelining) connection.gather();
     this.#connection = connection;
     return this.#tryConnect(connection, 1);
   }

@@ -176,7 +176,7 @@ def test_durability_is_an_option_and_a_part_of_the_address(memory_url):
 
 
 SMALL_SHM = """
-import nearcast, shutil, time
+import nearcast, os, shutil, time
 r, value = nearcast.from_url("local://"), b"x" * 10_000
 free = lambda: shutil.disk_usage("/dev/shm").free
 r.set("first", 1)
@@ -196,6 +196,10 @@ r.config_set("maxmemory", 0)
 more, refusal = fill(lambda _: r.xadd("s", {"v": value}))
 assert "space" in str(refusal) and r.xlen("s") == count + more > 1_500, refusal
 assert free() > 32 << 20, "publishing keeps room for the largest payload"
+with open("/dev/shm/rest", "wb", buffering=0) as rest:
+    rest.write(bytes(free()))
+assert free() == 0 and r.xread({"s": "$"}, block=20) == []
+os.remove("/dev/shm/rest")
 assert r.xtrim("s", 10, approximate=False) == count + more - 10
 r.flushdb()
 while before - free() >= 4 << 20:

@@ -302,10 +302,7 @@ impl<'a> Keys<'a> {
                 }
             }
         }
-        if self.max_memory() != 0 {
-            self.shrink_to(self.max_memory(), None, usize::MAX)?;
-        }
-        Ok(())
+        self.apply_cap()
     }
 
     pub(super) fn update(

@@ -2,6 +2,7 @@
 //!
 //! A stream's or a group's rows begin with a number that is never given again, so nothing finds them meanwhile.
 //! Trimmed entries lie below their stream's floor, and flushed keys have a serial below their database's flush.
+//! A lower `maxmemory` takes effect in the same steps, as keys are evicted.
 
 use super::{
     Key, Keys,
@@ -66,13 +67,41 @@ impl Keys<'_> {
             return Ok(false);
         }
         let has_keys_left = self.sweep_keys()? && self.flushed_database().is_some();
-        if self.sweep_ranges(rows)? || has_keys_left {
+        let has_excess = self.evict_excess()?;
+        if self.sweep_ranges(rows)? || has_keys_left || has_excess {
             self.tend()?;
         } else {
             self.removal = None;
             self.table.delete(&REMOVAL)?;
         }
         Ok(true)
+    }
+
+    /// Starts to evict what is over the cap. Meanwhile a write makes room only for itself.
+    pub(super) fn apply_cap(&mut self) -> Result<()> {
+        let cap = self.max_memory();
+        let excess = if cap == 0 { 0 } else { self.state.used.saturating_sub(cap) };
+        if excess > 0 || self.removal.is_some() {
+            self.removal.get_or_insert_default().excess = excess;
+            self.removal.iter().try_for_each(|removal| removal.save(self.table))?;
+        }
+        self.sweep(ROWS_IN_A_STEP).map(drop)
+    }
+
+    pub(super) fn excess(&self) -> u64 {
+        self.removal.as_ref().map_or(0, |removal| removal.excess)
+    }
+
+    /// Returns whether there is more to evict.
+    fn evict_excess(&mut self) -> Result<bool> {
+        let (excess, used) = (self.excess(), self.state.used);
+        if excess == 0 {
+            return Ok(false);
+        }
+        let is_done = self.shrink_to(self.max_memory(), None, KEYS_IN_A_STEP)? || self.state.used == used;
+        let removal = self.removal.get_or_insert_default();
+        removal.excess = if is_done { 0 } else { excess.saturating_sub(used - self.state.used) };
+        removal.save(self.table).map(|()| removal.excess > 0)
     }
 
     /// Returns whether any may be left.

@@ -17,7 +17,8 @@ impl Keys<'_> {
         let (cap, old_cost) = (self.max_memory(), key.entry.map_or(0, |entry| entry.cost));
         let fits = self.has_room
             || cap == 0
-            || cost <= cap && self.shrink_if_enough(cap.saturating_add(old_cost) - cost, key.key_id)?;
+            || cost <= cap
+                && self.shrink_if_enough(cap.saturating_add(self.excess() + old_cost) - cost, key.key_id)?;
         if !fits && cost > old_cost {
             return Err(out_of_memory());
         }
@@ -45,8 +46,9 @@ impl Keys<'_> {
     /// For writes of about `bytes` that must all happen or none. As in Redis, they may take the store past its cap.
     pub fn promise_room(&mut self, bytes: usize) -> Result<()> {
         let cap = self.max_memory();
-        self.has_room =
-            self.has_room || cap == 0 || bytes as u64 <= cap && self.shrink_to(cap, None, usize::MAX)?;
+        self.has_room = self.has_room
+            || cap == 0
+            || bytes as u64 <= cap && self.shrink_to(cap.saturating_add(self.excess()), None, usize::MAX)?;
         if self.has_room { Ok(()) } else { Err(out_of_memory()) }
     }
 

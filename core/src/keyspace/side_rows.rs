@@ -20,6 +20,8 @@ pub(super) struct Removal {
     pub flushes: [u64; DATABASES as usize],
     /// The place in each database up to which such keys have been deleted.
     pub places: [u64; DATABASES as usize],
+    /// While keys are being evicted for a lower `maxmemory`, how far above it the cap still is.
+    pub excess: u64,
 }
 
 impl Removal {
@@ -28,11 +30,14 @@ impl Removal {
         let Some(row) = table.get(&REMOVAL)? else { return Ok(None) };
         let ([tended_ms], row) = unpack(row)?;
         let (flushes, row) = unpack(row)?;
-        Ok(Some(Box::new(Self { tended_ms, flushes, places: unpack(row)?.0 })))
+        let (places, row) = unpack(row)?;
+        let ([excess], _) = unpack(row)?;
+        Ok(Some(Box::new(Self { tended_ms, flushes, places, excess })))
     }
 
     pub fn save(&self, table: &mut dyn Table) -> Result<()> {
-        table.put(&REMOVAL, &pack(&[], &[&[self.tended_ms][..], &self.flushes, &self.places].concat(), &[]))
+        let numbers = [&[self.tended_ms][..], &self.flushes, &self.places, &[self.excess]].concat();
+        table.put(&REMOVAL, &pack(&[], &numbers, &[]))
     }
 }
 

@@ -111,3 +111,18 @@ fn the_file_shrinks_after_the_reply_though_the_remover_has_ended() {
         eventually("the room is back", || (!has_ended || client.incr("n").is_ok()) && size() < full / 2);
     }
 }
+
+#[test]
+fn a_lower_cap_is_reached_in_steps_and_a_write_meanwhile_evicts_only_for_itself() {
+    for bus in Bus::both() {
+        let client = bus.client();
+        client.config_set("maxmemory-policy", "allkeys-lru").unwrap();
+        fill(&client, (10_000..15_000).map(|key| format!("SET {key} v")));
+        // Each key counts as 166 bytes, so a thousand fit.
+        let replies = at_once(&client, "CONFIG SET maxmemory 166000|SET 15000 v|DBSIZE");
+        assert!(matches!(replies[..], [_, Reply::Status(_), Reply::Integer(4_900..5_000)]), "{replies:?}");
+        client.set("15001", "v").unwrap();
+        eventually("the rest has gone", || run(&client, "DBSIZE") == Ok(Reply::Integer(1_000)));
+        assert_eq!((client.exists(["14001"]), client.exists(["14002", "15001"])), (Ok(0), Ok(2)));
+    }
+}

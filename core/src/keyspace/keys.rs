@@ -327,7 +327,8 @@ impl<'a> Keys<'a> {
         }
         let policy = self.state.settings.policy;
         for index in [kind::BY_DEADLINE, kind::BY_WORTH] {
-            let [old_place, new_place] = [&old, &new].map(|entry| entry.as_ref()?.place_in(index, policy));
+            let place = |entry: &Option<KeyEntry>| entry.as_ref()?.place_in(index, policy);
+            let (old_place, new_place) = (place(&old), place(&new));
             if old_place != new_place {
                 self.have_deadlines_changed |= index == kind::BY_DEADLINE;
                 old_place.map_or(Ok(()), |place| self.table.delete(&pack(&[index], &place, &[])))?;
@@ -336,8 +337,8 @@ impl<'a> Keys<'a> {
                 })?;
             }
         }
-        let [old_cost, new_cost] = [old, new].map(|entry| entry.map_or(0, |entry| entry.cost));
-        self.state.used = self.state.used.saturating_sub(old_cost) + new_cost;
+        let cost = |entry: Option<KeyEntry>| entry.map_or(0, |entry| entry.cost);
+        self.state.used = self.state.used.saturating_sub(cost(old)) + cost(new);
         if old.is_none() {
             self.state.keys_in_database[usize::from(self.db)] += 1;
         }

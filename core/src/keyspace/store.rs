@@ -151,6 +151,7 @@ impl Deref for RowId {
 }
 
 /// Numbers as bytes that sort as the numbers do, between a head and a tail.
+#[inline]
 pub(super) fn pack(head: &[u8], numbers: &[u64], tail: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(head.len() + size_of_val(numbers) + tail.len());
     bytes.extend_from_slice(head);
@@ -160,9 +161,12 @@ pub(super) fn pack(head: &[u8], numbers: &[u64], tail: &[u8]) -> Vec<u8> {
 }
 
 /// The numbers that `bytes` starts with, and the rest.
+#[inline]
 pub(super) fn unpack<const N: usize>(bytes: &[u8]) -> Result<([u64; N], &[u8])> {
     let words: &[[u8; 8]; N] = bytes.as_chunks().0.first_chunk().ok_or_else(damaged)?;
-    Ok((words.map(u64::from_be_bytes), &bytes[8 * N..]))
+    let mut numbers = [0; N];
+    numbers.iter_mut().zip(words).for_each(|(number, &word)| *number = u64::from_be_bytes(word));
+    Ok((numbers, &bytes[8 * N..]))
 }
 
 pub(super) fn damaged() -> Error {

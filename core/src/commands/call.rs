@@ -139,11 +139,6 @@ impl Call {
             _ => Err(syntax::unknown(&self.words[0], &self.words[1..])),
         }
     }
-
-    /// For running it again, with the whole of its timeout.
-    pub fn restart(&mut self) {
-        self.progress = Default::default();
-    }
 }
 
 /// Serves the reads that a command has unblocked, unless the store has failed.

@@ -1,7 +1,7 @@
 //! How commands and timers wait for the store.
 
 use std::{
-    hint, thread,
+    hint, mem, thread,
     time::{Duration, Instant},
 };
 
@@ -29,13 +29,14 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 fn try_with_store<T>(
     owner: &dyn KeyspaceOwner,
     durable: bool,
+    spin: Duration,
     mut work: impl FnMut(&mut LockedStore<'_>) -> Result<T>,
 ) -> Result<Result<T, Duration>> {
     let mut done = None;
     loop {
         owner.visit(durable, &mut |store| work(store).map(|value| done = Some(value)))?;
         let busy = owner.contention().note_attempt(done.is_some());
-        if done.is_some() || busy >= SPIN {
+        if done.is_some() || busy >= spin {
             return Ok(done.ok_or(busy));
         }
         hint::spin_loop();
@@ -72,7 +73,7 @@ pub(crate) fn wait_for_store<T>(
 /// It blocks for a moment, and gives `None` if the store stays busy.
 #[cfg_attr(not(feature = "stats"), expect(dead_code))]
 pub(crate) fn store_memory(owner: &dyn KeyspaceOwner) -> Option<StoreMemory> {
-    let attempt = || try_with_store(owner, false, |store| store.memory()).ok();
+    let attempt = || try_with_store(owner, false, SPIN, |store| store.memory()).ok();
     (0..100)
         .map_while(|_| attempt())
         .find_map(|memory| memory.inspect_err(|_| thread::sleep(COMMAND_PAUSE)).ok())
@@ -82,6 +83,8 @@ pub(crate) fn store_memory(owner: &dyn KeyspaceOwner) -> Option<StoreMemory> {
 pub(crate) struct KeyCall {
     /// Its timeout counts from here, so that those of the commands in a queue do not add up.
     called_ms: u64,
+    /// For how long its next attempt keeps trying a busy store.
+    spin: Duration,
     outcome: Option<Committed<Reply>>,
     /// Of the messages that it has published itself, by their numbers in the outbox.
     deliveries: Vec<(u64, u64)>,
@@ -92,11 +95,16 @@ pub(crate) struct CommittedReply(Committed<Reply>);
 
 impl Default for KeyCall {
     fn default() -> Self {
-        Self { called_ms: coarse_ms(), outcome: None, deliveries: Vec::new() }
+        Self { called_ms: coarse_ms(), spin: SPIN, outcome: None, deliveries: Vec::new() }
     }
 }
 
 impl KeyCall {
+    /// For a read that a write has woken. If the store is busy, the reader has probably taken the writer's core.
+    pub fn after_signal() -> Self {
+        Self { spin: Duration::ZERO, ..Self::default() }
+    }
+
     /// Call it again, with the same command, after [`Step::Wait`]. With `writes`, it blocks until a durable
     /// store is on disk.
     pub fn attempt(
@@ -106,12 +114,12 @@ impl KeyCall {
         writes: bool,
         command: impl Fn(&mut Keys<'_>) -> Result<Reply>,
     ) -> Result<Step<Reply>> {
-        let Self { called_ms, outcome, deliveries } = self;
+        let Self { called_ms, spin, outcome, deliveries } = self;
         if let Some(ready) = outcome.take_if(|outcome| outcome.last_event.is_none()) {
             return ready.result.map(Step::Done);
         }
         let (db, mut unsynced) = (database(options)?, None);
-        let progress = try_with_store(owner, options.durable, |store| {
+        let progress = try_with_store(owner, options.durable, mem::replace(spin, SPIN), |store| {
             let is_first_attempt = outcome.is_none();
             if is_first_attempt {
                 *outcome = Some(store.run(db, writes, &command)?);
@@ -178,7 +186,7 @@ impl KeyCall {
             }
             Ok(replies)
         };
-        let _ = try_with_store(owner, options.durable, |store| {
+        let _ = try_with_store(owner, options.durable, SPIN, |store| {
             let Committed { result, last_event, .. } = store.run(database(options)?, writes, run_all)?;
             unsynced = store.journal_end().filter(|_| writes);
             // They have run even if the timers could not be told, so that is each one's reply.
@@ -231,7 +239,7 @@ impl ExpiryTimer {
             let work = |store: &mut LockedStore<'_>| {
                 store.run(0, true, |_| Ok(())).and_then(|_| store.settle(true, &mut |_, _| {}))
             };
-            let pause = match try_with_store(owner, false, work) {
+            let pause = match try_with_store(owner, false, SPIN, work) {
                 Ok(Ok(pause)) => pause,
                 Ok(Err(waited)) => Some(back_off(waited, TIMER_PAUSE)),
                 Err(_) => Some(PAUSE_AFTER_FAILURE),

@@ -2,6 +2,7 @@
 //! that listens for key events is a timer.
 
 use std::{
+    cell::RefCell,
     num::NonZeroU64,
     sync::atomic::{
         AtomicU64,
@@ -78,6 +79,7 @@ impl KeyspaceOwner for LocalBus {
     }
 
     fn visit(&self, durable: bool, visit: &mut dyn FnMut(&mut LockedStore<'_>) -> Result<()>) -> Result<()> {
+        let served = RefCell::default();
         let mut work = |turn: &mut Turn<'_>| {
             let member = turn.file.shared().member.clone();
             if durable && turn.synced() == 0 {
@@ -85,7 +87,7 @@ impl KeyspaceOwner for LocalBus {
                 turn.make_durable()?;
                 return turn.read(|_, state| Ok(Some(state.end)));
             }
-            let sink = LocalEventSink { bus: self, member: &member };
+            let sink = LocalEventSink { bus: self, member: &member, served: &served };
             let knows_store = &member.log().memory.header().keys.knows_store;
             if knows_store.load(SeqCst) == 0 {
                 LockedStore::new(turn, &sink).pass_over_outbox()?;
@@ -100,6 +102,8 @@ impl KeyspaceOwner for LocalBus {
         while let Some(Some(end)) = self.try_turn(&mut work)? {
             self.sync_journal(end)?;
         }
+        // A reader that woke before the store was free has gone back to sleep.
+        served.take().into_iter().for_each(|signal| watch::signal(&self.member(), signal));
         Ok(())
     }
 
@@ -135,6 +139,8 @@ fn check_may_be_durable(member: &Member) -> Result<()> {
 struct LocalEventSink<'a> {
     bus: &'a LocalBus,
     member: &'a Member,
+    /// The blocked reads that this turn has woken.
+    served: &'a RefCell<Vec<Signal>>,
 }
 
 impl LocalEventSink<'_> {
@@ -185,5 +191,6 @@ impl KeyEventSink for LocalEventSink<'_> {
 
     fn wake_readers(&self, signal: Signal) {
         watch::signal(self.member, signal);
+        self.served.borrow_mut().extend(signal.slot().map(|_| signal));
     }
 }

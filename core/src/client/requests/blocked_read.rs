@@ -25,15 +25,14 @@ const PATIENCE_WITH_ENTRIES: Duration = Duration::from_millis(250);
 /// Any other key command just runs.
 pub(super) async fn run(client: Client, mut call: Call) -> Result<Reply> {
     if call.check()?.kind != Kind::MayBlock || !call.may_block() {
-        return key_run::run_one(&client, call).await.map(|(_, reply)| reply);
+        return key_run::run_one(&client, call, None).await.map(|(_, reply)| reply);
     }
     let mut reader = Reader::new(&client, &call)?;
     let deadline = Deadline::after(reader.read.timeout);
     let mut is_last = false;
     loop {
-        call.restart();
         call.blocked_read = Some(reader.read.clone());
-        call = match key_run::run_one(&client, call).await {
+        call = match key_run::run_one(&client, call, Some(&mut reader.watch)).await {
             Ok((call, Reply::Nil)) if !is_last => call,
             outcome => {
                 reader.is_finished = outcome.as_ref().err().is_none_or(is_refusal);
@@ -52,6 +51,7 @@ pub(super) async fn run(client: Client, mut call: Call) -> Result<Reply> {
         if !reader.generation.is_current() {
             reader = Reader::new(&client, &call)?;
         }
+        call.progress = KeyCall::after_signal();
         is_last = deadline.has_passed();
         reader.read.state.lock().has_timed_out = is_last;
     }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::key_watch::KeyWatch;
 use crate::{
     Client, Error, Reply, Result, Step,
     commands::{self, Access, Call, Embedded, Transaction},
+    sys::Deadline,
     wait,
 };
 
@@ -35,22 +37,28 @@ impl KeyRun {
 
 /// Runs one transaction's worth, which is at least one. Gives their replies, and the commands that are left.
 pub(super) async fn run(client: Client, calls: Vec<Call>) -> Result<(Vec<Result<Reply>>, Vec<Call>)> {
-    let KeyRun { mut calls, replies } = run_calls(&client, calls).await?;
+    let KeyRun { mut calls, replies } = run_calls(&client, calls, None).await?;
     let left = calls.split_off(replies.len());
+    calls.into_iter().for_each(|call| commands::spare_words::give_back(call.words));
     Ok((replies, left))
 }
 
-pub(super) async fn run_one(client: &Client, call: Call) -> Result<(Call, Reply)> {
-    let KeyRun { mut calls, mut replies } = run_calls(client, vec![call]).await?;
+/// If the store is busy, a signal to `watch` ends the first pause early.
+pub(super) async fn run_one(
+    client: &Client,
+    call: Call,
+    watch: Option<&mut KeyWatch>,
+) -> Result<(Call, Reply)> {
+    let KeyRun { mut calls, mut replies } = run_calls(client, vec![call], watch).await?;
     Ok((calls.remove(0), replies.remove(0)?))
 }
 
-async fn run_calls(client: &Client, calls: Vec<Call>) -> Result<KeyRun> {
+async fn run_calls(client: &Client, calls: Vec<Call>, watch: Option<&mut KeyWatch>) -> Result<KeyRun> {
     let (writes, replies) = (calls.iter().any(writes), Vec::with_capacity(calls.len()));
     let attempt = |run: &mut KeyRun, client: &Client, bus: &dyn Embedded| {
         Ok(run.attempt(client, bus).map_or(Step::Done(()), Step::Wait))
     };
-    finish(client, writes, KeyRun { calls, replies }, attempt).await.map(|(run, ())| run)
+    finish(client, writes, KeyRun { calls, replies }, watch, attempt).await.map(|(run, ())| run)
 }
 
 /// `MULTI` and `EXEC`.
@@ -59,7 +67,7 @@ pub(super) async fn run_transaction(client: Client, calls: Vec<Call>) -> Result<
         transaction.attempt(bus, client.options())
     };
     let writes = calls.iter().any(writes);
-    finish(&client, writes, Transaction::new(calls), attempt).await.map(|(_, reply)| reply)
+    finish(&client, writes, Transaction::new(calls), None, attempt).await.map(|(_, reply)| reply)
 }
 
 fn writes(call: &Call) -> bool {
@@ -84,6 +92,7 @@ async fn finish<W: Send + 'static, T: Send + 'static>(
     client: &Client,
     writes: bool,
     mut work: W,
+    mut watch: Option<&mut KeyWatch>,
     attempt: fn(&mut W, &Client, &dyn Embedded) -> Result<Step<T>>,
 ) -> Result<(W, T)> {
     let attempt = move |mut work, client: &Client| {
@@ -100,7 +109,10 @@ async fn finish<W: Send + 'static, T: Send + 'static>(
         };
         match step? {
             Step::Done(value) => return Ok((work, value)),
-            Step::Wait(pause) => wait::sleep(pause).await?,
+            Step::Wait(pause) => match watch.take() {
+                Some(watch) => _ = wait::until(Deadline::after(Some(pause)), watch.ready()).await?,
+                None => wait::sleep(pause).await?,
+            },
             Step::Later(answer) => return Ok((work, answer.await?)),
         }
     }

@@ -46,11 +46,16 @@ impl KeyWatch {
 
     /// Waits until [`KeyWatch::has_changed`].
     pub async fn changed(&mut self) -> Result<()> {
+        self.ready().await?;
+        self.has_changed().map(drop)
+    }
+
+    /// Like [`KeyWatch::changed`], but the signal is left for that.
+    pub(super) async fn ready(&mut self) -> Result<()> {
         if self.is_polling {
             return wait::sleep(POLL_INTERVAL).await;
         }
-        self.subscriber.ready().await?;
-        self.has_changed().map(drop)
+        self.subscriber.ready().await.map(drop)
     }
 }
 

@@ -32,7 +32,7 @@ use super::{
 use crate::{
     Client, Error, Publication, Reply, Request, Result, Watch,
     client::Connection,
-    commands::{Command, Handler, Kind, syntax},
+    commands::{Command, Handler, Kind, spare_words, syntax},
     sys::clock,
 };
 
@@ -166,7 +166,7 @@ impl Session {
             let Ok(Some(next)) = input.next(true) else { break };
             let Some(command) = next.words().next().and_then(uses_keys) else { break };
             self.info.note_command(command.name);
-            let words: Vec<_> = next.words().map(<[u8]>::to_vec).collect();
+            let words = spare_words::copy(next.words());
             self.push(Request::from(words), ReplyAction::Reply(Shape::of(command)), context);
             input.finish();
         }
@@ -269,7 +269,7 @@ impl Session {
                 None => {}
             }
         } else if command.words().len() > 0 {
-            let words: Vec<_> = command.words().map(<[u8]>::to_vec).collect();
+            let words = spare_words::copy(command.words());
             match self.check_command(&words) {
                 Ok(command)
                     if self.transaction.is_some()

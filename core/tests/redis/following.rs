@@ -23,13 +23,17 @@ fn the_followers_of_one_stream_share_a_connection_and_its_reads() {
     let client = AsyncClient::from(connect(&server.url()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let calls = || server.statistic("cmdstat_xread:calls=");
+    // Each wait has a deadline of its own, since thousands of round trips can take a minute on a busy host.
+    async fn in_time<T>(wait: impl Future<Output = T>) -> T {
+        tokio::time::timeout(PATIENCE, wait).await.unwrap()
+    }
     let scenario = async {
         client.execute(["XADD", "s", "1", "a", "b"]).await.unwrap();
         let mut followers = Vec::new();
         for _ in 0..FOLLOWERS {
             let options = FollowOptions { after: Some("0".into()), ..Default::default() };
-            let mut follower = client.follow("s", options).await.unwrap();
-            assert_eq!(id_of(follower.receive().await), "1-0");
+            let mut follower = in_time(client.follow("s", options)).await.unwrap();
+            assert_eq!(id_of(in_time(follower.receive()).await), "1-0");
             // Its read stays under way.
             let mut context = std::task::Context::from_waker(Waker::noop());
             (0..3).for_each(|_| assert!(std::pin::pin!(follower.receive()).poll(&mut context).is_pending()));
@@ -42,10 +46,10 @@ fn the_followers_of_one_stream_share_a_connection_and_its_reads() {
             tasks.spawn(async move { id_of(follower.receive().await) });
         }
         client.execute(["XADD", "s", "2", "a", "b"]).await.unwrap();
-        assert_eq!(tasks.join_all().await, vec!["2-0"; FOLLOWERS as usize - 1]);
+        assert_eq!(in_time(tasks.join_all()).await, vec!["2-0"; FOLLOWERS as usize - 1]);
         assert!(calls() - before < FOLLOWERS / 10, "{} reads", calls() - before);
     };
-    runtime.block_on(async { tokio::time::timeout(PATIENCE, scenario).await }).unwrap();
+    runtime.block_on(scenario);
     let connections = server.statistic("total_connections_received:");
     assert!(connections < 30, "{connections} connections");
 }

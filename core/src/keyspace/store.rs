@@ -5,6 +5,8 @@ use std::{
     ops::{Bound, Deref},
 };
 
+use foldhash::HashMap;
+
 use crate::{Error, ErrorKind, Result, stream_id::StreamId};
 
 pub(crate) trait Store {
@@ -113,7 +115,7 @@ pub(super) fn region(id: &[u8]) -> usize {
 }
 
 /// A row's id, or the start of many, built with no allocation.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct RowId {
     bytes: [u8; 56],
     length: usize,
@@ -181,8 +183,8 @@ pub(super) fn wrong_type() -> Error {
 #[derive(Default)]
 pub(crate) struct HeapStore {
     rows: BTreeMap<Box<[u8]>, Box<[u8]>>,
-    /// What this transaction has replaced, oldest first.
-    replaced: Vec<(RowId, Option<Box<[u8]>>)>,
+    /// What the rows that this transaction has changed held before it.
+    replaced: HashMap<RowId, Option<Box<[u8]>>>,
 }
 
 impl HeapStore {
@@ -194,7 +196,7 @@ impl HeapStore {
 impl Store for HeapStore {
     fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()> {
         let outcome = work(self);
-        for (id, old) in self.replaced.drain(..).rev().filter(|_| outcome.is_err()) {
+        for (id, old) in self.replaced.drain().filter(|_| outcome.is_err()) {
             match old {
                 Some(contents) => self.rows.insert((*id).into(), contents),
                 None => self.rows.remove(&*id),
@@ -211,12 +213,12 @@ impl Table for HeapStore {
     }
 
     fn put(&mut self, id: &[u8], contents: &[u8]) -> Result<()> {
-        self.replaced.push((RowId::copy_of(id), self.rows.insert(id.into(), contents.into())));
+        self.replaced.entry(RowId::copy_of(id)).or_insert(self.rows.insert(id.into(), contents.into()));
         Ok(())
     }
 
     fn delete(&mut self, id: &[u8]) -> Result<()> {
-        self.replaced.push((RowId::copy_of(id), self.rows.remove(id)));
+        self.replaced.entry(RowId::copy_of(id)).or_insert(self.rows.remove(id));
         Ok(())
     }
 

@@ -8,6 +8,7 @@ pub use crate::{
     broker::Payload,
     client::services::{Body, Replier, RequestData},
     client::{Connection, Dispatcher, Entries, Items, Progress, Task},
+    commands::spare_words::copy_words,
     limits::copy,
     packed::PackedEntry,
     sys::{

@@ -11,7 +11,7 @@ use std::{
 
 use nearcast::{
     Error, ErrorKind, Result,
-    bindings::{Deadline, copy, path_from_bytes},
+    bindings::{Deadline, copy_words, path_from_bytes},
 };
 
 use crate::status::Status;
@@ -148,10 +148,10 @@ pub unsafe fn words(argc: usize, argv: *const *const c_char, argv_len: *const us
     unsafe {
         let starts = array(argv, argc, "argv")?.iter();
         if argv_len.is_null() {
-            starts.map(|&start| given(terminated(start), "argv[i]").and_then(copy)).collect()
+            copy_words(starts.map(|&start| given(terminated(start), "argv[i]")))
         } else {
             let words = starts.zip(array(argv_len, argc, "argv_len")?);
-            words.map(|(start, &len)| bytes(start.cast(), len, "argv[i]").and_then(copy)).collect()
+            copy_words(words.map(|(start, &len)| bytes(start.cast(), len, "argv[i]")))
         }
     }
 }

@@ -14,8 +14,6 @@ pub(crate) mod reply_part;
 mod scripts;
 #[cfg(any(feature = "scripts", feature = "listener"))]
 mod shape;
-#[cfg(any(feature = "keyspace", feature = "listener"))]
-#[cfg_attr(not(all(feature = "keyspace", feature = "listener")), allow(dead_code))]
 pub(crate) mod spare_words;
 #[cfg(feature = "keyspace")]
 mod streams;

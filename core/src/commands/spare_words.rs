@@ -3,6 +3,8 @@
 
 use std::cell::RefCell;
 
+use crate::{Result, limits};
+
 const MOST_COMMANDS: usize = 256;
 const MOST_WORDS: usize = 16;
 const LONGEST_WORD: usize = 256;
@@ -14,21 +16,42 @@ struct Spares {
 }
 
 thread_local! {
+    /// A command may run after it has gone, while its thread ends.
     static SPARES: RefCell<Spares> = const { RefCell::new(Spares { commands: Vec::new(), lent: 0 }) };
 }
 
-pub(crate) fn copy<'a>(words: impl ExactSizeIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
-    let mut command = SPARES.with_borrow_mut(|spares| {
-        spares.lent = (spares.lent + 1).min(MOST_COMMANDS);
-        spares.commands.pop().unwrap_or_default()
+/// The words hold what they held before.
+#[inline]
+fn take(count: usize) -> Vec<Vec<u8>> {
+    let spare = SPARES.try_with(|spares| {
+        let Spares { commands, lent } = &mut *spares.borrow_mut();
+        *lent = (*lent + 1).min(MOST_COMMANDS);
+        commands.pop()
     });
-    command.resize_with(words.len(), Vec::new);
+    let mut command = spare.ok().flatten().unwrap_or_else(|| Vec::with_capacity(count));
+    command.resize_with(count, Vec::new);
+    command
+}
+
+#[cfg(feature = "listener")]
+pub(crate) fn copy<'a>(words: impl ExactSizeIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
+    let mut command = take(words.len());
     command.iter_mut().zip(words).for_each(|(own, word)| word.clone_into(own));
     command
 }
 
+/// Copies a command, unless a word is an error or there is no memory for it.
+#[inline]
+pub fn copy_words<'a>(words: impl ExactSizeIterator<Item = Result<&'a [u8]>>) -> Result<Vec<Vec<u8>>> {
+    let mut command = take(words.len());
+    for (own, word) in command.iter_mut().zip(words) {
+        word.and_then(|word| limits::check_memory(word.len()).map(|()| word.clone_into(own)))?;
+    }
+    Ok(command)
+}
+
+#[cfg_attr(not(feature = "keyspace"), allow(dead_code))]
 pub(crate) fn give_back(command: Vec<Vec<u8>>) {
-    // A command may run while its thread is ending.
     let _ = SPARES.try_with(|spares| {
         let Spares { commands, lent } = &mut *spares.borrow_mut();
         if *lent > 0

@@ -150,12 +150,13 @@ impl<'a> LockedStore<'a> {
             }
             keys.finish();
             let last_event = Some(keys.state.events_filed).filter(|&last| last != before.events_filed);
-            outcome = Some((keys.state, Committed { result, last_event }));
+            outcome = Some((keys.state, keys.removal.is_some(), Committed { result, last_event }));
             Ok(())
         })?;
         failpoint("keys.committed");
-        let (state, outcome) = outcome.expect("a transaction that succeeds has run");
+        let (state, is_removing, outcome) = outcome.expect("a transaction that succeeds has run");
         self.state = Some(state);
+        self.store.note_removal(is_removing);
         Ok(outcome)
     }
 

@@ -14,6 +14,9 @@ pub(crate) trait Store {
     /// or was taken over.
     fn transact(&mut self, work: &mut dyn FnMut(&mut dyn Table) -> Result<()>) -> Result<()>;
 
+    /// Tells it whether rows that have been removed are still to be deleted.
+    fn note_removal(&mut self, _is_under_way: bool) {}
+
     /// Whether another process has taken the store over, so that what this turn saw may be out of date.
     fn is_taken(&self) -> bool {
         false

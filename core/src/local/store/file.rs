@@ -12,7 +12,7 @@ use super::{names::STEP, shared_file::SharedFile, space};
 use crate::{
     Error, ErrorKind, Result,
     keyspace::{Lmdb, Table},
-    sys::{clock, failpoint, test_setting},
+    sys::{Thread, clock, failpoint, test_setting},
 };
 
 /// How long a holder may stand still before the store is taken from it. A larger store adds about half the time
@@ -33,6 +33,8 @@ const MOST_COMPACTED: usize = 256 << 20;
 /// More rows than this are compacted only after a while, since they may be about to go too.
 const MOST_COMPACTED_AT_ONCE: usize = 4 << 20;
 const COMPACTION_DELAY_MS: u64 = 2_000;
+/// Freeing this much takes a few milliseconds.
+const MOST_FREED_IN_PLACE: usize = 32 << 20;
 
 pub(crate) struct KeyFile {
     pub shared: SharedFile,
@@ -45,6 +47,7 @@ pub(crate) struct KeyFile {
     /// After a compaction has failed, the next waits until the rows take less than this.
     compacts_below: usize,
     sparse_since_ms: Option<u64>,
+    is_compaction_put_off: bool,
 }
 
 /// The file while this process has it.
@@ -69,8 +72,29 @@ pub(crate) fn more_patience(last_ms: u64) -> u64 {
 
 impl KeyFile {
     pub fn new(shared: SharedFile) -> Self {
-        let (store, watched, obstacle, sparse_since_ms) = Default::default();
-        Self { shared, store, watched, obstacle, compacts_below: MOST_COMPACTED, sparse_since_ms }
+        let (store, watched, obstacle, sparse_since_ms, is_compaction_put_off) = Default::default();
+        Self {
+            shared,
+            store,
+            watched,
+            obstacle,
+            compacts_below: MOST_COMPACTED,
+            sparse_since_ms,
+            is_compaction_put_off,
+        }
+    }
+
+    /// For a file that has been replaced. A thread frees a large one, unless the next write may need its room.
+    pub fn free(self) {
+        let size = self.store.as_ref().map_or(0, Lmdb::size);
+        if size > MOST_FREED_IN_PLACE && space::room_to_grow(&self.shared.member) > size as u64 {
+            let _ = Thread::spawn("nearcast-free", move || {
+                self.shared.free_if_unused();
+                drop(self);
+            });
+        } else {
+            self.shared.free_if_unused();
+        }
     }
 
     pub fn has_its_descriptors(&self) -> bool {
@@ -219,6 +243,11 @@ impl LockedFile<'_> {
         Err(file.shared.error("map", io::ErrorKind::OutOfMemory))
     }
 
+    /// So that rows which are about to be deleted are not copied first.
+    pub fn put_off_compaction(&mut self, is_put_off: bool) {
+        self.0.is_compaction_put_off = is_put_off;
+    }
+
     /// Replaces a file that is mostly free pages by a copy of its rows, and says whether it did.
     pub fn give_back_space(self) -> bool {
         let ((size, used), file) = (self.size_and_use(), &mut *self.0);
@@ -228,8 +257,9 @@ impl LockedFile<'_> {
             return false;
         }
         let now_ms = clock::coarse_ms();
-        if used > MOST_COMPACTED_AT_ONCE
-            && now_ms - *file.sparse_since_ms.get_or_insert(now_ms) < COMPACTION_DELAY_MS
+        if file.is_compaction_put_off
+            || used > MOST_COMPACTED_AT_ONCE
+                && now_ms - *file.sparse_since_ms.get_or_insert(now_ms) < COMPACTION_DELAY_MS
         {
             return false;
         }

@@ -82,7 +82,7 @@ impl OpenStore {
                 if is_undone { (TurnOutcome::Gone, true) } else { done? }
             }
         };
-        self.file.take_if(|_| is_replaced).inspect(|(file, _)| file.shared.free_if_unused());
+        self.file.take_if(|_| is_replaced).into_iter().for_each(|(file, _)| file.free());
         Ok(outcome)
     }
 }

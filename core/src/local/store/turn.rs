@@ -180,6 +180,10 @@ impl Store for Turn<'_> {
         )
     }
 
+    fn note_removal(&mut self, is_under_way: bool) {
+        self.file.put_off_compaction(is_under_way);
+    }
+
     fn is_taken(&self) -> bool {
         self.file.shared().words.is_taken()
     }

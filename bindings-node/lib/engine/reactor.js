@@ -9,9 +9,11 @@ const { now, resolveDeferred, sleep } = require("./time-slice.js");
 
 /**
  * Only connections with a subscription or a pending request are here, so an idle client can be collected.
- * @type {Map<number, Reader>}
+ * A Map would keep what was deleted from it until a full collection, which makes short tasks costly.
+ * @type {Record<number, Reader>}
  */
-const readers = new Map();
+const readers = {};
+let readerCount = 0;
 /** @type {Set<number>} */
 const keepAliveTokens = new Set();
 /** @type {Map<number, number>} When each token's earliest timer fires. */
@@ -22,8 +24,8 @@ let lastToken = 0;
 function onDue(due) {
   if (due === null) return void scheduler.yield().then(() => reactor.resume());
   resolveDeferred();
-  if (typeof due === "number") readers.get(due)?.read();
-  else for (const reader of [...readers.values()]) reader.fail(due);
+  if (typeof due === "number") readers[due]?.read();
+  else for (const reader of Object.values(readers)) reader.fail(due);
 }
 
 // Bun and Deno export libuv's names, but cannot watch a descriptor with them.
@@ -33,7 +35,7 @@ const reactor = Object.assign(new addon.Reactor(onDue, hasLibuv), { onDue });
 
 function newToken() {
   do lastToken = (lastToken + 1) >>> 0;
-  while (readers.has(lastToken));
+  while (lastToken in readers);
   return lastToken;
 }
 
@@ -43,13 +45,14 @@ function newToken() {
  * @param {boolean} keepsAlive Whether it keeps the process alive.
  */
 function register(token, reader, keepsAlive) {
-  const keptCallback = readers.size > 0;
+  const keptCallback = readerCount > 0;
   const keptLoopAlive = keepAliveTokens.size > 0;
-  if (reader) readers.set(token, reader);
-  else readers.delete(token);
+  readerCount += Number(reader !== undefined) - Number(token in readers);
+  if (reader) readers[token] = reader;
+  else delete readers[token];
   if (keepsAlive) keepAliveTokens.add(token);
   else keepAliveTokens.delete(token);
-  const keepsCallback = readers.size > 0;
+  const keepsCallback = readerCount > 0;
   const keepsLoopAlive = keepAliveTokens.size > 0;
   if (keepsCallback !== keptCallback || keepsLoopAlive !== keptLoopAlive)
     reactor.setReferences(keepsCallback, keepsLoopAlive);

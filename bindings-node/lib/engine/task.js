@@ -13,10 +13,20 @@ const { copyReply } = require("./realm.js");
  * @property {AbortSignal} [signal]
  */
 
+/**
+ * A task takes over an ended one's token, and with it a timer that may still be running. A timer for each
+ * short task would cost more than the task. The price is a poll too many now and then.
+ * @type {number[]}
+ */
+const spareTokens = [];
+
 /** The tasks of one client, which it references and ends together. */
 class Tasks {
-  /** @type {Set<{ keepAlive(): void, reject(error: unknown): void }>} */
-  #running = new Set();
+  /**
+   * By token. It is no Set, for the reason that the reactor's readers are no Map.
+   * @type {Record<number, { keepAlive(): void, reject(error: unknown): void }>}
+   */
+  #running = {};
   #isReferenced = true;
 
   /**
@@ -26,11 +36,12 @@ class Tasks {
    */
   run(task, { convert, isWork = false, signal }) {
     return new Promise((resolve, reject) => {
-      const token = newToken();
+      const token = spareTokens.pop() ?? newToken();
       const end = () => {
-        this.#running.delete(running);
+        delete this.#running[token];
         signal?.removeEventListener("abort", abort);
         register(token, undefined, false);
+        spareTokens.push(token);
         return copyReply(task.end(), convert);
       };
       const read = () => {
@@ -49,7 +60,7 @@ class Tasks {
         },
       };
       const abort = () => running.reject(signal?.reason);
-      this.#running.add(running);
+      this.#running[token] = running;
       signal?.addEventListener("abort", abort);
       running.keepAlive();
       read();
@@ -59,12 +70,12 @@ class Tasks {
   /** @param {boolean} isReferenced */
   setReferenced(isReferenced) {
     this.#isReferenced = isReferenced;
-    for (const running of this.#running) running.keepAlive();
+    for (const running of Object.values(this.#running)) running.keepAlive();
   }
 
   /** @param {() => unknown} makeError */
   cancel(makeError) {
-    for (const running of this.#running) running.reject(makeError());
+    for (const running of Object.values(this.#running)) running.reject(makeError());
   }
 }
 

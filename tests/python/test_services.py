@@ -104,7 +104,7 @@ async def test_tasks_call_and_respond_and_may_be_cancelled(url):
                 assert await call == (b"%d" % number if number in answered else b"late")
 
         call = asyncio.create_task(r.request("job", "x"))
-        await (await anext(requests)).fail("no")
+        await asyncio.create_task((await anext(requests)).fail("no"))
         with pytest.raises(nearcast.asyncio.ResponderError, match=r"^no$"):
             await call
         await r.dispatch("job", "once")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from asyncio import sleep
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .. import _native
@@ -17,17 +17,30 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-class _Answer:
-    """An answer that has been started. It is sent even if no one awaits this."""
+class _Answer(Coroutine[Any, Any, None]):
+    """An answer that has been started. Unlike an `async def`'s, it gives no warning if no one awaits it."""
 
-    __slots__ = ("_task",)
+    __slots__ = ("_steps",)
 
     def __init__(self, task: _native.Task | None) -> None:
-        self._task = task
+        self._steps = _steps_of(task)
 
-    def __await__(self) -> Generator[Any, None, None]:
-        if self._task is not None:
-            yield from finish(self._task).__await__()
+    def __await__(self) -> Generator[Any, Any, None]:
+        return self._steps
+
+    def send(self, value: Any) -> Any:
+        return self._steps.send(value)
+
+    def throw(self, *exception: Any) -> Any:  # type: ignore[override]
+        return self._steps.throw(*exception)
+
+    def close(self) -> None:
+        self._steps.close()
+
+
+def _steps_of(task: _native.Task | None) -> Generator[Any, Any, None]:
+    if task is not None:
+        yield from finish(task).__await__()
 
 
 class Request(BaseRequest):
@@ -35,11 +48,11 @@ class Request(BaseRequest):
 
     __slots__ = ()
 
-    def reply(self, data: Encodable) -> Awaitable[None]:
+    def reply(self, data: Encodable) -> Coroutine[Any, Any, None]:
         """Give the caller `data`. Await the result to wait until it is sent, and to hear of an error."""
         return _Answer(self._replier.answer(data, False))
 
-    def fail(self, why: object) -> Awaitable[None]:
+    def fail(self, why: object) -> Coroutine[Any, Any, None]:
         """Have the caller raise `ResponderError` with the text of `why`."""
         return _Answer(self._replier.answer(text_of(why), True))
 

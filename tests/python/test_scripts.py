@@ -1,5 +1,6 @@
 """Scripts, locks and the commands that came with them, beside redis-py's own."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -225,6 +226,22 @@ assert issubclass(nearcast.exceptions.LockNotOwnedError, ValueError) and not r.e
     subprocess.run([sys.executable, "-c", WITHOUT_REDIS_PY + program], check=True)
 
 
+def test_a_script_has_a_decimal_point_whatever_the_locale_of_its_program(tmp_path):
+    (tmp_path / "map").write_text("<escape_char> /\nCHARMAP\n<U0000>..<U007F> /x00\nEND CHARMAP\n")
+    (tmp_path / "source").write_text('LC_NUMERIC\ndecimal_point ","\ngrouping -1\nEND LC_NUMERIC\n')
+    # It writes the locale, and exits with an error for the categories that are missing.
+    subprocess.run(
+        ["localedef", "--quiet", "-c", "-f./map", "-i./source", "./comma"], cwd=tmp_path, check=False
+    )
+    program = """
+import locale, nearcast
+locale.setlocale(locale.LC_NUMERIC, "comma")
+assert nearcast.from_url("memory://").eval("return tostring(ARGV[1] + 0.25)", 0, "1.5") == b"1.75"
+assert locale.localeconv()["decimal_point"] == ","
+"""
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"LOCPATH": str(tmp_path)}, check=True)
+
+
 TIMEOUT = 0.25
 # A turn logs the times before and after the try that won it, and then the time before its release.
 CONTENDER = f"""
@@ -261,13 +278,15 @@ def test_processes_that_are_killed_and_paused_never_both_hold_a_lock_within_its_
 
     def wait_for_a_turn(process):
         seen = log.stat().st_size
-        wait_until(lambda: process.poll() is not None or f" {process.pid} " in log.read_text()[seen:])
+        with log.open() as turns:
+            turns.seek(seen)
+            wait_until(lambda: process.poll() is not None or f" {process.pid} " in turns.read())
         assert process.poll() is None
 
     kinds = ["ours", "ours", "ours", "stock"]
     processes = [*map(start, kinds)]
     try:
-        for turn in range(16):
+        for turn in range(int(os.environ.get("NEARCAST_TEST_LOCK_FAULTS", 16))):
             wait_for_a_turn(victim := processes[index := random.randrange(len(kinds))])
             if turn % 2:
                 victim.kill()

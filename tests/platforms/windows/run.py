@@ -11,10 +11,12 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
-PYTHON = ["client", "pubsub", "asyncio", "buffers", "keep_latest", "threads", "streams"]
-# These fork, or send SIGINT. check_programs.py has Ctrl-C as it comes on Windows.
-WITHOUT_UNIX = "not a_child_keeps_its_view and not ctrl_c_ends_a_wait"
-NODE = ["ioredis", "node-redis", "keep-latest", "lifetime", "streams"]
+PYTHON = ["client", "pubsub", "asyncio", "buffers", "keep_latest", "threads", "streams", "scripts"]
+# These fork, send signals or need glibc. check_programs.py has Ctrl-C as it comes on Windows.
+WITHOUT_UNIX = (
+    "not (a_child_keeps_its_view or ctrl_c_ends_a_wait or killed_and_paused or whatever_the_locale)"
+)
+NODE = ["ioredis", "node-redis", "keep-latest", "lifetime", "streams", "scripts"]
 
 
 def rust(suite):

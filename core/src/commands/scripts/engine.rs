@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Error, Reply, Result,
-    sys::{Lock, PerProcess},
+    sys::{Lock, PerProcess, PlainLocale},
 };
 
 /// A state that has grown past this is closed, which also bounds the compiled scripts that it keeps.
@@ -34,6 +34,8 @@ pub(super) struct Engine {
 impl Engine {
     /// Lends an engine, under the limits of one script. One that has been stopped is not used again.
     pub fn lend<T>(work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        // Lua's numbers would otherwise have a decimal comma in some programs.
+        let _locale = PlainLocale::enter();
         let idle = IDLE.get_or_default();
         let (engine, outcome) = meter::limited(|| {
             let kept = idle.lock().pop();

@@ -8,6 +8,8 @@ mod folder;
 mod fork;
 #[cfg(feature = "keyspace")]
 mod lmdb_file;
+#[cfg(feature = "scripts")]
+mod locale;
 pub(super) mod monotonic;
 mod parker;
 mod place;
@@ -27,6 +29,8 @@ mod wait_set;
 
 #[cfg(feature = "keyspace")]
 pub(crate) use self::lmdb_file::LmdbFile;
+#[cfg(feature = "scripts")]
+pub(crate) use self::locale::PlainLocale;
 #[cfg(feature = "listener")]
 pub(crate) use self::socket_owner::SocketOwners;
 pub use self::{doorbell::*, place::*, process::host_function, thread_exit::park_if_ended_in_here};

@@ -20,6 +20,17 @@ pub(crate) fn has_memory_for(_bytes: usize) -> bool {
     true
 }
 
+/// Not every C runtime of Windows has a locale for each thread, so the host program's stays.
+#[cfg(feature = "scripts")]
+pub(crate) struct PlainLocale;
+
+#[cfg(feature = "scripts")]
+impl PlainLocale {
+    pub fn enter() -> Option<Self> {
+        Some(Self)
+    }
+}
+
 /// The heap gives its free pages back unasked.
 pub(crate) fn trim_heap() {}
 

@@ -145,9 +145,11 @@ impl KeyFile {
         let since_ms =
             self.watched.filter(|watched| watched.0 == progress).map_or(now_ms, |watched| watched.1);
         self.watched = Some((progress, since_ms));
+        // More than any holder asks for is damage.
+        let extra_ms = Some(words.extra_patience_ms.load(Relaxed)).filter(|&ms| ms <= MOST_EXTRA_PATIENCE_MS);
         let patience_ms = test_setting("NEARCAST_TEST_PATIENCE_MS").unwrap_or(PATIENCE_MS)
             + size / BYTES_FOR_EACH_MS
-            + words.extra_patience_ms.load(Relaxed).min(MOST_EXTRA_PATIENCE_MS);
+            + extra_ms.unwrap_or(0);
         // The swap shows progress, so that other waiters leave the copying to this one.
         if now_ms.saturating_sub(since_ms) < patience_ms
             || words.progress.compare_exchange(progress, progress.wrapping_add(1), SeqCst, SeqCst).is_err()

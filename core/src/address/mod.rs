@@ -11,7 +11,9 @@ use std::{
 
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-pub(crate) use self::parts::{Parts, invalid, unescaped_password};
+#[cfg(feature = "redis")]
+pub(crate) use self::parts::unescaped_password;
+pub(crate) use self::parts::{Parts, invalid};
 pub use self::settings::{Setting, Settings, Value, check_keep_latest, folded_name};
 use crate::{
     Error, ErrorKind, Options, Result,

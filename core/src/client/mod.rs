@@ -11,7 +11,7 @@ mod requests;
 mod stats;
 mod subscriber;
 
-use std::{fmt, sync::Arc, thread};
+use std::{any::Any, fmt, sync::Arc, thread};
 
 pub use async_client::{AsyncClient, AsyncSubscriber, AsyncSubscriberHandle};
 pub use drivers::{Items, Poller, Progress, Task, Watch};
@@ -33,7 +33,7 @@ use crate::{
     limits,
     local::directory,
     snapshot::Directory,
-    sys::PerProcess,
+    sys::{Lock, PerProcess},
     wait::{self, Notifier, Worker},
 };
 
@@ -51,7 +51,8 @@ struct ClientState {
     worker: PerProcess<Worker>,
     /// The clients that are made from this one share it.
     closed: Arc<Notifier>,
-    caller: services::CallerSlot,
+    /// What requests to services share. Operations import this file, so it cannot name their type.
+    caller: PerProcess<Lock<Option<Arc<dyn Any + Send + Sync>>>>,
 }
 
 impl Client {
@@ -143,7 +144,7 @@ impl Client {
             bus: PerProcess::new(),
             worker: PerProcess::new(),
             closed,
-            caller: services::CallerSlot::new(),
+            caller: PerProcess::new(),
         }))
     }
 
@@ -151,7 +152,8 @@ impl Client {
     #[doc(hidden)]
     pub fn end_waits(&self) {
         self.0.closed.notify();
-        self.0.caller.clear();
+        // The caller's subscriptions end with its last call.
+        drop(self.0.caller.get().map(|caller| caller.lock().take()));
     }
 
     fn unless_closed<T, F: Future<Output = Result<T>>>(

@@ -29,6 +29,8 @@ struct Entries {
     wakers: BTreeMap<(Instant, u64), Waker>,
     added: u64,
     has_thread: bool,
+    /// When the thread's sleep ends. Most entries are cancelled, so it is woken only for one that is earlier.
+    wakes_at: Option<Instant>,
 }
 
 /// Dropping it cancels the wake-up.
@@ -42,7 +44,7 @@ impl TimerEntry {
             Thread::spawn("nearcast-timer", || timer.run())?;
             entries.has_thread = true;
         }
-        if entries.wakers.first_key_value().is_none_or(|((first, _), _)| time < *first) {
+        if entries.wakes_at.take_if(|wakes_at| time < *wakes_at).is_some() {
             timer.changed.notify_one();
         }
         entries.added += 1;
@@ -71,14 +73,16 @@ impl Timer {
     fn run(&self) {
         let mut entries = self.lock();
         while entries.has_thread {
-            let next = entries.wakers.first_key_value().map(|((time, _), _)| *time - Instant::now());
-            if next == Some(Duration::ZERO) {
+            let now = Instant::now();
+            let next = entries.wakers.first_key_value().map_or(now + LONGEST_IDLE, |((time, _), _)| *time);
+            if next <= now {
                 let due = entries.wakers.pop_first();
                 drop(entries);
                 due.into_iter().for_each(|(_, waker)| waker.wake());
                 entries = self.lock();
             } else {
-                let waited = self.changed.wait_timeout(entries, next.unwrap_or(LONGEST_IDLE));
+                entries.wakes_at = Some(next);
+                let waited = self.changed.wait_timeout(entries, next - now);
                 entries = waited.unwrap_or_else(PoisonError::into_inner).0;
                 entries.has_thread = !entries.wakers.is_empty();
             }

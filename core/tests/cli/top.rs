@@ -143,6 +143,21 @@ fn a_report_exists_only_once_asked_for_and_goes_with_its_process() {
 }
 
 #[test]
+fn top_metrics_and_stats_list_each_service_with_its_responders() {
+    let bus = Bus::new();
+    let _responders = ["a:b", "a:b", "odd\x1b"].map(|name| bus.client.requests(name).unwrap());
+    bus.client.dispatch("a:b", "x").unwrap();
+    let pid = std::process::id();
+    let screen =
+        screen_with(&bus, |row| matches!(row, ["2", _, _, "a:b:", pids] if *pids == pid.to_string()));
+    assert!(screen.contains(&format!("odd\\x1b: {pid}\n")) && !screen.contains("shard"), "{screen}");
+    let metrics = String::from_utf8(bus.feed(&["metrics"], b"").stdout).unwrap();
+    assert!(metrics.contains(r#"service="a:b"} 2"#), "{metrics}");
+    let service = &bus.client.stats().unwrap()["services"][0];
+    assert!(service["name"] == "a:b" && service["responders"] == 2 && service["pids"][0] == pid, "{service}");
+}
+
+#[test]
 fn top_and_metrics_count_a_queues_jobs() {
     let bus = Bus::new();
     (0..10).for_each(|_| _ = bus.client.xadd("jobs", [("a", "b")]).unwrap());

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::services::wire;
+use super::services::{forget_listing, wire};
 use crate::{
     AsyncClient, Error, ErrorKind, Reply, Request, Result,
     broker::pacing::PAUSE,
@@ -48,7 +48,7 @@ impl Counted {
                 wire::check_name(service)?;
                 let responders = wire::list_responders(client, service).await?;
                 // Some may not have announced themselves yet, and the next request must know them all.
-                client.0.0.caller.mark_stale(service);
+                forget_listing(&client.0, service);
                 Ok(responders.len() as u64)
             }
         }

@@ -2,7 +2,7 @@
 
 use std::{
     future::poll_fn,
-    mem,
+    mem, ptr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -22,33 +22,14 @@ use super::{
 use crate::{
     AsyncClient, Client, Error, ErrorKind, Request, Result, Scope, SubscriberHandle,
     client::{entry, subscriber::ReadyWait},
-    sys::{Deadline, Generation, Lock, PerProcess},
+    sys::{Deadline, Generation, Lock},
     wait::{self, Sleep},
 };
 
 /// A node of a cluster that does not answer a query holds up a request for no longer than this.
 const LONGEST_QUERY: Duration = Duration::from_secs(1);
 
-/// A client's caller, which its first request makes.
-pub(crate) struct CallerSlot(PerProcess<Lock<Option<Arc<Caller>>>>);
-
-impl CallerSlot {
-    pub const fn new() -> Self {
-        Self(PerProcess::new())
-    }
-
-    /// Its subscriptions end with the last call that is under way.
-    pub fn clear(&self) {
-        drop(self.0.get().map(|slot| slot.lock().take()));
-    }
-
-    /// Has the next request list the service's responders again.
-    pub fn mark_stale(&self, service: &[u8]) {
-        let caller = self.0.get().and_then(|slot| slot.lock().clone());
-        caller.map(|caller| caller.with(|calls| calls.roster(&service.into()).mark_stale()));
-    }
-}
-
+/// A client's first request makes it.
 struct Caller {
     /// It is not the client that owns this, which could then never be dropped.
     client: AsyncClient,
@@ -79,6 +60,12 @@ pub(super) async fn dispatch(client: &Client, service: Name, body: Body) -> Resu
     deliver(client, &service, body, false).await.map(drop)
 }
 
+/// Has the client's next request list the service's responders again.
+pub(crate) fn forget_listing(client: &Client, service: &[u8]) {
+    let caller = client.0.caller.get().and_then(|slot| slot.lock().clone()?.downcast::<Caller>().ok());
+    caller.map(|caller| caller.with(|calls| calls.roster(&service.into()).mark_stale()));
+}
+
 /// Tries one responder after another, for as long as each is known not to have taken the request.
 async fn deliver(client: &Client, service: &Name, mut body: Body, expects_answer: bool) -> Result<Vec<u8>> {
     wire::check_name(service)?;
@@ -86,7 +73,8 @@ async fn deliver(client: &Client, service: &Name, mut body: Body, expects_answer
     loop {
         let caller = Caller::of(client)?;
         let Some((responder, number)) = caller.choose(service, &refusers, expects_answer).await? else {
-            client.0.caller.0.get_or_default().lock().take_if(|known| Arc::ptr_eq(known, &caller));
+            let is_failed = |known: &mut _| ptr::addr_eq(Arc::as_ptr(known), Arc::as_ptr(&caller));
+            client.0.caller.get_or_default().lock().take_if(is_failed);
             continue;
         };
         let answer = match number.map(|number| OpenCall::new(&caller, number)) {
@@ -112,21 +100,22 @@ async fn deliver(client: &Client, service: &Name, mut body: Body, expects_answer
 
 impl Caller {
     fn of(client: &Client) -> Result<Arc<Self>> {
-        let mut slot = client.0.caller.0.get_or_default().lock();
-        if let Some(caller) = &*slot {
-            return Ok(caller.clone());
+        let mut slot = client.0.caller.get_or_default().lock();
+        if let Some(Ok(caller)) = slot.clone().map(Arc::downcast) {
+            return Ok(caller);
         }
         let client = client.adjusted(|options| options.keep_latest = None);
         let subscriber = client.subscriber()?;
-        let caller = Self {
+        let caller = Arc::new(Self {
             client: client.into(),
             id: wire::new_id()?,
             subscriber: subscriber.handle(),
             is_subscribed: AtomicBool::new(false),
             generation: Generation::now(),
             calls: Lock::new(Calls::new(subscriber)),
-        };
-        Ok(slot.insert(Arc::new(caller)).clone())
+        });
+        *slot = Some(caller.clone());
+        Ok(caller)
     }
 
     fn with<R>(&self, access: impl FnOnce(&mut Calls) -> R) -> Result<R> {
@@ -149,7 +138,10 @@ impl Caller {
         refusers: &[Name],
         expects_answer: bool,
     ) -> Result<Option<(Name, Option<u64>)>> {
-        self.subscribe().await?;
+        // What is seldom awaited is boxed, here and below, since a request's future is moved several times.
+        if !self.is_subscribed.load(SeqCst) {
+            Box::pin(self.subscribe()).await?;
+        }
         let pick = |calls: &mut Calls, now| {
             if calls.failure.is_some() {
                 return Ok(None);
@@ -172,7 +164,7 @@ impl Caller {
         if let Some(picked) = picked {
             return picked;
         }
-        let listing = wire::list_responders(&self.client, service);
+        let listing = Box::pin(wire::list_responders(&self.client, service));
         let listed = match knows_some {
             true => query(listing).await.unwrap_or_default(),
             false => listing.await?,
@@ -186,12 +178,10 @@ impl Caller {
 
     /// Each call that comes before the first confirmation asks for itself, so none relies on one that may be cancelled.
     async fn subscribe(&self) -> Result<()> {
-        if !self.is_subscribed.load(SeqCst) {
-            let channels = [&wire::caller_channel(self.id.as_bytes()), wire::ANNOUNCEMENTS];
-            self.client.run(Request::subscribe(&self.subscriber, Scope::Shard, channels)).await?;
-            // A repeated subscribe succeeds even if the server refuses the first.
-            self.is_subscribed.store(self.subscriber.is_subscribed(), SeqCst);
-        }
+        let channels = [&wire::caller_channel(self.id.as_bytes()), wire::ANNOUNCEMENTS];
+        self.client.run(Request::subscribe(&self.subscriber, Scope::Shard, channels)).await?;
+        // A repeated subscribe succeeds even if the server refuses the first.
+        self.is_subscribed.store(self.subscriber.is_subscribed(), SeqCst);
         Ok(())
     }
 
@@ -254,7 +244,7 @@ impl<'a> OpenCall<'a> {
     async fn answer(&mut self) -> Outcome {
         loop {
             match poll_fn(|context| self.poll_news(context)).await? {
-                News::CheckIsDue(responders) => self.caller.check(responders).await?,
+                News::CheckIsDue(responders) => Box::pin(self.caller.check(responders)).await?,
                 News::Outcome(outcome) => {
                     self.is_settled = true;
                     return outcome;

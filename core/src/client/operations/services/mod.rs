@@ -17,7 +17,7 @@ pub(crate) mod wire;
 
 pub use api::{AsyncResponder, AsyncServiceRequest, ChannelWatcher, Responder};
 pub use body::Body;
-pub(crate) use caller::CallerSlot;
+pub(crate) use caller::forget_listing;
 pub use incoming::{Replier, RequestData, ServiceRequest};
 pub use receiver::{Receiver, ReceiverStream};
 pub use watch::ChannelCount;

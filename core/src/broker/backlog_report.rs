@@ -14,7 +14,8 @@ impl Broker {
     pub fn backlogs(&self, listed: usize) -> BacklogReport {
         let slots = (0u32..).zip(&self.mailboxes.slots);
         let mut mailboxes: Vec<_> = slots.filter_map(|(index, slot)| Some((index, slot.as_ref()?))).collect();
-        let subscribers = mailboxes.len() as u64;
+        // A wait on a stream has a mailbox too.
+        let subscribers = mailboxes.len().saturating_sub(self.key_waiters.len()) as u64;
         let lost = mailboxes.iter().map(|(_, mailbox)| mailbox.lost).sum();
         let replaced =
             mailboxes.iter().flat_map(|(_, mailbox)| &mailbox.latest).map(|latest| latest.replaced).sum();

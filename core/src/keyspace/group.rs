@@ -241,16 +241,14 @@ impl Keys<'_> {
         group: &mut Group,
         consumer: &Consumer,
     ) -> Result<()> {
-        for entry in self.pending_entries(
-            stream,
-            group,
-            Some(consumer.id),
-            StreamId::MIN..=StreamId::MAX,
-            usize::MAX,
-            |_| Ok(true),
-        )? {
-            self.remove_pending(stream, group, entry)?;
-        }
+        let (rows, mut ids) = (group.rows(stream), Vec::new());
+        let own = rows.then(&[PENDING_BY_CONSUMER]).then(&consumer.id);
+        self.table
+            .delete_while(&own, &mut |(id, _)| id.starts_with(&own).then(|| ids.push(id_in(id))).is_some())?;
+        // The last row of a page is the quickest to delete.
+        ids.iter().rev().try_for_each(|&id| self.table.delete(&rows.then(&[PENDING]).with_id(id)))?;
+        group.pending = group.pending.saturating_sub(ids.len() as u64);
+        group.add_cost(stream, -(PENDING_COST as i64) * ids.len() as i64);
         group.open.retain(|open| open.id != consumer.id);
         group.consumers -= 1;
         group.add_cost(stream, -named_cost(&consumer.name));

@@ -100,6 +100,15 @@ fn a_reader_gets_an_entry_that_the_writers_next_command_deletes() {
 }
 
 #[test]
+fn a_blocked_read_does_not_count_as_a_subscriber() {
+    for bus in Bus::both() {
+        let client = with_group(&bus);
+        let (_subscriber, _member) = (client.subscriber().unwrap(), Blocked::member(&client, "m"));
+        eventually("it counts one", || client.stats().unwrap()["processes"][0]["subscribers"] == 1);
+    }
+}
+
+#[test]
 fn an_add_wakes_only_the_member_that_has_waited_longest() {
     for bus in Bus::both() {
         let client = with_group(&bus);

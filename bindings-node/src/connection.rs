@@ -14,7 +14,7 @@ use crate::{
     publish,
     reactor::Reactor,
     task::NativeTask,
-    values::{Bytes, CodedError, Value, coded_error, pause_ms},
+    values::{Bytes, CodedError, Value, Words, coded_error, pause_ms},
 };
 
 /// A typed array. The alias keeps `#[napi]` from taking it for a reference to a class.
@@ -47,14 +47,8 @@ impl NativeConnection {
 
     /// The reply will come in the stream, unless this gives a task. Without `starts`, call `start` after the last.
     #[napi(catch_unwind)]
-    pub fn send(
-        &self,
-        command: Vec<Bytes>,
-        binary: bool,
-        starts: bool,
-    ) -> Result<Option<NativeTask>, CodedError> {
-        let task =
-            self.with(|driver| driver.send(into_words(command), binary, starts))?.map_err(coded_error)?;
+    pub fn send(&self, command: Words, binary: bool, starts: bool) -> Result<Option<NativeTask>, CodedError> {
+        let task = self.with(|driver| driver.send(command.0, binary, starts))?.map_err(coded_error)?;
         Ok(task.map(|task| reply_task(task, binary)))
     }
 
@@ -75,8 +69,8 @@ impl NativeConnection {
     }
 
     #[napi(catch_unwind)]
-    pub fn transact(&self, commands: Vec<Vec<Bytes>>, binary: bool) -> Result<(), CodedError> {
-        let request = Request::transaction(commands.into_iter().map(into_words).collect());
+    pub fn transact(&self, commands: Vec<Words>, binary: bool) -> Result<(), CodedError> {
+        let request = Request::transaction(commands.into_iter().map(|words| words.0).collect());
         self.with(|driver| {
             driver.core.push(request, binary);
             driver.start();
@@ -166,10 +160,6 @@ impl NativeConnection {
     fn with<T>(&self, act: impl FnOnce(&mut ConnectionDriver) -> T) -> Result<T, CodedError> {
         self.0.borrow_mut().as_mut().map(act).ok_or_else(|| CodedError::new("ERR_NEARCAST_CLOSED", CLOSED))
     }
-}
-
-fn into_words(command: Vec<Bytes>) -> Vec<Vec<u8>> {
-    command.into_iter().map(|part| part.0).collect()
 }
 
 fn reply_task(task: Task<Reply>, binary: bool) -> NativeTask {

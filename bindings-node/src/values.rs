@@ -7,7 +7,7 @@ use napi::{
     bindgen_prelude::{BufferSlice, Env, FromNapiValue, Null, ToNapiValue},
     check_status, sys,
 };
-use nearcast::{Error, ErrorKind, Reply};
+use nearcast::{Error, ErrorKind, Reply, bindings::spare_command};
 
 /// Escapes can make it six times as long, which must still fit in a string of JavaScript.
 const LONGEST_JSON: usize = 16 << 20;
@@ -114,6 +114,25 @@ impl FromNapiValue for Bytes {
     unsafe fn from_napi_value(env: sys::napi_env, value: sys::napi_value) -> napi::Result<Self> {
         // SAFETY: the caller gives a live value, and copying runs no JavaScript.
         unsafe { with_bytes(env, value, |bytes| Bytes(bytes.to_vec())) }
+    }
+}
+
+/// An array of [`Bytes`].
+pub struct Words(pub Vec<Vec<u8>>);
+
+impl FromNapiValue for Words {
+    unsafe fn from_napi_value(env: sys::napi_env, array: sys::napi_value) -> napi::Result<Self> {
+        let (mut count, mut word) = (0, ptr::null_mut());
+        // SAFETY: the caller gives a live value, and copying runs no JavaScript.
+        unsafe {
+            check_status!(sys::napi_get_array_length(env, array, &mut count))?;
+            let mut words = spare_command(count as usize);
+            for (index, own) in (0..count).zip(&mut words) {
+                check_status!(sys::napi_get_element(env, array, index, &mut word))?;
+                with_bytes(env, word, |bytes| bytes.clone_into(own))?;
+            }
+            Ok(Self(words))
+        }
     }
 }
 

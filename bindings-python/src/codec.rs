@@ -4,7 +4,7 @@ use std::{ops::Deref, slice};
 
 use nearcast::{
     Error, ErrorKind, Publication, Reply,
-    bindings::{Payload, copy},
+    bindings::{Payload, copy_word, spare_command},
 };
 use pyo3::{
     IntoPyObjectExt,
@@ -125,9 +125,9 @@ impl Codec {
                 PyTuple::new(values.py(), values.try_iter()?.collect::<PyResult<Vec<_>>>()?)?.as_any(),
             );
         };
-        let mut words = Vec::with_capacity(tuple.len());
-        for value in tuple.iter_borrowed() {
-            words.push(copy(&self.encode(&value)?).or_raise(value.py())?);
+        let mut words = spare_command(tuple.len());
+        for (value, own) in tuple.iter_borrowed().zip(&mut words) {
+            copy_word(&self.encode(&value)?, own).or_raise(value.py())?;
         }
         Ok(words)
     }

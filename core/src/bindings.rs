@@ -8,8 +8,7 @@ pub use crate::{
     broker::Payload,
     client::services::{Body, Replier, RequestData},
     client::{Connection, Dispatcher, Entries, Items, Progress, Task},
-    commands::spare_words::copy_words,
-    limits::copy,
+    commands::spare_words::{copy_word, spare_command},
     packed::PackedEntry,
     sys::{
         Deadline, LONGEST_SLEEP_BEFORE_SIGNALS, RawHandle, Relay, Selectable, host_function, into_raw_handle,

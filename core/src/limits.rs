@@ -76,8 +76,7 @@ pub(crate) fn check_memory(bytes: usize) -> Result<()> {
 
 /// Copies one of a command's words, unless there is no memory for that.
 #[inline]
-#[doc(hidden)]
-pub fn copy(word: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn copy(word: &[u8]) -> Result<Vec<u8>> {
     check_memory(word.len()).map(|()| word.to_vec())
 }
 

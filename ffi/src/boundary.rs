@@ -11,7 +11,7 @@ use std::{
 
 use nearcast::{
     Error, ErrorKind, Result,
-    bindings::{Deadline, copy_words, path_from_bytes},
+    bindings::{Deadline, copy_word, path_from_bytes, spare_command},
 };
 
 use crate::status::Status;
@@ -146,13 +146,17 @@ pub unsafe fn path(start: *const c_char) -> Option<PathBuf> {
 pub unsafe fn words(argc: usize, argv: *const *const c_char, argv_len: *const usize) -> Result<Vec<Vec<u8>>> {
     // SAFETY: the caller's promise.
     unsafe {
-        let starts = array(argv, argc, "argv")?.iter();
-        if argv_len.is_null() {
-            copy_words(starts.map(|&start| given(terminated(start), "argv[i]")))
-        } else {
-            let words = starts.zip(array(argv_len, argc, "argv_len")?);
-            copy_words(words.map(|(start, &len)| bytes(start.cast(), len, "argv[i]")))
+        let starts = array(argv, argc, "argv")?;
+        let lengths = if argv_len.is_null() { &[] } else { array(argv_len, argc, "argv_len")? };
+        let mut words = spare_command(argc);
+        for (index, (own, &start)) in words.iter_mut().zip(starts).enumerate() {
+            let word = match lengths.get(index) {
+                Some(&len) => bytes(start.cast(), len, "argv[i]"),
+                None => given(terminated(start), "argv[i]"),
+            };
+            copy_word(word?, own)?;
         }
+        Ok(words)
     }
 }
 

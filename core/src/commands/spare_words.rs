@@ -20,9 +20,9 @@ thread_local! {
     static SPARES: RefCell<Spares> = const { RefCell::new(Spares { commands: Vec::new(), lent: 0 }) };
 }
 
-/// The words hold what they held before.
+/// A command of `count` words, each of which the caller must overwrite.
 #[inline]
-fn take(count: usize) -> Vec<Vec<u8>> {
+pub fn spare_command(count: usize) -> Vec<Vec<u8>> {
     let spare = SPARES.try_with(|spares| {
         let Spares { commands, lent } = &mut *spares.borrow_mut();
         *lent = (*lent + 1).min(MOST_COMMANDS);
@@ -35,19 +35,15 @@ fn take(count: usize) -> Vec<Vec<u8>> {
 
 #[cfg(feature = "listener")]
 pub(crate) fn copy<'a>(words: impl ExactSizeIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
-    let mut command = take(words.len());
+    let mut command = spare_command(words.len());
     command.iter_mut().zip(words).for_each(|(own, word)| word.clone_into(own));
     command
 }
 
-/// Copies a command, unless a word is an error or there is no memory for it.
+/// Fills one word of a [`spare_command`], unless there is no memory for that.
 #[inline]
-pub fn copy_words<'a>(words: impl ExactSizeIterator<Item = Result<&'a [u8]>>) -> Result<Vec<Vec<u8>>> {
-    let mut command = take(words.len());
-    for (own, word) in command.iter_mut().zip(words) {
-        word.and_then(|word| limits::check_memory(word.len()).map(|()| word.clone_into(own)))?;
-    }
-    Ok(command)
+pub fn copy_word(word: &[u8], own: &mut Vec<u8>) -> Result<()> {
+    limits::check_memory(word.len()).map(|()| word.clone_into(own))
 }
 
 #[cfg_attr(not(feature = "keyspace"), allow(dead_code))]

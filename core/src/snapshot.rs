@@ -171,6 +171,8 @@ pub(crate) struct GroupSummary {
     pub consumers: u64,
     pub pending: u64,
     pub lag: Option<u64>,
+    /// Those of the pending entries that a worker read ahead and gave back.
+    pub unstarted: u64,
     /// Those of the pending entries that wait for another attempt.
     pub retrying: u64,
     /// The length of the stream's dead letters, which its groups share.
@@ -180,9 +182,9 @@ pub(crate) struct GroupSummary {
 impl GroupSummary {
     /// How many jobs are in each state.
     pub fn jobs(&self) -> [(&'static str, Option<u64>); 4] {
-        let running = self.pending.saturating_sub(self.retrying);
+        let running = self.pending.saturating_sub(self.retrying + self.unstarted);
         [
-            ("waiting", self.lag),
+            ("waiting", self.lag.map(|lag| lag + self.unstarted)),
             ("running", Some(running)),
             ("retrying", Some(self.retrying)),
             ("dead", Some(self.dead)),

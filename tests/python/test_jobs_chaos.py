@@ -178,9 +178,7 @@ def work_through(url, folder, halfway=lambda: None):
         assert all(may_follow(*pair) for pair in pairwise(its)), (number, its)
     assert largest < 4 * BACKLOG
     again = sum(len(its) > 1 for its in runs.values())
-    print(
-        f"{len(done)} done, {len(dead)} dead, {again} run again, {len(crew.all)} workers, {largest} entries at most"
-    )
+    print(f"{len(done)} done, {len(dead)} dead, {again} run again, {largest} entries at most")
 
 
 def test_on_a_host_bus(local_url, tmp_path):

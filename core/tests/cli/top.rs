@@ -171,9 +171,14 @@ fn top_and_metrics_count_a_queues_jobs() {
     // A worker that has died is no member, and its job waits for another attempt.
     let read = "XREADGROUP GROUP workers nearcast-1-dead-100ms COUNT 1 STREAMS jobs >";
     bus.client.execute(read.split(' ')).unwrap();
-    screen_with(&bus, |row| row == ["10", "1", "4", "2", "4", "1", "jobs:", "workers"]);
+    // One that was read ahead and given back has had no attempt.
+    let Ok(nearcast::Followed::Entry(job)) = &taken[4] else { panic!("expected a job") };
+    let give_back =
+        format!("XCLAIM jobs workers nearcast-returned 0 {} TIME 1 RETRYCOUNT 0 JUSTID", job.id());
+    bus.client.execute(give_back.split(' ')).unwrap();
+    screen_with(&bus, |row| row == ["10", "1", "5", "1", "4", "1", "jobs:", "workers"]);
     let metrics = String::from_utf8(bus.feed(&["metrics"], b"").stdout).unwrap();
-    for (state, count) in [("waiting", 4), ("running", 2), ("retrying", 4), ("dead", 1)] {
+    for (state, count) in [("waiting", 5), ("running", 1), ("retrying", 4), ("dead", 1)] {
         let sample = format!(r#"stream="jobs",group="workers",state="{state}"}} {count}"#);
         assert!(
             metrics.lines().any(|line| line.starts_with("nearcast_jobs{") && line.ends_with(&sample)),

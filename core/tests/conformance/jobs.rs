@@ -25,6 +25,7 @@ on_every_bus!(
     a_crash_counts_as_an_attempt,
     a_job_stays_until_the_dead_letters_take_it,
     a_short_lease_is_found_by_a_worker_with_a_long_one,
+    a_lease_that_ran_out_unwatched_can_still_be_renewed,
     a_long_job_keeps_its_lease_even_after_a_close,
     a_worker_that_has_lost_its_lease_leaves_the_job_alone,
     an_expired_lease_is_found_among_many_retries,
@@ -34,6 +35,7 @@ on_every_bus!(
     a_worker_that_polls_without_waiting_gets_its_jobs,
     an_entry_stays_until_every_group_has_acknowledged_it,
     finished_jobs_are_removed_behind_one_that_runs_on,
+    a_new_group_misses_nothing_that_others_have_finished,
     trimmed_jobs_are_one_gap,
     a_followers_entry_is_acknowledged_after_a_close,
     an_async_worker_settles_and_closes,
@@ -209,6 +211,19 @@ fn a_short_lease_is_found_by_a_worker_with_a_long_one(bus: &Bus) {
     expect(&mut patient, 1, 2).ack().unwrap();
 }
 
+/// After a stall of the store, every lease looks as if it had run out.
+fn a_lease_that_ran_out_unwatched_can_still_be_renewed(bus: &Bus) {
+    let (client, lease) = (bus.client(), Duration::from_secs(1));
+    add(&client, [1]);
+    let mut worker = worker(bus, JobOptions { claim_after: Some(lease), ..lasting() });
+    run(&client, "XREADGROUP GROUP workers other STREAMS q >");
+    run(&client, "XCLAIM q workers other 0 1 IDLE 60000 JUSTID");
+    let began = Instant::now();
+    expect(&mut worker, 1, 2).ack().unwrap();
+    // A slow machine only makes this truer.
+    assert!(began.elapsed() >= lease / 4, "it gave the holder no time");
+}
+
 fn a_long_job_keeps_its_lease_even_after_a_close(bus: &Bus) {
     let (client, lease) = (bus.client(), Duration::from_secs(2));
     add(&client, [1]);
@@ -334,6 +349,15 @@ fn finished_jobs_are_removed_behind_one_that_runs_on(bus: &Bus) {
     eventually("all are removed", || client.xlen("q") == Ok(0));
 }
 
+fn a_new_group_misses_nothing_that_others_have_finished(bus: &Bus) {
+    add(&bus.client(), 1..=3);
+    let mut first = worker(bus, lasting());
+    (1..=2).for_each(|number| expect(&mut first, number, 1).ack().unwrap());
+    drop(first);
+    let mut second = worker(bus, JobOptions { group: Some("second".into()), ..lasting() });
+    expect(&mut second, 3, 1).ack().unwrap();
+}
+
 fn trimmed_jobs_are_one_gap(bus: &Bus) {
     let (client, mut worker) = (bus.client(), worker(bus, lasting()));
     add(&client, 1..=5);
@@ -394,6 +418,9 @@ fn a_full_store_is_worked_off(bus: &Bus) {
     add(&client, 1..=20);
     client.config_set("maxmemory", "1").unwrap();
     assert!(client.set("more", "x").unwrap_err().message().starts_with("OOM"));
+    let mut follower =
+        client.follow("q", FollowOptions { after: Some("0".into()), ..Default::default() }).unwrap();
+    assert_eq!(job_in(follower.receive(Some(PATIENCE)).unwrap()).id, "1-0");
     // The first makes the group, and the second finds it.
     drop(worker(bus, lasting()));
     let mut worker = worker(bus, JobOptions { max_attempts: Some(2), ..lasting() });

@@ -12,4 +12,4 @@ pub use follow::{FollowOptions, Followed};
 pub use follower::{FollowStream, Follower, FollowerHandle};
 pub use jobs::{AsyncJob, Job, JobOptions};
 #[cfg(feature = "stats")]
-pub(super) use jobs::{dead_letters_of, is_absent};
+pub(super) use jobs::{dead_letters_of, is_absent, pending_entries, returned_and_due_command};

@@ -7,7 +7,7 @@ use crate::{
     client::{
         Client, Queue,
         entry::{Description, bytes, items, pair},
-        operations::{dead_letters_of, is_absent},
+        operations::{dead_letters_of, is_absent, pending_entries, returned_and_due_command},
     },
     snapshot::{GroupSummary, Snapshot, StreamSummary, Topic},
     sys::Deadline,
@@ -93,6 +93,13 @@ fn group_summary(
     let name = group.bytes("name").to_vec();
     let members = ask(&[b"XINFO", b"CONSUMERS", stream, &name])?.and_then(items).unwrap_or_default();
     let absent: Vec<_> = members.into_iter().flat_map(Description::new).filter(is_absent).collect();
+    let unheld = absent.iter().filter_map(|member| member.number("pending")).sum::<u64>();
+    let mut unstarted = 0;
+    if unheld > 0 {
+        let command = returned_and_due_command(stream, &name);
+        let due = ask(&Vec::from_iter(command.iter().map(Vec::as_slice)))?.and_then(pending_entries);
+        unstarted = due.iter().flatten().filter(|entry| entry.attempts == 0).count() as u64;
+    }
     let dead = if let Ok(Reply::Integer(count)) = ask(&[b"XLEN", &dead_letters_of(stream)])? {
         count as u64
     } else {
@@ -103,7 +110,8 @@ fn group_summary(
         consumers: consumers.saturating_sub(absent.len() as u64),
         pending,
         lag: group.number("lag"),
-        retrying: absent.iter().filter_map(|member| member.number("pending")).sum(),
+        unstarted,
+        retrying: unheld.saturating_sub(unstarted),
         dead,
     })
 }

@@ -11,5 +11,5 @@ pub(super) use {
     options::{Words, words},
     position::{Extent, Position},
     reader::{Reader, Retries, may_pass},
-    stream_wait::StreamCommands,
+    stream_wait::{StreamCommands, is_full},
 };

@@ -8,7 +8,7 @@ use super::{
     sharing::{ReadName, share},
 };
 use crate::{
-    AsyncClient, Request, Result,
+    AsyncClient, Error, Request, Result,
     client::{
         entry::{only_stream, packed_entries, pair},
         requests::KeyWatch,
@@ -18,6 +18,10 @@ use crate::{
 
 /// A server ends no blocked read when the stream is made again with lower ids, so an idle follower looks this often.
 const IDLE_LOOK: Duration = Duration::from_secs(2);
+
+pub(crate) fn is_full(error: &Error) -> bool {
+    error.message().trim_start_matches("EXECABORT Transaction discarded because of: ").starts_with("OOM")
+}
 
 #[derive(Clone)]
 pub(crate) struct StreamCommands {
@@ -36,9 +40,25 @@ impl StreamCommands {
 
     pub async fn read(&self, after: StreamId, count: usize) -> Result<Batch> {
         let read = words!["XREAD", "COUNT", count.to_string(), "STREAMS", self.key, after.text()];
-        let both = Request::transaction(vec![read, self.description_command()]).packing_entries();
-        let [entries, stream] = pair(self.client.run(both).await?)?;
+        let both = Request::transaction(vec![read.clone(), self.description_command()]).packing_entries();
+        let [entries, stream] = match self.client.run(both).await {
+            Err(error) if is_full(&error) => return self.read_from_full(read).await,
+            replies => pair(replies?)?,
+        };
         Ok(Batch { entries: packed_entries(only_stream(entries)?)?, stream: Extent::read(Ok(stream))? })
+    }
+
+    /// A server that is full refuses a transaction. A read between two equal descriptions is as good.
+    async fn read_from_full(&self, read: Words) -> Result<Batch> {
+        loop {
+            let commands = [self.description_command(), read.clone(), self.description_command()];
+            let replies = self.client.pipeline(commands.map(Request::from)).await;
+            let [before, entries, after] = replies.try_into().expect("each command has a reply");
+            let stream = Extent::read(after)?;
+            if Extent::read(before)? == stream {
+                return Ok(Batch { entries: packed_entries(only_stream(entries?)?)?, stream });
+            }
+        }
     }
 
     async fn block(&self, after: StreamId, block_ms: u64) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    mem,
     time::{Duration, Instant},
 };
 
@@ -20,6 +21,8 @@ const SHORT_PERIOD: Duration = Duration::from_secs(1);
 pub(super) struct DueEntries {
     /// Each with the idle time that claiming it takes.
     pub found: BTreeMap<StreamId, Duration>,
+    /// Since when each of these workers has been seen to be late with a renewal.
+    late: BTreeMap<Vec<u8>, Instant>,
     last_look: Instant,
     next_look: Instant,
     /// Listing a group's consumers takes time in proportion to their number. So its workers take turns at it, unless that changes.
@@ -34,6 +37,7 @@ impl DueEntries {
         let now = Instant::now();
         Self {
             found: BTreeMap::new(),
+            late: BTreeMap::new(),
             last_look: now,
             next_look: now,
             looks_since_listing: 0,
@@ -79,11 +83,21 @@ impl DueEntries {
         let grace = state
             .last_outage
             .map_or(Duration::ZERO, |time| (group.policy.period() / 2).saturating_sub(time.elapsed()));
+        let (answered, were_late) = (Instant::now(), mem::take(&mut self.late));
         for PendingEntry { id, holder, idle, .. } in
             pending.into_iter().filter(|entry| !state.holds(entry.id))
         {
             let lease = group.lease_of(&holder);
-            match lease.saturating_sub(idle).max(if holder == RETURNED { Duration::ZERO } else { grace }) {
+            let (mut left, notice) = (lease.saturating_sub(idle), lease.min(DEFAULT_LEASE) / 4);
+            // A store that stalls ages every lease. So the holder gets the last part of its lease from when it is seen to be late.
+            if holder != RETURNED && left > notice {
+                left -= notice;
+            } else if holder != RETURNED {
+                let seen = were_late.get(&holder).filter(|&&seen| idle > answered - seen + notice);
+                let since = *self.late.entry(holder).or_insert(*seen.unwrap_or(&answered));
+                left = left.max(grace).max((since + notice).saturating_duration_since(began));
+            }
+            match left {
                 Duration::ZERO => _ = self.found.insert(id, lease),
                 // The store counts whole milliseconds.
                 left => pause = pause.min(left + Duration::from_millis(1)),

@@ -7,7 +7,7 @@ use crate::{
     AsyncClient, Error, Reply, Request, Result,
     client::{
         entry::{Description, id_in, items, pair, unexpected},
-        operations::follow::{Words, words},
+        operations::follow::{Words, is_full, words},
     },
     stream_id::StreamId,
 };
@@ -35,14 +35,14 @@ pub(super) struct Group {
 }
 
 /// A row of `XPENDING`.
-pub(super) struct PendingEntry {
+pub(crate) struct PendingEntry {
     pub id: StreamId,
     pub holder: Vec<u8>,
     pub idle: Duration,
     pub attempts: u64,
 }
 
-pub(super) fn pending_entries(reply: Reply) -> Result<Vec<PendingEntry>> {
+pub(crate) fn pending_entries(reply: Reply) -> Result<Vec<PendingEntry>> {
     let read = |row| match <[Reply; 4]>::try_from(items(row)?) {
         Ok([id, Reply::Bulk(holder), Reply::Integer(idle), Reply::Integer(attempts)]) => Ok(PendingEntry {
             id: id_in(&id).ok_or_else(unexpected)?,
@@ -62,10 +62,6 @@ pub(super) fn descriptions(reply: Reply) -> Result<Vec<Description>> {
 
 pub(super) fn is_group_gone(error: &Error) -> bool {
     error.message().starts_with("NOGROUP") || error.message() == "ERR no such key"
-}
-
-pub(super) fn is_full(error: &Error) -> bool {
-    error.message().trim_start_matches("EXECABORT Transaction discarded because of: ").starts_with("OOM")
 }
 
 pub(super) fn default_name(policy: &Policy) -> Result<Vec<u8>> {
@@ -93,6 +89,12 @@ fn is_gone(consumer: &Description) -> bool {
 #[cfg(feature = "stats")]
 pub(crate) fn is_absent(consumer: &Description) -> bool {
     consumer.bytes("name") == RETURNED || is_gone(consumer)
+}
+
+/// Lists entries that were given back and are due. Those with no attempt were only read ahead.
+#[cfg(feature = "stats")]
+pub(crate) fn returned_and_due_command(key: &[u8], group: &[u8]) -> Words {
+    words!["XPENDING", key, group, "IDLE", ms(DUE_AGE), "-", "+", "10000", RETURNED]
 }
 
 fn ms(time: Duration) -> String {

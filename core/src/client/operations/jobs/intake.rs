@@ -11,7 +11,7 @@ use std::{
 
 use super::{
     due::DueEntries,
-    group::{Group, RETURNED, default_name, is_full, is_group_gone, pending_entries},
+    group::{Group, RETURNED, default_name, is_group_gone, pending_entries},
     job::Job,
     keeper,
     options::Policy,
@@ -22,7 +22,7 @@ use crate::{
     client::{
         drivers::{Producer, Work},
         entry::{only_stream, packed_entries},
-        operations::follow::{Extent, Position, Reader, Retries, may_pass, words},
+        operations::follow::{Extent, Position, Reader, Retries, is_full, may_pass, words},
     },
     packed::PackedEntry,
     stream_id::StreamId,
@@ -109,6 +109,13 @@ impl Intake {
 
     async fn start(&mut self) -> Result<()> {
         let has_lost = self.reader.locate().await?;
+        let group = &self.worker.group;
+        // What other groups had finished before this one was made is no loss to it.
+        if group.policy.is_for_jobs()
+            && matches!(group.run_one(group.groups_command()).await, Ok(Reply::Array(groups)) if !groups.is_empty())
+        {
+            self.reader.position.pass_trimmed(&self.reader.known);
+        }
         if self.join().await? && has_lost {
             self.reader.report_gap(None);
         }

@@ -9,12 +9,12 @@ use std::{
 };
 
 use super::{
-    group::{dead_letters_of, is_full, is_group_gone},
+    group::{dead_letters_of, is_group_gone},
     worker::{Attempt, SOON, UNATTENDED, Worker, bring_forward},
 };
 use crate::{
     Error, Result,
-    client::operations::follow::{may_pass, words},
+    client::operations::follow::{is_full, may_pass, words},
     sys::{Deadline, Thread},
     wait,
 };

@@ -19,7 +19,7 @@ mod removal;
 mod worker;
 
 #[cfg(feature = "stats")]
-pub(crate) use group::{dead_letters_of, is_absent};
+pub(crate) use group::{dead_letters_of, is_absent, pending_entries, returned_and_due_command};
 pub use job::{AsyncJob, Job};
 pub use options::JobOptions;
 pub(crate) use {intake::Intake, options::Policy, worker::Worker};

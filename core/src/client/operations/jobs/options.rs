@@ -70,13 +70,17 @@ impl Policy {
         self.lease.min(DEFAULT_LEASE)
     }
 
+    pub(super) fn is_for_jobs(&self) -> bool {
+        self.max_attempts.is_some()
+    }
+
     pub(super) fn allows(&self, attempt: u64) -> bool {
         self.max_attempts.is_none_or(|most| attempt <= most)
     }
 
     /// The pause after an attempt has failed. A follower's loop may only have ended, so its first has none.
     pub(super) fn pause_after(&self, attempt: u64) -> Duration {
-        let doublings = attempt.checked_sub(if self.max_attempts.is_some() { 1 } else { 2 });
+        let doublings = attempt.checked_sub(if self.is_for_jobs() { 1 } else { 2 });
         doublings.map_or(Duration::ZERO, |count| (FIRST_PAUSE * (1 << count.min(16))).min(LONGEST_PAUSE))
     }
 }

@@ -31,7 +31,7 @@ for (const [place, isStock, makeUrl] of PLACES) {
     assert.deepEqual(await client.multi().add("n", 1).get("n").exec(), pairs("p:n4", "4"));
     assert.deepEqual(await client.pipeline([["add", "n", 1]]).exec(), pairs("p:n5"));
 
-    client.defineCommand("lists", { lua: "return {KEYS, ARGV}", readOnly: true });
+    client.defineCommand("lists", { lua: "redis.call('del', 'x') return {KEYS, ARGV}", readOnly: true });
     for (const _ of [1, 2]) assert.deepEqual(await client.lists(2, "a", "b", "c"), [["p:a", "p:b"], ["c"]]);
     assert.equal(await client.eval(ADD, 1, "m", 7), "p:m7");
     assert.equal(await client.evalsha(await client.script("load", ADD), 1, ["m"], [1]), "p:m8");

@@ -98,12 +98,11 @@ for (const [kind, newBus] of [...EMBEDDED, ["redis://", async (t) => (await star
   });
 }
 
-test("an option from after Redis 7.4 is refused with no server, rather than ignored", async (t) => {
+test("an option from after Redis 8.4 is refused with no server, rather than ignored", async (t) => {
   const client = await connectNodeRedis(t, { url: memoryBus() });
   await client.xGroupCreate("s", "g", "0", { MKSTREAM: true });
-  await assert.rejects(client.xReadGroup("g", "me", { key: "s", id: ">" }, { CLAIM: 1 }), /syntax error/);
+  await assert.rejects(client.xReadGroup("g", "me", { key: "s", id: ">" }, { MAXSIZE: 1 }), /syntax error/);
   await assert.rejects(client.xAdd("s", "*", { a: "b" }, { IDMPAUTO: { pid: "me" } }), /ERR/);
-  await assert.rejects(client.xTrim("s", "MAXLEN", 0, { policy: "ACKED" }), /syntax error/);
 });
 
 test("bad options are refused by the call, and a wrong type by the first read", async (t) => {

@@ -1,5 +1,6 @@
 """Scripts, locks and the commands that came with them, beside redis-py's own."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -182,6 +183,22 @@ async def test_a_lock_as_a_context_manager(connect, caplog):
     await settled(forever.acquire())
     with pytest.raises(LockError, match="no timeout"):
         await settled(forever.extend(1))
+
+
+@pytest.mark.parametrize("kind", ["durable", "redis"])
+async def test_a_task_that_is_cancelled_at_any_step_leaves_its_lock_free(kind, redis_url, tmp_path):
+    url = redis_url if kind == "redis" else f"local://{tmp_path}/bus?durable=true"
+    async with nearcast.asyncio.from_url(url) as r:
+        for step in range(60):
+            await r.script_flush()
+            task = asyncio.create_task(hold(r.lock(f"cron:{step}"), lambda: asyncio.sleep(0)))
+            for _ in range(step % 20):
+                await asyncio.sleep(step // 20 * 0.0001)
+            task.cancel()
+            await asyncio.wait([task])
+            assert task.cancelled() or task.result() is None
+        with nearcast.from_url(url) as other:
+            await asyncio.to_thread(wait_until, lambda: other.keys("cron:*") == [])
 
 
 async def test_a_lock_on_a_pipeline_queues_its_commands(connect):

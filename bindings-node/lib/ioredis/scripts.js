@@ -28,10 +28,11 @@ class Script {
    * @param {(target: any, call: Call) => unknown} run
    */
   addTo(target, run) {
-    const { lua, numberOfKeys, readOnly } = this.#definition;
+    const { lua, numberOfKeys } = this.#definition;
     // Without `numberOfKeys`, the caller's first argument is that number.
     const start = typeof numberOfKeys === "number" ? [lua, numberOfKeys] : [lua];
-    const [script, name] = [this, readOnly ? "eval_ro" : "eval"];
+    // In ioredis, `readOnly` only picks a replica, so it refuses no write.
+    const [script, name] = [this, "eval"];
     for (const binary of [false, true]) {
       target[binary ? `${this.#name}Buffer` : this.#name] = function (/** @type {any[]} */ ...args) {
         const callback = typeof args.at(-1) === "function" ? args.pop() : undefined;

@@ -46,6 +46,10 @@ class BaseScript:
             return await reply(client.eval(self.script, *words))
 
 
+def new_token() -> bytes:
+    return os.urandom(16).hex().encode()
+
+
 def _if_owned(action: str) -> bytes:
     return f"if redis.call('get', KEYS[1]) ~= ARGV[1] then return 0 end {action}".encode()
 
@@ -104,7 +108,7 @@ class BaseLock:
         blocking_timeout: float | None,
         token: Encodable | None,
     ) -> bool:
-        token = os.urandom(16).hex().encode() if token is None else self.redis.get_encoder().encode(token)
+        token = new_token() if token is None else self.redis.get_encoder().encode(token)
         sleep = self.sleep if sleep is None else sleep
         patience = self.blocking_timeout if blocking_timeout is None else blocking_timeout
         deadline = None if patience is None else time.monotonic() + patience

@@ -51,6 +51,7 @@ pub fn assert_undone(client: &Client, (runaway, cause): (&str, &str)) {
     let expected = format!("ERR the script was stopped and undone: {cause}");
     let is_a_limit = [TIME, MEMORY, DEPTH].iter().any(|limit| error.message().contains(limit));
     assert!(error.message().starts_with(&expected) && is_a_limit, "{runaway}: {error}");
+    assert!(error.message().contains(" (script: "), "{error}");
     assert_eq!(client.keys("*").unwrap(), [b"kept"], "{runaway}");
     assert_eq!(client.get("kept").unwrap().unwrap(), b"old");
 }

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._lock_base import EXTEND, RELEASE, RENEW, BaseLock, BaseScript
+from .._lock_base import EXTEND, RELEASE, RENEW, BaseLock, BaseScript, new_token
 from .._types import Encodable
 from ..exceptions import LockError
 
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 __all__ = ["Lock", "Script"]
+
+# How long a cancelled task waits for its lock to be freed. The freeing goes on after that.
+_FREEING_SECONDS = 1
+# The loop keeps only weak references to tasks.
+_freeing: set[asyncio.Task[None]] = set()
 
 
 def _awaited(reply: Awaitable[Any]) -> Awaitable[Any]:
@@ -61,11 +67,33 @@ class Lock(BaseLock):
         sleep: float | None = None,
     ) -> bool:
         """Take the lock, and say whether that worked. The arguments override the lock's own."""
-        return await self._acquire(sleep, blocking, blocking_timeout, token)
+        # A token that the caller chose may be the holder's too, so only one that is made here is freed.
+        own = new_token()
+        try:
+            return await self._acquire(sleep, blocking, blocking_timeout, own if token is None else token)
+        except asyncio.CancelledError:
+            await self._abandon(own)
+            raise
 
     async def release(self) -> None:
         """Free the lock. Raises `LockNotOwnedError` if its timeout has passed."""
-        await self._release()
+        token = self._token
+        try:
+            await self._release()
+        except asyncio.CancelledError:
+            await self._abandon(token)
+            raise
+
+    async def _abandon(self, token: bytes | None) -> None:
+        """A cancelled command may or may not have run, so the lock is freed if it has this token."""
+
+        async def free() -> None:
+            with suppress(Exception):
+                await self._scripts[RELEASE]._run((self.name,), (token or b"",), self.redis)
+
+        _freeing.add(task := asyncio.create_task(free()))
+        task.add_done_callback(_freeing.discard)
+        await asyncio.wait([task], timeout=_FREEING_SECONDS)
 
     def extend(self, additional_time: float, replace_ttl: bool = False) -> Awaitable[Literal[True]]:
         """Add seconds to the time that the lock has left, or with `replace_ttl` set that time."""

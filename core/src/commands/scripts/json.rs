@@ -20,7 +20,7 @@ const ESCAPES: [(u8, u8); 8] = [
 ];
 
 pub(super) fn encode(lua: &Lua, value: Value) -> Result<Value> {
-    let mut encoder = Encoder { lua, json: Vec::new() };
+    let mut encoder = Encoder { lua, json: Vec::new(), open_tables: Vec::new() };
     encoder.value(value, 1)?;
     lua.create_string(encoder.json).map(Value::String)
 }
@@ -43,6 +43,7 @@ fn cannot_serialise(value: &Value, cause: &str) -> Error {
 struct Encoder<'a> {
     lua: &'a Lua,
     json: Vec<u8>,
+    open_tables: Vec<Table>,
 }
 
 impl Encoder<'_> {
@@ -59,10 +60,15 @@ impl Encoder<'_> {
                     .extend(self.lua.coerce_string(value)?.iter().flat_map(|text| text.as_bytes().to_vec()));
             }
             Value::String(text) => self.string(&text.as_bytes())?,
-            Value::Table(_) if depth > DEEPEST => {
-                return Err(Error::runtime(format!("Cannot serialise, excessive nesting ({depth})")));
+            // A table that holds itself would use up the script's stack before it was that deep.
+            Value::Table(table) if depth > DEEPEST || self.open_tables.contains(&table) => {
+                return Err(Error::runtime(format!("Cannot serialise, excessive nesting ({})", DEEPEST + 1)));
             }
-            Value::Table(table) => self.table(&table, depth + 1)?,
+            Value::Table(table) => {
+                self.open_tables.push(table.clone());
+                self.table(&table, depth + 1)?;
+                self.open_tables.pop();
+            }
             other => return Err(cannot_serialise(&other, "type not supported")),
         }
         Ok(())

@@ -91,7 +91,14 @@ fn run(
         }
         engine.run(script, sha, lists, &mut caller, budget.listener_room.is_some())
     });
-    let outcome = caller.fault.map_or(outcome, Err);
+    let name_it = |error: Error| {
+        if error.is_undone() {
+            Error::response(format!("{} (script: {sha})", error.message()))
+        } else {
+            error
+        }
+    };
+    let outcome = caller.fault.map_or(outcome.map_err(name_it), Err);
     (keys.budget, keys.packs_entries) = (budget, packs_entries);
     keys.budget.forget_values();
     keys.select(db)?;

@@ -249,6 +249,13 @@ function redis.replicate_commands()
   return true
 end
 
+-- There are no replicas to choose among.
+redis.REPL_NONE, redis.REPL_AOF, redis.REPL_SLAVE, redis.REPL_REPLICA, redis.REPL_ALL = 0, 1, 2, 2, 3
+function redis.set_repl() end
+
+-- The version that the listener reports.
+redis.REDIS_VERSION, redis.REDIS_VERSION_NUM = "8.0.0", 0x080000
+
 local cjson = { null = host.null }
 for _, name in ipairs({ "encode", "decode" }) do
   cjson[name] = raising(function(...)

@@ -76,6 +76,11 @@ static void stats_describes_the_stream(nearcast_client *client) {
     nearcast_reply *reply;
 
     OK(nearcast_stats(client, &reply));
+    /* Under Valgrind, the first search for streams can run out of time. */
+    for (int tries = 0; tries < 100 && strstr(nearcast_reply_string(reply, NULL), "\"streams_partial\":true"); tries++) {
+        nearcast_reply_free(reply);
+        OK(nearcast_stats(client, &reply));
+    }
     CHECK(strstr(nearcast_reply_string(reply, NULL), "\"streams\":[{\"groups\":[],\"length\":1,\"name\":\"s\"}]"));
     nearcast_reply_free(reply);
 }

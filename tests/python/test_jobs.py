@@ -179,6 +179,21 @@ async def test_a_cancelled_job_is_tried_again_and_a_cancelled_wait_loses_none(ur
     assert (await waiting, pending(writer), writer.xlen("q")) == ("ended", [], 0)
 
 
+async def test_a_job_that_a_cancelled_read_gave_back_is_not_removed_with_later_ones(embedded_url):
+    client, other = nearcast.from_url(embedded_url), nearcast.asyncio.from_url(embedded_url)
+    jobs = client.jobs("q", claim_after=HOUR)
+    read = asyncio.create_task(other.xreadgroup("workers", "other", {"q": ">"}, block=0))
+    while not client.xinfo_consumers("q", "workers"):
+        await asyncio.sleep(0.01)
+    add(client, 1, 2)
+    with next(jobs) as job:
+        read.cancel()
+        await asyncio.wait([read])
+        assert (number(job), pending(client)) == (2, [2])
+    assert client.xrange("q")[0][0] == b"1-0"
+    assert number(next(jobs)) == 1
+
+
 async def test_a_job_goes_to_another_worker_while_the_loop_that_waits_for_it_is_stuck(url):
     writer, jobs = nearcast.from_url(url), nearcast.asyncio.from_url(url).jobs("q", claim_after=HOUR)
     add(writer, 1)

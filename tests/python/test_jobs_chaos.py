@@ -24,7 +24,7 @@ from .support import output_of, script, wait_until
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")
 
 JOBS = int(os.environ.get("NEARCAST_CHAOS_JOBS", 6000))
-SEED = int(os.environ.get("NEARCAST_CHAOS_SEED", 1))
+SEED = int(os.environ.get("NEARCAST_CHAOS_SEED", 2))
 LEASE = 2
 BACKLOG = 1000
 ODD_KINDS = ["long", "gil", "crash", "hopeless", "hopeless", *["flaky"] * 5]
@@ -146,24 +146,28 @@ def work_through(url, folder, halfway=lambda: None):
     troubles = ["SIGKILL", "SIGTERM", "short pause", "long pause"] * 3 * rounds
     moments = dict(zip(chance.sample(range(0, JOBS, 100), len(troubles)), troubles, strict=True))
 
-    def group():
+    def has_read(id, most_pending=JOBS):
+        """The group's `lag` would not do: Redis 7.0 loses count of it in a failover."""
         crew.tend()
         [group] = client.xinfo_groups("q")
-        return group
+        wanted, last = ([*map(int, each.split("-"))] for each in (id, group["last-delivered-id"]))
+        return wanted <= last and group["pending"] <= most_pending
 
     with ExitStack() as stack:
-        crew, largest = Crew(stack, url, folder), 0
+        crew, largest, ends = Crew(stack, url, folder), 0, ["0-0"] * (BACKLOG // 100)
         for first in range(0, JOBS, 100):
-            wait_until(lambda: group()["lag"] < BACKLOG)
+            wait_until(lambda: has_read(ends[-(BACKLOG // 100)]))
             batch = client.pipeline(transaction=False)
             for number in range(first, first + 100):
                 batch.xadd("q", {"n": number, "kind": kinds.get(number, "quick"), "body": "x" * 1000})
-            largest = max(largest, batch.xlen("q").execute()[-1])
+            *_, last_id, length = batch.xlen("q").execute()
+            ends.append(last_id)
+            largest = max(largest, length)
             if first in moments:
                 crew.harass(chance.choice(crew.live), moments[first])
             if first == JOBS // 200 * 100:
                 halfway()
-        wait_until(lambda: (last := group())["lag"] == last["pending"] == 0)
+        wait_until(lambda: has_read(ends[-1], most_pending=0))
         wait_until(lambda: crew.tend() or all(worker.resumes is None for worker in crew.live))
         # What a killed worker had finished and not yet removed goes with the next job.
         client.xadd("q", {"n": JOBS, "kind": "quick"})

@@ -1,13 +1,13 @@
 //! One consumer's commands to its group, and what their replies mean.
 
-use std::{io, time::Duration};
+use std::{io, sync::atomic::AtomicBool, time::Duration};
 
 use super::options::{DEFAULT_LEASE, LONGEST_TIME, Policy};
 use crate::{
     AsyncClient, Error, Reply, Request, Result,
     client::{
-        entry::{Description, id_in, items, pair, unexpected},
-        operations::follow::{Words, is_full, words},
+        entry::{Description, id_in, items, unexpected},
+        operations::follow::{Words, is_full, may_pass, words},
     },
     stream_id::StreamId,
 };
@@ -21,6 +21,8 @@ const PREFIX: &str = "nearcast-";
 pub(super) const ALL: usize = 1_000_000_000;
 /// A full store refuses a script only at its first write, and only if that needs room. No entry has this id.
 const RUN_THOUGH_FULL: &str = "redis.call('XDEL', KEYS[1], '0-0') return redis.call(unpack(ARGV))";
+const REMOVE_IF_EMPTY: &str = "if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, ARGV[2]) == 0 then \
+    redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2]) end";
 
 pub(crate) fn dead_letters_of(key: &[u8]) -> Vec<u8> {
     [key, b":dead"].concat()
@@ -32,6 +34,8 @@ pub(super) struct Group {
     pub name: Vec<u8>,
     pub consumer: Vec<u8>,
     pub policy: Policy,
+    /// Whether the server has refused to delete with the option `ACKED`.
+    pub lacks_acked: AtomicBool,
 }
 
 /// A row of `XPENDING`.
@@ -203,19 +207,12 @@ impl Group {
         Ok(())
     }
 
-    /// It may have been given an entry since it was found to have none. Removing it would lose that, so that is put back.
+    /// It may have been given an entry since it was found to have none, and removing it would lose that. Only a script
+    /// can look and remove in one step. Where scripts are refused, the name stays, which harms no job.
     pub async fn remove_consumer(&self, name: &[u8]) -> Result<()> {
-        let remove = words!["XGROUP", "DELCONSUMER", self.key, self.name, name];
-        let both = Request::transaction(vec![self.pending_command(Duration::ZERO, ALL, Some(name)), remove]);
-        let [pending, _] = match self.client.run(both).await {
-            Err(error) if is_full(&error) => return Ok(()),
-            replies => pair(replies?)?,
-        };
-        let put_back = |entry: PendingEntry| {
-            let options =
-                words!["IDLE", ms(entry.idle), "RETRYCOUNT", entry.attempts.to_string(), "FORCE", "JUSTID"];
-            self.claim_command(entry.id, name, Duration::ZERO, options)
-        };
-        self.run(pending_entries(pending)?.into_iter().map(put_back).collect()).await.map(drop)
+        match self.run_one(words!["EVAL", REMOVE_IF_EMPTY, "1", self.key, self.name, name]).await {
+            Err(error) if may_pass(&error) => Err(error),
+            _ => Ok(()),
+        }
     }
 }

@@ -69,7 +69,8 @@ impl Intake {
         }
         let (stream, is_named) = (reader.wait.stream.clone(), consumer.is_some());
         let consumer = consumer.map_or_else(|| default_name(&policy), Ok)?;
-        let worker = Worker::new(Group { client: stream.client, key: stream.key, name, consumer, policy });
+        let (client, key, lacks_acked) = (stream.client, stream.key, false.into());
+        let worker = Worker::new(Group { client, key, name, consumer, policy, lacks_acked });
         Ok(Self {
             reader,
             is_named,

@@ -3,10 +3,14 @@
 //! Most go by trimming the stream up to the first entry that some group still needs. Those behind a long job
 //! or a retry are deleted one by one, so that one slow job does not fill the store.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
 
 use super::group::{ALL, Group, descriptions, pending_entries};
-use crate::{Reply, Result, client::operations::follow::words, stream_id::StreamId};
+use crate::{
+    Reply, Result,
+    client::operations::follow::{Words, words},
+    stream_id::StreamId,
+};
 
 /// `finished` are entries that this group has acknowledged, and `groups` is a later reply to `XINFO GROUPS`.
 ///
@@ -34,10 +38,27 @@ pub(super) async fn remove(
             finished.remove(&pending.id);
         }
     }
-    let mut commands = vec![words!["XTRIM", key, "MINID", first_needed.text()]];
     let behind: Vec<_> =
         finished.range(first_needed..).filter(|&&id| id < last_read).map(|id| id.text()).collect();
-    commands.extend((!behind.is_empty()).then(|| [words!["XDEL", key], behind].concat()));
-    group.run(commands).await?;
+    delete(group, first_needed, behind).await?;
     Ok(finished.take(&last_read).filter(|&id| id >= first_needed))
+}
+
+/// Our own store takes back the entry of a cancelled read, which is then not pending and may lie before the last that
+/// was read. Only `ACKED` spares that one. A server that is too old for `ACKED` takes nothing back.
+async fn delete(group: &Group, before: StreamId, others: Words) -> Result<()> {
+    let commands = |trim_option: Words, delete: Words| {
+        let trim = [words!["XTRIM", group.key, "MINID", before.text()], trim_option].concat();
+        [trim].into_iter().chain((!others.is_empty()).then(|| [delete, others.clone()].concat())).collect()
+    };
+    if !group.lacks_acked.load(Relaxed) {
+        let delete = words!["XDELEX", group.key, "ACKED", "IDS", others.len().to_string()];
+        match group.run(commands(words!["ACKED"], delete)).await {
+            Err(error) if ["ERR syntax", "NOPERM"].iter().any(|start| error.message().starts_with(start)) => {
+                group.lacks_acked.store(true, Relaxed);
+            }
+            outcome => return outcome.map(drop),
+        }
+    }
+    group.run(commands(vec![], words!["XDEL", group.key])).await.map(drop)
 }

@@ -6,7 +6,7 @@ use nearcast::{
     ChannelCount, Reply, Request, ServiceRequest,
     bindings::{self, Body, Items},
 };
-use pyo3::{IntoPyObjectExt, prelude::*};
+use pyo3::{IntoPyObjectExt, exceptions::PyValueError, prelude::*};
 
 use crate::{
     buffer::LoanMemory,
@@ -47,7 +47,11 @@ pub fn request(
     timeout: &Bound<'_, PyAny>,
 ) -> PyResult<Task> {
     let (py, state) = (data.py(), client.state()?);
-    let (service, timeout) = (state.codec.encode(service)?, wait::duration(timeout.extract()?)?);
+    let seconds: Option<f64> = timeout.extract()?;
+    if seconds.is_some_and(|seconds| seconds < 0.0) {
+        return Err(PyValueError::new_err("a timeout cannot be negative; None waits for ever"));
+    }
+    let (service, timeout) = (state.codec.encode(service)?, wait::duration(seconds)?);
     let task = state.client(py).call_task(&service, body(state, data)?, timeout);
     Task::new(py, state, task.map(|reply| Outcome::Reply(Reply::Bulk(reply))))
 }
@@ -129,7 +133,7 @@ impl Receiver {
     }
 
     /// `(data, replier)`, `(channel, count)`, the text of a warning, or `None` if nothing has been read.
-    /// Data that cannot be decoded is given as its exception.
+    /// A request that cannot be decoded is failed and gives a warning, so that it does not end the loop.
     fn take<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         protect_thread();
         let codec = &self.state.codec;
@@ -143,9 +147,16 @@ impl Receiver {
                         true => codec.decode(py, data.as_ref()),
                         false => codec.finish_decoding(Decoding::Shared(py, Arc::new(data))),
                     };
-                    let data =
-                        data.unwrap_or_else(|failure| failure.into_value(py).into_bound(py).into_any());
-                    (data, Replier { state: self.state.clone(), replier }).into_bound_py_any(py)
+                    match data {
+                        Ok(data) => {
+                            (data, Replier { state: self.state.clone(), replier }).into_bound_py_any(py)
+                        }
+                        Err(failure) => {
+                            let why = format!("a responder could not decode a request: {failure}");
+                            let _ = Body::new(why.as_bytes()).and_then(|why| replier.start(why, true));
+                            why.into_bound_py_any(py)
+                        }
+                    }
                 })
             }),
         };

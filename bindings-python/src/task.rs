@@ -1,6 +1,6 @@
 //! Any operation of core's, for a thread to block on or an event loop to poll.
 
-use std::sync::Arc;
+use std::{sync::Arc, task::Poll};
 
 use nearcast::{
     Reply,
@@ -57,10 +57,16 @@ impl Task {
 #[pymethods]
 impl Task {
     /// `(True, result)`, or else `(False, seconds)`: call it again when `watch` is due, or after those.
+    /// Without a watch, call it again at once with one.
     #[pyo3(signature = (watch=None))]
     fn advance<'py>(&self, py: Python<'py>, watch: Option<&Watch>) -> PyResult<(bool, Bound<'py, PyAny>)> {
         let mut task = self.take(py)?;
-        match task.advance(watch.map(|watch| &watch.0)) {
+        let progress = match watch {
+            Some(watch) => task.advance(Some(&watch.0)),
+            None if let Poll::Ready(outcome) = task.try_now() => Progress::Done(outcome),
+            None => Progress::Waiting(None),
+        };
+        match progress {
             Progress::Done(outcome) => Ok((true, outcome.or_raise(py)?.into_python(py, &self.state.codec)?)),
             Progress::Waiting(pause) => {
                 self.task.with(py, |place| *place = Some(task));

@@ -40,14 +40,19 @@ def test_a_blocking_client_calls_and_responds(url):
         with pytest.raises(nearcast.DataError, match="answered already"):
             request.reply("again")
 
-        reply = in_thread(r.request, "job", b"\xff")
+        reply = in_thread(r.request, "job", "x")
+        next(requests).fail(KeyError())
+        with pytest.raises(nearcast.ResponderError, match=r"^KeyError$"):
+            reply()
+        with pytest.raises(ValueError, match="negative"):
+            r.request("job", "x", timeout=-1)
+
+        reply = in_thread(r.request, "job", "x")
         request = next(requests)
-        with pytest.raises(UnicodeDecodeError):
-            _ = request.data
         with pytest.raises(nearcast.DataError, match="NoneType"):
             request.reply(None)
-        request.fail(ValueError("not text"))
-        with pytest.raises(nearcast.ResponderError, match=r"^not text$"):
+        request.fail(ValueError("no reply"))
+        with pytest.raises(nearcast.ResponderError, match=r"^no reply$"):
             reply()
 
         reply = in_thread(r.request, "job", "x")
@@ -62,6 +67,17 @@ def test_a_blocking_client_calls_and_responds(url):
     assert list(requests) == []
     r.close()
     wait_until(lambda: not r.pubsub_shardchannels())
+
+
+def test_a_request_that_cannot_be_decoded_fails_and_the_loop_goes_on(url, caplog):
+    r = nearcast.from_url(url, decode_responses=True)
+    with r.requests("job") as requests:
+        taken = in_thread(next, requests)
+        with pytest.raises(nearcast.ResponderError, match="could not decode a request: UnicodeDecodeError"):
+            r.request("job", b"\xff")
+        r.dispatch("job", "good")
+        assert taken().data == "good"
+    assert "could not decode" in caplog.text
 
 
 def test_threads_share_a_client_and_a_responder(client):
@@ -233,7 +249,7 @@ def stock(request, local_url):
 def test_redis_py_calls_a_responder_as_the_manual_shows(stock, monkeypatch):
     monkeypatch.setenv("REDIS_URL", stock[1])
     (sample,) = (sample for sample in samples_in("services.md") if "import redis" in sample)
-    with responding(stock[0]), script(sample) as caller:
+    with responding(stock[0]), nearcast.from_url(stock[0]).requests("upper:v2"), script(sample) as caller:
         assert output_of(caller) == "HELLO reply 1"
 
 

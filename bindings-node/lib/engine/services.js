@@ -67,7 +67,7 @@ class Request {
 
   /** @param {any} why */
   fail(why = "") {
-    return this.#answer(isBytes(why) ? why : String(why?.message ?? why), true);
+    return this.#answer(isBytes(why) ? why : String(why?.message || why), true);
   }
 
   /**

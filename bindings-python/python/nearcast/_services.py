@@ -23,17 +23,10 @@ def log_problem(text: str) -> None:
 
 
 class BaseRequest:
-    __slots__ = ("_data", "_replier")
+    __slots__ = ("_replier", "data")
 
     def __init__(self, parts: tuple[Any, _native.Replier]) -> None:
-        self._data, self._replier = parts
-
-    @property
-    def data(self) -> Any:
-        """What the caller sent. If it cannot be decoded, the error is raised here."""
-        if isinstance(self._data, Exception):
-            raise self._data
-        return self._data
+        self.data, self._replier = parts
 
 
 class Request(BaseRequest):
@@ -53,6 +46,8 @@ class Request(BaseRequest):
 
 
 def text_of(why: object) -> bytes:
+    if isinstance(why, BaseException):
+        why = str(why) or type(why).__name__
     return why if isinstance(why, bytes) else str(why).encode(errors="backslashreplace")
 
 

@@ -146,11 +146,15 @@ fn a_report_exists_only_once_asked_for_and_goes_with_its_process() {
 fn top_metrics_and_stats_list_each_service_with_its_responders() {
     let bus = Bus::new();
     let _responders = ["a:b", "a:b", "odd\x1b"].map(|name| bus.client.requests(name).unwrap());
-    bus.client.dispatch("a:b", "x").unwrap();
+    // The later dispatches find that a responder has left.
+    for responder in [(); 2].map(|()| bus.client.requests("a:b").unwrap()) {
+        (0..4).for_each(|_| bus.client.dispatch("a:b", "x").unwrap());
+        drop(responder);
+    }
     let pid = std::process::id();
     let screen =
         screen_with(&bus, |row| matches!(row, ["2", _, _, "a:b:", pids] if *pids == pid.to_string()));
-    assert!(screen.contains(&format!("odd\\x1b: {pid}\n")) && !screen.contains("shard"), "{screen}");
+    assert!(screen.contains(&format!("odd\\x1b: {pid}\n")) && !screen.contains("nearcast:"), "{screen}");
     let metrics = String::from_utf8(bus.feed(&["metrics"], b"").stdout).unwrap();
     assert!(metrics.contains(r#"service="a:b"} 2"#), "{metrics}");
     let service = &bus.client.stats().unwrap()["services"][0];

@@ -135,6 +135,7 @@ fn a_request_that_is_failed_or_dropped_fails_its_caller(bus: &Bus) {
     let (call, request) = (ask(&client, "x"), take(&responder));
     request.fail("no such user").unwrap();
     assert_error(request.reply("late"), ErrorKind::Argument, "answered already");
+    request.fail("only the first answer counts").unwrap();
     assert_eq!(call.join().unwrap(), Err(Error::new(ErrorKind::Responder, "no such user")));
 
     let call = ask(&client, "x");

@@ -44,9 +44,10 @@ fn a_restart_fails_what_was_under_way_and_then_everything_carries_on() {
     let (responder, watcher) = (client.requests("job").unwrap(), client.watch_channels("*").unwrap());
     thread::scope(|scope| {
         let call = scope.spawn(|| client.request("job", "x", Some(PATIENCE)));
-        let _held = responder.receive(Some(PATIENCE)).unwrap().unwrap();
+        let held = responder.receive(Some(PATIENCE)).unwrap().unwrap();
         server.stop();
         assert_eq!(call.join().unwrap().unwrap_err().kind(), ErrorKind::Connection);
+        assert_eq!(held.reply("too late"), Ok(()));
     });
     thread::scope(|scope| {
         let change = scope.spawn(|| watcher.receive(Some(PATIENCE)));

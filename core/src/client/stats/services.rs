@@ -21,8 +21,15 @@ pub(super) fn summarize(snapshot: &mut Snapshot) {
     }
     snapshot.services = services.into_iter().map(|(name, service)| (name.to_vec(), service)).collect();
     snapshot.topics.retain(|topic| topic.scope != Scope::Shard || !wire::is_for_services(&topic.name));
+    // Such a publish is how a caller learns that a responder has left, so it is no loss.
+    snapshot.unheard.retain(|unheard| !unheard.sharded || !wire::is_for_services(&unheard.name));
     for process in &mut snapshot.processes {
         if let ProcessStatus::Running(report) = &mut process.status {
+            for reader in &mut report.backlogs.behind {
+                if let Some(name) = wire::service_of(&reader.first_name) {
+                    reader.first_name = [b"service ", name].concat();
+                }
+            }
             report.rates.channels.retain(|(sharded, name, _)| !sharded || !wire::is_for_services(name));
         }
     }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     AsyncClient, Error, ErrorKind, Loan, Pending, Result, Subscriber,
     broker::Payload,
-    client::drivers::Task,
+    client::{drivers::Task, operations::follow::may_pass},
     sys::{Generation, Lock, PerProcess},
     wait::{self, Worker},
 };
@@ -92,7 +92,7 @@ impl ServiceRequest {
         wait::block_on(self.replier.answer(Verdict::Reply, Body::loaned(loan))?)
     }
 
-    /// Gives the caller an [`ErrorKind::Responder`] whose text is `why`.
+    /// Gives the caller an [`ErrorKind::Responder`] whose text is `why`, unless it has been answered.
     pub fn fail(&self, why: impl AsRef<[u8]>) -> Result<()> {
         wait::block_on(self.replier.answer(Verdict::Error, Body::new(why.as_ref())?)?)
     }
@@ -128,7 +128,8 @@ impl Replier {
     pub(super) fn answer(&self, verdict: Verdict, body: Body) -> Result<Answer> {
         match self.take() {
             Some((inbox, address)) => Ok(Answer::new(inbox, address, verdict, body)),
-            None if self.is_dispatched => Ok(Answer(None)),
+            // An error handler may not know whether the reply had begun.
+            None if self.is_dispatched || matches!(verdict, Verdict::Error) => Ok(Answer(None)),
             None => Err(Error::new(ErrorKind::Argument, "the request has been answered already")),
         }
     }
@@ -188,9 +189,14 @@ impl Drop for Answer {
 }
 
 async fn send(inbox: Arc<Inbox>, address: ReturnAddress, verdict: Verdict, mut body: Body) -> Result<()> {
-    let Err(error) = body.send(&inbox.client, &address.channel, &address.envelope(verdict)).await else {
-        return Ok(());
-    };
+    let envelope = address.envelope(verdict);
+    let mut sent = body.send(&inbox.client, &address.channel, &envelope).await;
+    // A caller discards a second answer, so this is safe.
+    if sent.as_ref().is_err_and(may_pass) {
+        sent = body.send(&inbox.client, &address.channel, &envelope).await;
+    }
+    // An outage must not end the responder's loop. It breaks the caller's link too, which fails the call.
+    let Some(error) = sent.err().filter(|error| !may_pass(error)) else { return Ok(()) };
     // Otherwise the caller would wait until its timeout.
     let mut why = Body::new(format!("the responder could not send its reply: {error}").as_bytes())?;
     let _ = why.send(&inbox.client, &address.channel, &address.envelope(Verdict::Error)).await;

@@ -101,6 +101,22 @@ def test_closing_the_client_ends_a_request(client, url):
             reply()
 
 
+async def test_closing_the_client_closes_the_responders_whose_loops_it_ends(client, url):
+    blocking, r = nearcast.from_url(url), nearcast.asyncio.from_url(url)
+    responders = blocking.requests("job"), await r.requests("job")
+    reads = [
+        asyncio.ensure_future(asyncio.to_thread(next, responders[0])),
+        asyncio.ensure_future(anext(responders[1])),
+    ]
+    # A close ends only a read that has begun.
+    while (await asyncio.wait(reads, timeout=0.05))[1]:
+        blocking.close()
+        await r.aclose()
+    assert [type(read.exception()) for read in reads] == [nearcast.ConnectionError] * 2
+    with pytest.raises(nearcast.NoResponderError):
+        client.dispatch("job", "x")
+
+
 async def test_tasks_call_and_respond_and_may_be_cancelled(url):
     r = nearcast.asyncio.from_url(url)
     async with r.requests("job") as requests:

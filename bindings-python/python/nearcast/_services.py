@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import nearcast
+
 from . import _native
 from ._blocking import finish
 from ._types import Encodable
@@ -65,8 +67,13 @@ class Receiver(Generic[_T]):
     def __next__(self) -> _T:
         while True:
             if (item := self._native.take()) is None:
-                if not finish(self._native.wait()):
-                    raise StopIteration
+                try:
+                    if not finish(self._native.wait()):
+                        raise StopIteration
+                except nearcast.ConnectionError:
+                    # Its client has closed, and callers must not go on choosing it.
+                    self.close()
+                    raise
             elif isinstance(item, str):
                 log_problem(item)
             else:

@@ -6,6 +6,8 @@ from asyncio import sleep
 from collections.abc import Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import nearcast
+
 from .. import _native
 from .._services import DEFAULT_TIMEOUT, BaseRequest, log_problem, text_of
 from .._types import Encodable
@@ -31,7 +33,7 @@ class _Answer(Coroutine[Any, Any, None]):
     def send(self, value: Any) -> Any:
         return self._steps.send(value)
 
-    def throw(self, *exception: Any) -> Any:  # type: ignore[override]
+    def throw(self, *exception: Any) -> Any:
         return self._steps.throw(*exception)
 
     def close(self) -> None:
@@ -87,8 +89,13 @@ class Receiver(Generic[_T]):
             await sleep(0)
         while True:
             if (item := self._native.take()) is None:
-                if not await finish(self._native.wait()):
-                    raise StopAsyncIteration
+                try:
+                    if not await finish(self._native.wait()):
+                        raise StopAsyncIteration
+                except nearcast.ConnectionError:
+                    # Its client has closed, and callers must not go on choosing it.
+                    await self.aclose()
+                    raise
             elif isinstance(item, str):
                 log_problem(item)
             else:

@@ -7,6 +7,7 @@ from functools import partial
 
 from queues import quick_jobs
 from servers import Server
+from services import services
 from steady import share_of_a_core
 from store_loads import job_among_idle_workers, redis_benchmark, wait_beside_removal
 from store_turns import get_beside_writers, writes_from
@@ -351,6 +352,7 @@ GROUPS = {
     "Jobs": jobs,
     "The store with many clients": store_with_many_clients,
     "Processes that share the store": store_in_turns,
+    "Services": services,
     "Frameworks": in_frameworks,
     "Through a server": through_a_server,
     "On a busy host": on_a_busy_host,

@@ -37,7 +37,7 @@ def new_channel():
     return "orders-" + secrets.token_hex(3)
 
 
-def play(contender, roles, size, seconds, channel=None, meanwhile=lambda workers: None):
+def play(contender, roles, size, seconds, channel=None, meanwhile=lambda workers: None, programs=WORKERS):
     """Runs one worker for each role, all at once, and returns what each printed."""
     arguments = [contender.address, channel or new_channel(), size, seconds, roles.count("send") or 1]
     with ExitStack() as stack:
@@ -46,7 +46,7 @@ def play(contender, roles, size, seconds, channel=None, meanwhile=lambda workers
         watchdog.start()
         stack.callback(watchdog.cancel)
         for role in roles:
-            command = [*WORKERS[contender.language], contender.library, role, *map(str, arguments)]
+            command = [*programs[contender.language], contender.library, role, *map(str, arguments)]
             worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
             workers.append(stack.enter_context(worker))
         for worker in workers:

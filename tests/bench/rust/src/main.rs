@@ -3,6 +3,7 @@
 //! WORK is a name and a number, such as `subscribers:1000`.
 
 mod crowds;
+mod services;
 mod worker;
 
 use std::{
@@ -22,7 +23,10 @@ const BLOCK: usize = 32;
 fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let [library, work, address, seconds] = &arguments[..] else {
-        worker::play(&arguments);
+        match &*arguments[0] {
+            "services" => services::play(&arguments[1..]),
+            _ => worker::play(&arguments),
+        }
         return Ok(());
     };
     let time = Duration::from_secs_f64(seconds.parse().expect("a number of seconds"));

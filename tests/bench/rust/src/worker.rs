@@ -20,7 +20,7 @@ fn now() -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
-fn wait_for_go() {
+pub fn wait_for_go() {
     println!("ready");
     io::stdin().read_line(&mut String::new()).expect("a line");
 }

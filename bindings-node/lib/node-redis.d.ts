@@ -134,11 +134,12 @@ interface Commands extends StreamCommands {
   getRange(key: Bytes, start: number, end: number): Promise<string>;
   setRange(key: Bytes, offset: number, value: Bytes): Promise<number>;
   incrByFloat(key: Bytes, amount: number): Promise<string>;
-  mSetNX(pairs: Record<string, Bytes> | [Bytes, Bytes][] | Bytes[]): Promise<number>;
+  /** Resolves to 1 or 0, as in node-redis, whose own type says "OK". */
+  mSetNX(pairs: Record<string, Bytes> | [Bytes, Bytes][] | Bytes[]): Promise<any>;
   delEx(
     key: Bytes,
     options?: { condition: "IFEQ" | "IFNE" | "IFDEQ" | "IFDNE"; matchValue: Bytes },
-  ): Promise<number>;
+  ): Promise<0 | 1>;
   rename(key: Bytes, newKey: Bytes): Promise<"OK">;
   renameNX(key: Bytes, newKey: Bytes): Promise<number>;
   copy(source: Bytes, destination: Bytes, options?: { DB?: number; REPLACE?: boolean }): Promise<number>;
@@ -147,7 +148,7 @@ interface Commands extends StreamCommands {
   pExpireAt(key: Bytes, milliseconds: number | Date, mode?: ExpiryMode): Promise<number>;
   expireTime(key: Bytes): Promise<number>;
   pExpireTime(key: Bytes): Promise<number>;
-  time(): Promise<[seconds: string, microseconds: string]>;
+  time(): Promise<[seconds: `${number}`, microseconds: `${number}`]>;
 
   /** Runs a Lua script as one transaction. */
   eval(script: Bytes, options?: EvalOptions): Promise<any>;

@@ -131,6 +131,8 @@ def test_exceptions_are_redis_pys_too():
     ours = {name: value for name, value in vars(nearcast.exceptions).items() if name.endswith("Error")}
     assert ours.pop("ConfigurationError").__bases__ == (nearcast.DataError, ValueError)
     assert ours.pop("_BadValueError").__bases__ == (nearcast.ConfigurationError, TypeError)
+    for name in ("NoResponderError", "ResponderError"):
+        assert ours.pop(name).__bases__ == (nearcast.RedisError,)
     assert len(ours) > 10
     for name, value in ours.items():
         assert issubclass(value, getattr(redis.exceptions, name))

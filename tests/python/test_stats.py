@@ -81,6 +81,6 @@ def test_a_missing_method_says_what_to_do(memory_url):
     for target in (client, client.pipeline(), nearcast.asyncio.from_url(memory_url)):
         with pytest.raises(AttributeError, match=r"nearcast has no hset\(\)\. .*execute_command"):
             target.hset("hash", "a", 1)
-    with pytest.raises(AttributeError, match=r"nearcast has no lock\(\)\. .*nx=True"):
-        client.lock("name")
+    with pytest.raises(AttributeError, match=r"nearcast has no rpush\(\)\. .*jobs\(\)"):
+        client.rpush("name")
     assert (client.hget(), hasattr(client, "lpush")) == ("mine", False)

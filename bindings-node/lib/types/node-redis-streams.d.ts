@@ -43,13 +43,13 @@ export interface StreamCommands {
   xAck(key: Bytes, group: Bytes, ids: OneOrMore): Promise<number>;
   xDel(key: Bytes, ids: OneOrMore): Promise<number>;
   /** Resolves to 1 for each that went, -1 if it is missing, or 2 if a group still needs it. */
-  xDelEx(key: Bytes, ids: Bytes | Bytes[], policy?: "KEEPREF" | "DELREF" | "ACKED"): Promise<number[]>;
+  xDelEx(key: Bytes, ids: Bytes | Bytes[], policy?: "KEEPREF" | "DELREF" | "ACKED"): Promise<(1 | -1 | 2)[]>;
   xAckDel(
     key: Bytes,
     group: Bytes,
     ids: Bytes | Bytes[],
     policy?: "KEEPREF" | "DELREF" | "ACKED",
-  ): Promise<number[]>;
+  ): Promise<(1 | -1 | 2)[]>;
   xTrim(
     key: Bytes,
     strategy: Strategy,

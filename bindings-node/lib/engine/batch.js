@@ -32,6 +32,22 @@ const NO_BYTES = Buffer.alloc(0);
 /** @type {new (memory: ArrayBufferLike, offset: number, length: number) => Buffer} Quicker than `subarray`. */
 const BufferView = Reflect.get(Buffer, Symbol.species);
 
+const LARGEST_THAT_GLIBC_ADAPTS_TO = (32 << 20) - (16 << 10);
+let bytesUntilHeavyUse = 8 << 20;
+
+/**
+ * V8 frees large Buffers in bulk. glibc then gives their pages back, only to fault them in for the next ones.
+ * It keeps twice the largest block that it has freed, so in heavy use one is made and never touched.
+ * @param {Buffer} buffer
+ */
+function noteLarge(buffer) {
+  if (bytesUntilHeavyUse > 0) {
+    bytesUntilHeavyUse -= buffer.length;
+    if (bytesUntilHeavyUse <= 0) Buffer.allocUnsafeSlow(LARGEST_THAT_GLIBC_ADAPTS_TO);
+  }
+  return buffer;
+}
+
 /** A channel or a pattern, converted once for all the messages in a row that have it. */
 class Name {
   /** @type {Buffer | undefined} */
@@ -129,7 +145,7 @@ class BatchReader {
 
   /** @returns {Buffer} */
   buffer() {
-    if (this.#word & IS_VALUE) return this.value();
+    if (this.#word & IS_VALUE) return noteLarge(this.value());
     const start = this.#start;
     const end = this.#end;
     if (start === end) return Buffer.alloc(0);

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     Client, Error, Options, Poller, Result, limits,
     sys::{Lock, Selector, SelectorEvents, Socket},
+    wait::spin::{Awaited, SpinPolicy, spin_until},
 };
 
 /// Connections have the tokens from zero up.
@@ -109,6 +110,7 @@ pub(super) struct EventLoop {
     woken: VecDeque<usize>,
     timers: BTreeSet<(Instant, usize)>,
     input_this_round: usize,
+    spin: Lock<SpinPolicy>,
     /// With no listening socket, the loop ends with its last session, whose socket is kept here. This field
     /// is dropped last, so the loop has no descriptor left once the client sees the socket closed.
     last_socket: Option<Socket>,
@@ -137,6 +139,7 @@ impl EventLoop {
             woken: VecDeque::new(),
             timers: BTreeSet::new(),
             input_this_round: 0,
+            spin: Lock::default(),
             last_socket: None,
         })
     }
@@ -171,14 +174,25 @@ impl EventLoop {
             next => next.map(|(at, _)| at.saturating_duration_since(Instant::now())),
         };
         let mut is_bus_ready = false;
-        for event in self.events.wait(timeout) {
-            let entry = self.table.entries.get_mut(event.token);
-            if let Some(connection) = entry.and_then(|entry| entry.connection.as_mut()) {
-                connection.is_hung_up |= event.is_hung_up;
-                connection.is_readable |= event.is_readable || connection.is_hung_up;
+        let mut poll = |timeout| {
+            let mut has_news = false;
+            for event in self.events.wait(timeout) {
+                let entry = self.table.entries.get_mut(event.token);
+                if let Some(connection) = entry.and_then(|entry| entry.connection.as_mut()) {
+                    connection.is_hung_up |= event.is_hung_up;
+                    connection.is_readable |= event.is_readable || connection.is_hung_up;
+                }
+                (has_news, is_bus_ready) = (true, is_bus_ready || event.token == BUS);
+                self.table.activate(event.token);
             }
-            is_bus_ready |= event.token == BUS;
-            self.table.activate(event.token);
+            has_news
+        };
+        // A client that has just had a publish answered often sends the next at once.
+        let awaited = Awaited::Message { arrivals: 0, readers: &|| 1 };
+        if timeout == Some(Duration::ZERO)
+            || spin_until(&self.spin, awaited, timeout, || Ok(poll(Some(Duration::ZERO)))) != Ok(true)
+        {
+            poll(timeout);
         }
         while let Some(&(at, token)) = self.timers.first().filter(|(at, _)| *at <= Instant::now()) {
             self.timers.remove(&(at, token));
@@ -190,7 +204,7 @@ impl EventLoop {
     /// Returns false when told to stop.
     fn poll_bus(&mut self, tokens: &mut Vec<u64>) -> bool {
         // A failure of the bus also reaches its subscribers, whose sessions then end.
-        let _ = self.poller.turn_eagerly(tokens);
+        let _ = self.poller.turn(tokens);
         self.selector.renew(&self.poller, BUS);
         for token in tokens.drain(..).map(|token| token as usize) {
             if token == CONTROL {

@@ -41,11 +41,12 @@ fn the_largest_payload_arrives(bus: &Bus) {
 }
 
 fn publishers_are_asked_to_wait_for_a_reader_that_is_behind(bus: &Bus) {
-    let data = vec![0; 60 << 10];
+    // At the paced rate one of these takes 50 ms, so the loop is faster even where files are slow.
+    let data = vec![0; 2 << 20];
     let is_asked_to_wait = |pacing| {
-        let client = bus.client_with(Options { mailbox_limit: 1 << 20, pacing, ..Options::default() });
+        let client = bus.client_with(Options { mailbox_limit: 24 << 20, pacing, ..Options::default() });
         let subscriber = listen(&client, Channel, &["c"]);
-        (0..100).any(|_| {
+        (0..20).any(|_| {
             subscriber.backlog().unwrap();
             matches!(client.try_publish(&mut Publication::new(b"c", &data, false)), Ok(Step::Wait(_)))
         })

@@ -182,9 +182,13 @@ impl Server {
             .stdin(Stdio::null())
             .stderr(log.try_clone().unwrap())
             .stdout(log)
-            .spawn()
-            .unwrap_or_else(|cause| panic!("cannot run {}: {cause}", program.display()));
-        self.process = Some(process);
+            .spawn();
+        // Wine now and then fails to start a process, with ERROR_INTERNAL_ERROR.
+        if process.as_ref().is_err_and(|cause| cfg!(windows) && cause.raw_os_error() == Some(1359)) {
+            return false;
+        }
+        self.process =
+            Some(process.unwrap_or_else(|cause| panic!("cannot run {}: {cause}", program.display())));
         let mut is_ready = false;
         eventually("the server is ready", || {
             is_ready =

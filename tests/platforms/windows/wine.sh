@@ -33,4 +33,5 @@ library=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
 until [ -f "$work/lender" ]; do kill -0 $lender && sleep 0.1; done
 
 # Under Wine, Python takes a Unix file or terminal for an invalid handle, so its streams are pipes.
-: | NEARCAST_TEST_LENDER=$(cat "$work/lender") wine "$@" 2>&1 | cat
+# A heap at a random address can take a place that Wine needs, and the process then fails to start.
+: | NEARCAST_TEST_LENDER=$(cat "$work/lender") setarch --addr-no-randomize wine "$@" 2>&1 | cat
